@@ -1,0 +1,73 @@
+"""The `sandpool` command. Each subcommand is a module with `configure(parser)` and `run(options) -> int`."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from sandpool.errors import SandpoolError
+from sandpool.terminal import printable
+
+# Only the chosen command's module is imported, which keeps a one-shot `derive` quick.
+COMMANDS = {
+    "derive": "run one script over files, stored outputs or piped input",
+    "serve": "answer JSON-lines requests on standard input",
+    "batch": "run a file of jobs, or one script over many inputs",
+    "mcp": "serve agents over the Model Context Protocol",
+    "capture": "run your own command, unsandboxed; store its output and show what matters",
+    "store": "keep a file in the vault",
+    "retrieve": "print a stored output, or some of its lines",
+    "search": "find text in stored outputs",
+    "vault": "list, check and clean the vault",
+    "proofs": "test the sandbox against the real engines",
+    "status": "show the languages, limits and confinement in force",
+}
+BAD_INPUT = 2
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="sandpool",
+        description="Run untrusted JavaScript, jq and Python over text and data, in killable WebAssembly workers.",
+        epilog="commands:\n" + "".join(f"  {name:10}{summary}\n" for name, summary in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    parser.add_argument("command", nargs="?", choices=COMMANDS, metavar="COMMAND", help="takes --help too")
+    chosen = parser.parse_args(argv[:1])
+    if chosen.version:
+        print("sandpool", importlib.import_module("importlib.metadata").version("sandpool"))
+        parser.exit()
+    if chosen.command is None:
+        parser.print_help(sys.stderr)
+        parser.exit(BAD_INPUT)
+    module = importlib.import_module(f"sandpool.cli.{chosen.command}")
+    parser = argparse.ArgumentParser(
+        prog=f"sandpool {chosen.command}",
+        description=module.__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.set_defaults(run=module.run)
+    module.configure(parser)
+    # Files may stand between flags, unless the command has subcommands or passes its arguments on.
+    parse = parser.parse_intermixed_args if getattr(module, "INTERMIXED", False) else parser.parse_args
+    return parse(argv[1:])
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        options = _parse(sys.argv[1:] if argv is None else argv)
+        status: int = options.run(options)
+        sys.stdout.flush()
+    except SandpoolError as error:
+        print(f"sandpool: {printable(str(error))}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would complain again
+        return 128 + signal.SIGPIPE
+    return status

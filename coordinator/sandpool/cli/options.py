@@ -1,0 +1,140 @@
+"""Settings from flags, then SANDPOOL_* variables, then the TOML file named by --config."""
+
+import argparse
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sandpool.errors import invalid
+from sandpool.limits import Bounds, Limits, flag_name
+from sandpool.settings import Settings
+
+_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
+
+
+def whole_number(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,18}", text):
+        raise ValueError("a whole number")
+    return int(text)
+
+
+def byte_size(text: str) -> int:
+    if not (found := re.fullmatch(r"([0-9]{1,18}) ?(?:([kmg])(?:ib)?)?", text.lower())):
+        raise ValueError("a number of bytes, such as 4096, 64KiB or 2GiB")
+    return int(found[1]) * _UNITS[found[2] or ""]
+
+
+def _switch(text: str) -> bool:
+    if text.lower() not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise ValueError("true or false")
+    return text.lower() in ("1", "true", "yes", "on")
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.replace(",", " ").split())
+
+
+def _folder(text: str) -> Path:
+    if not text:
+        raise ValueError("the path of a folder")
+    return Path(text).expanduser()
+
+
+class Option(NamedTuple):
+    group: str
+    read: Callable[[str], Any]
+    metavar: str
+    help: str
+
+
+def _limit(name: str, about: str) -> Option:
+    read = byte_size if name.endswith("bytes") else whole_number
+    return Option("tools" if "tool" in name else "limits", read, "N", f"{about} ({getattr(Bounds(), name)})")
+
+
+_OPTIONS = {
+    "enable": Option("pool", _names, "LANGUAGES", "languages that may run: javascript (or js), jq, python, or all"),
+    "workers": Option("pool", whole_number, "N", "jobs that run at once (one for each usable core)"),
+    "max_queue": Option("pool", whole_number, "N", "jobs that may wait for a worker (256)"),
+    "max_jobs_per_worker": Option("pool", whole_number, "N", "replace a worker after N jobs; 1 is a process a job"),
+    "require_confinement": Option("sandbox", _switch, "", "refuse to run where seccomp cannot confine the workers"),
+    "network": Option("sandbox", str, "off", "scripts never have a network; no other value exists"),
+    "engines": Option("sandbox", _folder, "DIR", "load the engines from here; they must match this build's hashes"),
+    "cache": Option("sandbox", _folder, "DIR", "where compiled engines and passed proofs are kept"),
+    "root": Option("files", _folder, "DIR", "requests may name files under this folder (otherwise none)"),
+    "encoding": Option("files", str, "NAME", "the encoding of files, such as utf-16 or cp1252 (utf-8)"),
+    "vault": Option("vault", _folder, "DIR", "the vault that keeps outputs"),
+    "vault_policy": Option("vault", str, "NAME", "dedupe (the default), store-everything, hybrid or hybrid-dedupe"),
+    "max_vault_bytes": Option("vault", byte_size, "N", "the most that the vault may take on disk (1GiB)"),
+    "timeout_ms": _limit("timeout_ms", "wall time while a script runs"),
+    "max_output_bytes": _limit("max_output_bytes", "stdout, stderr and value together"),
+    "max_input_bytes": _limit("max_input_bytes", "sources and args together"),
+    "max_memory_bytes": _limit("max_memory_bytes", "a script's memory"),
+    "max_script_bytes": _limit("max_script_bytes", "a script's text"),
+    "max_tool_calls": _limit("max_tool_calls", "tool calls in one job"),
+    "max_tool_bytes": _limit("max_tool_bytes", "one call's arguments, or its reply"),
+    "tool_timeout_ms": _limit("tool_timeout_ms", "all of a job's waiting on tools"),
+    "max_concurrent_tool_calls": _limit("max_concurrent_tool_calls", "one job's calls that overlap"),
+}
+
+
+def add_settings(parser: argparse.ArgumentParser, *groups: str, without: tuple[str, ...] = ()) -> None:
+    """Adds the flags of these groups: pool, sandbox, files, vault, limits, tools."""
+    section = parser.add_argument_group("settings", "Each is also a variable (SANDPOOL_VAULT) and a key in --config.")
+    section.add_argument("--config", metavar="FILE", help="a TOML file of settings")
+    for name, option in _OPTIONS.items():
+        if option.group not in groups or name in without:
+            continue
+        if option.read is _switch:
+            section.add_argument(flag_name(name), action="store_const", const="true", help=option.help)
+        else:
+            section.add_argument(flag_name(name), metavar=option.metavar, help=option.help)
+
+
+def _read(name: str, given: object, origin: str) -> Any:
+    text = ",".join(map(str, given)) if isinstance(given, list) else str(given)
+    try:
+        return _OPTIONS[name].read(text.strip())
+    except ValueError as expected:
+        raise invalid(f"{origin} is {given!r}; it must be {expected}") from None
+
+
+def _read_table(table: dict[str, Any], known: tuple[str, ...], path: Path) -> dict[str, Any]:
+    values = {}
+    for key, given in table.items():
+        if (name := key.replace("-", "_")) not in known:
+            raise invalid(f"{path}: {key!r} is not a setting; the settings are {', '.join(known)}")
+        value = _read(name, given, f"{path}: {key}")
+        values[name] = path.parent / value if isinstance(value, Path) else value
+    return values
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise invalid(f"cannot read the settings in {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise invalid(f"{path} is not UTF-8 (at byte {error.start}); save it as UTF-8, as TOML requires") from None
+    except tomllib.TOMLDecodeError as error:
+        raise invalid(f"{path} is not valid TOML: {error}") from None
+    tables = {name: table.pop(name, {}) for name in ("limits", "max_limits")}
+    if not all(isinstance(inner, dict) for inner in tables.values()):
+        raise invalid(f"{path}: limits and max_limits must be tables, such as [limits] and then timeout_ms = 1000")
+    limits, ceiling = (_read_table(inner, Bounds._fields, path) for inner in tables.values())
+    return _read_table(table, tuple(_OPTIONS), path) | limits | {"max_limits": Limits(**ceiling)}
+
+
+def read_settings(options: argparse.Namespace) -> Settings:
+    values = _read_config(Path(options.config)) if options.config else {}
+    for name in _OPTIONS:
+        if (given := getattr(options, name, None)) is not None:
+            values[name] = _read(name, given, flag_name(name))
+        elif given := os.environ.get(variable := f"SANDPOOL_{name.upper()}"):
+            values[name] = _read(name, given, variable)
+    limits = Limits(**{name: values.pop(name) for name in Bounds._fields if name in values})
+    return Settings(limits=limits, **values)

@@ -1,0 +1,20 @@
+"""Keeps users' text from acting on a terminal."""
+
+import re
+from typing import TextIO
+
+# Control characters but for tab, LF and the CR of a CRLF; and the marks that reorder what is shown.
+_ACTIVE = re.compile("\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def show(data: bytes, stream: TextIO) -> None:
+    """Writes `data` exactly to a file or pipe; to a terminal, as harmless text that ends its line."""
+    if data and stream.isatty():
+        data = printable(data.decode(errors="replace")).removesuffix("\n").encode() + b"\n"
+    stream.flush()
+    stream.buffer.write(data)
+    stream.buffer.flush()

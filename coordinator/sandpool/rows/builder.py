@@ -1,0 +1,156 @@
+"""Fits rows to a byte budget, and says what it left out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from sandpool.errors import invalid
+from sandpool.rows.escaping import clip, escape, row, size
+from sandpool.rows.lines import NARROWEST, Line
+
+DEFAULT_MAX_BYTES = 4096
+_SHORTEST_NOTE = 48
+_LINE_MARKUP = len(">|\n")
+
+
+def check_budget(max_bytes: int) -> int:
+    if type(max_bytes) is not int or max_bytes < 1:
+        raise invalid(f"the budget for rows is {max_bytes!r:.40}; it must be a whole number of bytes, at least 1")
+    return max_bytes
+
+
+@dataclass(slots=True)
+class _Fixed:
+    text: str
+
+    def render(self) -> str:
+        return self.text
+
+
+@dataclass(slots=True)
+class _Note:
+    prefix: str
+    text: str
+    most: int = _SHORTEST_NOTE
+
+    def render(self) -> str:
+        return self.prefix + clip(self.text, self.most, keep_end=True) + "\n"
+
+
+class Quote:
+    """The lines on offer from one stream, and those chosen so far."""
+
+    def __init__(self, stream: str, lines: Iterable[Line], total: int, share: int) -> None:
+        self.stream, self.total, self.share = stream, total, share
+        # Of a line offered twice, the better rank is written last.
+        self.offered = {line.number: line for line in sorted(lines, key=lambda line: -line.rank)}
+        self.shown: dict[int, str] = {}
+        self.cut = 0
+        self._last_of: dict[int, int] = {}  # each run of adjacent lines, by its first line
+        self._first_of: dict[int, int] = {}  # and by its last
+
+    def _heading(self, first: int, last: int) -> str:
+        return row("p", f"{self.stream}:{first}-{last}")
+
+    def omission(self, left_out: int, cut: int) -> str:
+        parts = [f"{left_out} of {self.total} lines"] * bool(left_out) + [f"{cut} cut short"] * bool(cut)
+        return row("omit", self.stream, ", ".join(parts)) if parts else ""
+
+    def take(self, line: Line, room: int, width: int) -> int | None:
+        """Shows `line` in at most `width` bytes and returns what that cost, or None if `room` is too little."""
+        number = line.number
+        first, last = self._first_of.get(number - 1, number), self._last_of.get(number + 1, number)
+        joined = [run for run in ((first, number - 1), (number + 1, last)) if run[0] <= run[1]]
+        markup = _LINE_MARKUP + size(self._heading(first, last)) - sum(size(self._heading(*run)) for run in joined)
+        whole = escape(line.text[: width + 1])
+        # A stream's first line is cut to whatever room there is; a later one waits for a larger budget.
+        text = clip(whole, width if self.shown else min(width, room - markup))
+        if (cost := markup + size(text)) > room:
+            return None
+        for start, end in joined:
+            del self._last_of[start], self._first_of[end]
+        self._last_of[first], self._first_of[last] = last, first
+        self.shown[number] = text
+        self.cut += text != whole
+        return cost
+
+    def clear(self) -> None:
+        self.shown, self.cut, self._last_of, self._first_of = {}, 0, {}, {}
+
+    def render(self) -> str:
+        runs = (
+            self._heading(first, last) + "".join(f">|{self.shown[n]}\n" for n in range(first, last + 1))
+            for first, last in sorted(self._last_of.items())
+        )
+        return "".join(runs) + self.omission(self.total - len(self.shown), self.cut)
+
+
+class Rows:
+    """Rows appear in the order they were added, with recovery rows last.
+
+    The budget goes first to what must never be lost (kept rows, the start and end of each note, omission and
+    recovery rows), then to the rest of the notes, then to quoted lines by rank. Only the first can exceed it.
+    """
+
+    def __init__(self, max_bytes: int = DEFAULT_MAX_BYTES) -> None:
+        self.max_bytes = check_budget(max_bytes)
+        self._parts: list[_Fixed | _Note | Quote] = []
+        self._recovery: dict[str, str] = {}
+
+    def keep(self, *fields: object) -> None:
+        """A short row that is always shown whole."""
+        self._parts.append(_Fixed(row(*fields)))
+
+    def note(self, *fields: str) -> None:
+        """A row that is always shown, but whose last field may lose its middle."""
+        *leading, text = fields
+        if len(text) > 2 * (enough := self.max_bytes + _SHORTEST_NOTE):
+            text = text[:enough] + text[-enough:]
+        self._parts.append(_Note(row(*leading, "")[:-1], escape(text)))
+
+    def quote(self, stream: str, lines: Iterable[Line], total: int, *, share: int = 8) -> None:
+        """Offers some of a stream's `total` lines. When not all fit, one line gets 1/`share` of the room at most."""
+        if total:
+            self._parts.append(Quote(stream, lines, total, min(share, total)))
+
+    def recover(self, output_id: str, recoverability: str, stream: str, first: int, last: int) -> None:
+        """Says how to get an output back, or that its content was not kept. An output has one such row."""
+        where = ("vault", output_id, stream, f"{first}-{max(first, last)}")
+        self._recovery.setdefault(
+            output_id, row("rec", *(where if recoverability == "exact" else (recoverability, output_id)))
+        )
+
+    def render(self) -> str:
+        quotes = [part for part in self._parts if isinstance(part, Quote)]
+        notes = [part for part in self._parts if isinstance(part, _Note)]
+        recovery = "".join(self._recovery.values())
+        for note in notes:
+            note.most = self.max_bytes + _SHORTEST_NOTE
+        if not _fill(quotes, self._room(recovery), whole=True):
+            for note in notes:
+                note.most = _SHORTEST_NOTE
+            # Room is held back for the longest omission row that each stream could need.
+            held = sum(size(quote.omission(quote.total, quote.total)) for quote in quotes)
+            spare = max(self._room(recovery) - held, 0) // (2 if quotes else 1)
+            for i, note in enumerate(sorted(notes, key=lambda note: size(note.text))):
+                extra = min(max(size(note.text) - note.most, 0), spare // (len(notes) - i))
+                note.most, spare = note.most + extra, spare - extra
+            _fill(quotes, self._room(recovery) - held, whole=False)
+        return "".join(part.render() for part in self._parts) + recovery
+
+    def _room(self, recovery: str) -> int:
+        fixed = "".join(part.render() for part in self._parts if not isinstance(part, Quote))
+        return self.max_bytes - size(fixed + recovery)
+
+
+def _fill(quotes: list[Quote], room: int, *, whole: bool) -> bool:
+    """Chooses lines by rank, and returns whether every line of every stream is now shown in full."""
+    for quote in quotes:
+        quote.clear()
+    widths = {quote: room if whole else max(room // quote.share, NARROWEST) for quote in quotes}
+    offers = [(line, quote) for quote in quotes for line in quote.offered.values()]
+    for line, quote in sorted(offers, key=lambda offer: (offer[0].rank, offer[0].number)):
+        if quote in widths:
+            if (cost := quote.take(line, room, widths[quote])) is None:
+                del widths[quote]  # a lesser line never takes the place of a better one
+            room -= cost or 0
+    return room >= 0 and all(len(quote.shown) == quote.total and not quote.cut for quote in quotes)

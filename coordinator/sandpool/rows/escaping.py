@@ -1,0 +1,30 @@
+"""Makes any text safe to stand in a row."""
+
+from sandpool.terminal import printable
+
+CUT = "…"
+# With what `printable` escapes, these are every character that some reader takes for the end of a line.
+_BREAKS = str.maketrans({"\n": r"\n", "\r": r"\r", "\u2028": r"\u2028", "\u2029": r"\u2029"})
+
+
+def escape(text: str) -> str:
+    return printable(text.translate(_BREAKS))
+
+
+def row(*fields: object) -> str:
+    """The last field runs to the end of the line, so only the others need their bars escaped."""
+    *leading, last = (escape(str(field)) for field in fields)
+    return "".join(field.replace("|", r"\x7c") + "|" for field in leading) + last + "\n"
+
+
+def size(text: str) -> int:
+    return len(text.encode())
+
+
+def clip(text: str, most: int, *, keep_end: bool = False) -> str:
+    """Escaped `text` in at most `most` bytes, with an ellipsis where it was cut: at its end, or in its middle."""
+    if len(data := text.encode()) <= most:
+        return text
+    room = max(most - size(CUT), 0)
+    end = room // 2 if keep_end else 0
+    return data[: room - end].decode(errors="ignore") + CUT + data[len(data) - end :].decode(errors="ignore")

@@ -1,0 +1,60 @@
+"""Offers a stream's lines to the builder, reading no more of it than a budget could show."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sandpool.vault.text import count_lines
+
+NARROWEST = 240  # bytes of a line that are shown, however many others compete with it
+_HEAD_LINES_PER_TAIL_LINE = 2
+
+
+class Line(NamedTuple):
+    """A line without its ending. When not all fit, those of lower `rank` are shown."""
+
+    number: int
+    text: str
+    rank: float
+
+
+def line_text(data: bytes, number: int) -> str:
+    """A BOM and the CR of a CRLF are how a file was saved, not what it says."""
+    return data.removesuffix(b"\r").decode("utf-8-sig" if number == 1 else "utf-8", errors="replace")
+
+
+def _forwards(data: bytes) -> Iterator[tuple[int, int]]:
+    start = 0
+    while start < len(data):
+        end = data.find(b"\n", start)
+        yield start, (end := len(data) if end < 0 else end)
+        start = end + 1
+
+
+def _backwards(data: bytes) -> Iterator[tuple[int, int]]:
+    end = len(data) - data.endswith(b"\n") if data else -1
+    while end >= 0:
+        start = data.rfind(b"\n", 0, end) + 1
+        yield start, end
+        end = start - 1
+
+
+def _enough(data: bytes, spans: Iterator[tuple[int, int]], budget: int) -> Iterator[tuple[int, bytes]]:
+    spent = 0
+    for i, (start, end) in enumerate(spans):
+        if spent > budget:
+            return
+        spent += min(end - start, NARROWEST) + 1
+        # Longer than the budget even without a BOM and a CR, so a line cut here is never taken for a whole one.
+        yield i, data[start : min(end, start + budget + 8)]
+
+
+def head(data: bytes, budget: int, first: int = 1) -> list[Line]:
+    return [Line(first + i, line_text(line, first + i), i) for i, line in _enough(data, _forwards(data), budget)]
+
+
+def head_and_tail(data: bytes, budget: int) -> list[Line]:
+    last = count_lines(data)
+    return head(data, budget) + [
+        Line(last - i, line_text(line, last - i), i * _HEAD_LINES_PER_TAIL_LINE)
+        for i, line in _enough(data, _backwards(data), budget)
+    ]

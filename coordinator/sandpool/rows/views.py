@@ -1,0 +1,110 @@
+"""The rows of each kind of result."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+
+from sandpool.failure import Failure
+from sandpool.result import Result, value_text
+from sandpool.rows.builder import DEFAULT_MAX_BYTES, Rows, check_budget
+from sandpool.rows.escaping import size
+from sandpool.rows.lines import head, head_and_tail
+from sandpool.vault.text import NOT_TEXT, count_lines, is_text
+from sandpool.vault.values import Excerpt, Hit, Matches, Stored
+
+
+def add_failure(rows: Rows, failure: Failure | None) -> None:
+    if failure is not None:
+        rows.note("f", failure.reason, failure.message)
+
+
+def warn_not_text(rows: Rows, stream: str) -> None:
+    rows.note("w", f"{stream} {NOT_TEXT}")
+
+
+def add_recovery(rows: Rows, output_id: str, recoverability: str, lines: dict[str, int]) -> None:
+    """Points to the stream that holds everything, given how many lines each has."""
+    filled = [name for name, count in lines.items() if count]
+    stream = "value" if "value" in filled else "combined" if len(filled) > 1 else filled[0] if filled else "stdout"
+    rows.recover(output_id, recoverability, stream, 1, lines.get(stream, sum(lines.values())))
+
+
+def add_derive(rows: Rows, result: Result, *labels: str) -> None:
+    """Adds one derive, with `labels` such as `id=7` in its first row. Several derives can share a budget."""
+    flags = ["truncated"] * result.truncated + [f"raw={result.output_id}"] * bool(result.output_id)
+    rows.keep("derive", result.status, *labels, f"lang={result.language[:40]}", *flags)
+    add_failure(rows, result.failure)
+    if result.value_omitted:
+        rows.note("w", f"value omitted: {result.value_omitted}")
+    streams = {"stdout": result.stdout_bytes, "value": value_text(result) or b"", "stderr": result.stderr_bytes}
+    lines = {name: count_lines(data) for name, data in streams.items()}
+    for name, data in streams.items():
+        if not is_text(data):
+            warn_not_text(rows, name)
+        rows.quote(name, head_and_tail(data, rows.max_bytes), lines[name])
+    if result.output_id:
+        add_recovery(rows, result.output_id, result.recoverability, lines)
+
+
+def derive_rows(result: Result, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
+    rows = Rows(max_bytes)
+    add_derive(rows, result)
+    return rows.render()
+
+
+def retrieve_rows(excerpt: Excerpt, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
+    """The lines asked for, from the first and without gaps, so that a reader can go on where they stop."""
+    rows, first, last = Rows(max_bytes), excerpt.first_line, excerpt.last_line
+    rows.keep("retrieve", "success", f"lines={excerpt.total_lines}", f"raw={excerpt.output_id}")
+    if not excerpt.is_text:
+        warn_not_text(rows, excerpt.stream)
+    rows.quote(excerpt.stream, head(excerpt.data, max_bytes, first), last - first + 1, share=1)
+    rows.recover(excerpt.output_id, "exact", excerpt.stream, first, last)
+    return rows.render()
+
+
+def _search_rows(matches: Matches, hits: Sequence[Hit], max_bytes: int) -> str:
+    rows = Rows(max_bytes)
+    rows.keep("search", "success", f"hits={len(matches.hits)}", *["more"] * matches.more)
+    add = rows.keep if len(hits) > 1 else rows.note  # text is cut only when there are no more hits to drop
+    for warning in matches.warnings:
+        add("w", warning)
+    by_output: dict[str, list[Hit]] = {}
+    for hit in hits:
+        by_output.setdefault(hit.output_id, []).append(hit)
+    for output_id, found in by_output.items():
+        rows.keep("in", output_id)
+        for hit in found:
+            add("h", f"{hit.stream}:{hit.line}", hit.text)
+        numbers = [hit.line for hit in found if hit.stream == found[0].stream]
+        rows.recover(output_id, "exact", found[0].stream, min(numbers), max(numbers))
+    if left_out := len(matches.hits) - len(hits):
+        rows.keep("omit", "hits", f"{left_out} of {len(matches.hits)}")
+    return rows.render()
+
+
+def search_rows(matches: Matches, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
+    """As many of the best hits as fit, and at least one, under the outputs that hold them."""
+    hits = matches.hits[: check_budget(max_bytes)]  # each takes more than a byte
+    if size(everything := _search_rows(matches, hits, max_bytes)) <= max_bytes:
+        return everything
+    counts = range(2, len(hits))
+    fitting = bisect_right(counts, max_bytes, key=lambda n: size(_search_rows(matches, hits[:n], max_bytes)))
+    return _search_rows(matches, hits[: 1 + fitting], max_bytes)
+
+
+def store_rows(stored: Stored) -> str:
+    rows = Rows()
+    rows.keep("store", "success", f"raw={stored.output_id}")
+    if not stored.is_text:
+        warn_not_text(rows, "this output")
+    rows.recover(stored.output_id, stored.recoverability, stored.stream, 1, stored.total_lines)
+    return rows.render()
+
+
+def failure_rows(op: str, failure: Failure, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
+    """The rows of a request that has no result."""
+    rows = Rows(max_bytes)
+    # A storage failure leaves a derive successful, but here nothing succeeded.
+    rows.keep(op[:40], "failed" if failure.status == "success" else failure.status)
+    add_failure(rows, failure)
+    return rows.render()

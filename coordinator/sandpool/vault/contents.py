@@ -1,0 +1,91 @@
+"""The bytes of one stream, as compressed chunks. Damage is an error here, never wrong bytes."""
+
+import hashlib
+import zlib
+from bisect import bisect_right
+from collections.abc import Iterator
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from sandpool.errors import StorageError
+from sandpool.vault.chunks import Chunk
+from sandpool.vault.database import scalar
+from sandpool.vault.faults import damaged
+
+_COLUMNS = "start, size, line, mid_line, data"
+_Row = tuple[int, int, int, bool, bytes]
+
+
+class Content(NamedTuple):
+    key: int
+    size: int
+    lines: int
+
+
+def _unpack(row: _Row | None) -> Chunk:
+    if row is None:
+        raise damaged("part of an output is missing")
+    try:
+        return Chunk(*row[:4], zlib.decompress(row[4]))
+    except (zlib.error, TypeError):
+        raise damaged("part of an output fails its checksum") from None
+
+
+def write_chunk(db: Connection, content: int, chunk: Chunk) -> int:
+    row = (content, *chunk[:4], zlib.compress(chunk.data))
+    return db.execute(f"INSERT INTO chunks (content, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)", row).lastrowid or 0
+
+
+def read_chunk(db: Connection, key: int) -> Chunk:
+    return _unpack(db.execute(f"SELECT {_COLUMNS} FROM chunks WHERE key = ?", (key,)).fetchone())
+
+
+def chunk_keys(db: Connection, content: int) -> list[int]:
+    return [key for (key,) in db.execute("SELECT key FROM chunks WHERE content = ? ORDER BY line, key", (content,))]
+
+
+def is_intact(db: Connection, content: int, sha256: bytes) -> bool:
+    digest = hashlib.sha256()
+    for key in chunk_keys(db, content):
+        if (chunk := salvage_chunk(db, key)) is None:
+            return False
+        digest.update(chunk.own)
+    return digest.digest() == sha256
+
+
+def salvage_chunk(db: Connection, key: int) -> Chunk | None:
+    """For upkeep, which must get past damage in order to report or remove it."""
+    try:
+        return read_chunk(db, key)
+    except StorageError:
+        return None
+
+
+def line_start(db: Connection, content: Content, line: int) -> int:
+    """The offset at which `line` begins, found by reading at most one chunk."""
+    if line <= 1 or line > content.lines:
+        return 0 if line <= 1 else content.size
+    # The LF before `line` lies in the last chunk that begins in an earlier line.
+    query = f"SELECT {_COLUMNS} FROM chunks WHERE content = ? AND line < ? ORDER BY line DESC, key DESC LIMIT 1"
+    chunk = _unpack(db.execute(query, (content.key, line)).fetchone())
+    *before, rest = chunk.own.split(b"\n", line - chunk.line)
+    if len(before) != line - chunk.line:
+        raise damaged("part of an output is missing")
+    return chunk.start + chunk.size - len(rest)
+
+
+def read_range(db: Connection, content: Content, start: int, end: int) -> Iterator[bytes]:
+    """The bytes from `start` to `end`, a chunk at a time."""
+    if start >= end:
+        return
+    keys = chunk_keys(db, content.key)
+    first = bisect_right(keys, start, key=lambda key: scalar(db, "SELECT start FROM chunks WHERE key = ?", key)) - 1
+    for key in keys[max(first, 0) :]:
+        chunk = read_chunk(db, key)
+        if not chunk.start <= start < chunk.start + chunk.size:
+            break
+        piece = chunk.own[start - chunk.start : end - chunk.start]
+        yield piece
+        if (start := start + len(piece)) == end:
+            return
+    raise damaged("part of an output is missing")

@@ -1,0 +1,150 @@
+"""Opens the vault's SQLite file, and lends a connection to one thread at a time."""
+
+import fcntl
+import os
+import sqlite3
+import stat
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from sandpool.errors import invalid
+from sandpool.vault.faults import storage_error, translated
+from sandpool.vault.index import index_of
+
+FORMAT = 1
+FILE_NAME = "vault.sqlite3"
+_APPLICATION_ID = int.from_bytes(b"Sand")
+_BUSY_SECONDS = 60
+
+
+def scalar(db: sqlite3.Connection, query: str, *values: object) -> int:
+    return int(db.execute(query, values).fetchall()[0][0] or 0)
+
+
+def used_bytes(db: sqlite3.Connection) -> int:
+    return (scalar(db, "PRAGMA page_count") - scalar(db, "PRAGMA freelist_count")) * scalar(db, "PRAGMA page_size")
+
+
+def _check_format(db: sqlite3.Connection, path: Path) -> None:
+    if (found := scalar(db, "PRAGMA user_version")) > FORMAT:
+        raise storage_error(
+            "newer_format",
+            f"{path} has format {found}, and this release reads up to {FORMAT}; upgrade sandpool, or name another "
+            "vault with --vault",
+        )
+
+
+def _prepare(db: sqlite3.Connection, path: Path) -> None:
+    """Writes nothing until the file is known to be empty, or a vault that this release understands."""
+    is_new = not scalar(db, "SELECT count(*) FROM sqlite_master")
+    if not is_new and scalar(db, "PRAGMA application_id") != _APPLICATION_ID:
+        raise storage_error("not_a_vault", f"{path} is another program's database; name another folder with --vault")
+    _check_format(db, path)
+    if path.stat().st_mode & 0o077:
+        path.chmod(0o600)
+    # With a write-ahead log, NORMAL loses nothing when a process dies; a power cut can undo the last commits.
+    db.executescript(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
+        "PRAGMA journal_size_limit = 4194304;"
+    )
+    if is_new:
+        schema = Path(__file__).with_name("schema.sql").read_text(encoding="utf-8")
+        db.executescript(
+            f"BEGIN IMMEDIATE; {schema} PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT};"
+        )
+        index_of(db).reset()
+        db.commit()
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    with ExitStack() as always, ExitStack() as on_failure:
+        with suppress(FileExistsError):  # if that is a file, opening it says so more clearly
+            path.parent.mkdir(mode=0o700, parents=True)
+        folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
+        always.callback(os.close, folder)
+        if os.fstat(folder).st_mode & stat.S_IWOTH:
+            raise storage_error("not_private", f"anyone can write to {path.parent}; name a new folder inside it")
+        # Openers take turns: SQLite does not wait when two of them switch a new file to WAL at once.
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        # Never open a file that exists: closing any descriptor on it would drop this process's SQLite locks.
+        with suppress(FileExistsError):
+            path.touch(mode=0o600, exist_ok=False)
+        if path.stat().st_uid != os.geteuid():
+            raise storage_error("not_private", f"{path} belongs to another user; name your own vault with --vault")
+        db = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        on_failure.callback(db.close)
+        _prepare(db, path)
+        on_failure.pop_all()
+        return db
+
+
+class Link:
+    """One connection, opened when first needed and again after a fork."""
+
+    def __init__(self, directory: Path) -> None:
+        self._path = directory / FILE_NAME
+        self._lock = threading.RLock()
+        self._db: sqlite3.Connection | None = None
+        self._closed = False
+        with _registry_lock:
+            _links.add(self)
+
+    @contextmanager
+    def connection(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, translated(self._path.parent):
+            if self._closed:
+                raise invalid("this vault is closed; open it again with Vault(directory)")
+            self._db = self._db or _connect(self._path)
+            yield self._db
+
+    @contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
+        """A consistent view, whose changes all commit or all vanish."""
+        with self.connection() as db:
+            try:
+                db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                _check_format(db, self._path)  # a later release may have upgraded the file since it was opened
+                yield db
+                db.commit()
+            finally:
+                db.rollback()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._disconnect()
+
+    def _disconnect(self) -> None:
+        db, self._db = self._db, None
+        if db is not None:
+            db.close()
+
+    @contextmanager
+    def disconnected(self) -> Iterator[None]:
+        with self._lock:
+            self._disconnect()
+            yield
+
+
+# A child may neither use nor close a connection that it inherits, and while one exists SQLite believes that the child
+# holds its parent's file locks. So none is open across a fork; each side connects again when it next needs to.
+_links: weakref.WeakSet[Link] = weakref.WeakSet()
+_registry_lock = threading.Lock()
+_held_across_fork = ExitStack()
+
+
+def _before_fork() -> None:
+    _registry_lock.acquire()
+    for link in list(_links):
+        _held_across_fork.enter_context(link.disconnected())
+
+
+def _after_fork() -> None:
+    _held_across_fork.close()
+    _registry_lock.release()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

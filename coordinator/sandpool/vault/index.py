@@ -1,0 +1,92 @@
+"""Narrows a search to the chunks that may match. It holds nothing that the records cannot rebuild."""
+
+from sqlite3 import Connection
+from typing import Protocol
+
+_MOST_TRIGRAMS = 24  # more would cost look-ups and hardly narrow further
+
+
+class Index(Protocol):
+    """Works inside the caller's transaction, so it commits or rolls back with the records. It ignores case."""
+
+    def reset(self) -> None:
+        """Becomes a new, empty index, whatever was there."""
+
+    def add(self, key: int, text: str) -> None: ...
+
+    def remove(self, key: int, text: str) -> None:
+        """`text` must be what was added."""
+
+    def flush(self) -> None:
+        """Writes what is pending, so that the database's size includes it."""
+
+    def compact(self) -> None:
+        """Drops every trace of what was removed."""
+
+    def candidates(self, phrase: str) -> list[int] | None:
+        """The key of every text that holds `phrase`, and perhaps others; None if any might."""
+
+    def covers(self, key: int, text: str) -> bool:
+        """Whether a search for a sample of `text` would find `key`."""
+
+    def check(self) -> None:
+        """Raises if its own structure is damaged."""
+
+
+def _searchable(text: str) -> str:
+    # Case is folded here rather than by SQLite, so that the index and the scan agree. SQLite stops reading at a NUL.
+    return text.casefold().replace("\0", " ")
+
+
+def _expression(text: str) -> str:
+    """A sample of the trigrams of `text`, all required. Each is quoted, so none is read as FTS5 syntax."""
+    text = _searchable(text)
+    starts = range(len(text) - 2)
+    trigrams = dict.fromkeys(text[i : i + 3] for i in starts[:: len(starts) // _MOST_TRIGRAMS + 1])
+    return " ".join('"' + trigram.replace('"', '""') + '"' for trigram in trigrams)
+
+
+class Fts5Index:
+    """Trigrams without content or positions: small, and blind to word boundaries and languages."""
+
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+
+    def reset(self) -> None:
+        self._db.execute("DROP TABLE IF EXISTS trigrams")
+        self._db.execute(
+            "CREATE VIRTUAL TABLE trigrams USING fts5"
+            "(text, content='', columnsize=0, detail=none, tokenize='trigram case_sensitive 1')"
+        )
+
+    def add(self, key: int, text: str) -> None:
+        self._db.execute("INSERT INTO trigrams (rowid, text) VALUES (?, ?)", (key, _searchable(text)))
+
+    def remove(self, key: int, text: str) -> None:
+        self._db.execute(
+            "INSERT INTO trigrams (trigrams, rowid, text) VALUES ('delete', ?, ?)", (key, _searchable(text))
+        )
+
+    def flush(self) -> None:
+        self._db.execute("SAVEPOINT flush")  # FTS5 writes its buffer out at every savepoint
+        self._db.execute("RELEASE flush")
+
+    def compact(self) -> None:
+        self._db.execute("INSERT INTO trigrams (trigrams) VALUES ('optimize')")
+
+    def candidates(self, phrase: str) -> list[int] | None:
+        if not (expression := _expression(phrase)):
+            return None
+        return [key for (key,) in self._db.execute("SELECT rowid FROM trigrams(?)", (expression,))]
+
+    def covers(self, key: int, text: str) -> bool:
+        if not (expression := _expression(text)):
+            return True
+        return bool(self._db.execute("SELECT 1 FROM trigrams(?) WHERE rowid = ?", (expression, key)).fetchall())
+
+    def check(self) -> None:
+        self._db.execute("INSERT INTO trigrams (trigrams) VALUES ('integrity-check')")
+
+
+def index_of(db: Connection) -> Index:
+    return Fts5Index(db)

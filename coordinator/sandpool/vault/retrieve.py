@@ -1,0 +1,56 @@
+"""Reads lines of a stream, touching only the chunks that hold them."""
+
+import io
+from sqlite3 import Connection
+
+from sandpool.errors import invalid
+from sandpool.vault.contents import Content, line_start, read_range
+from sandpool.vault.faults import damaged
+from sandpool.vault.records import record_key, unavailable
+from sandpool.vault.values import Excerpt
+
+STREAMS = ("stdout", "stderr", "combined", "value")
+
+
+def _contents(db: Connection, record: int) -> dict[str, Content]:
+    rows = db.execute(
+        "SELECT name, key, contents.size, lines FROM streams LEFT JOIN contents ON key = content WHERE record = ?",
+        (record,),
+    ).fetchall()
+    if any(None in row for row in rows):
+        raise damaged("an output's content is missing")
+    return {name: Content(*content) for name, *content in rows}
+
+
+def excerpt(db: Connection, output_id: str, stream: str | None, lines: tuple[int, int], most: int) -> Excerpt:
+    held = _contents(db, record_key(db, output_id))
+    stream = stream or ("value" if "value" in held else "stdout")
+    if stream == "value" and stream not in held:
+        raise unavailable("unknown_stream", f"{output_id} has no value; ask for stdout, stderr or combined")
+    parts = [held[name] for name in (("stdout", "stderr") if stream == "combined" else (stream,)) if name in held]
+    total = sum(part.lines for part in parts)
+    first, last = lines[0], min(lines[1], total)
+    if first > max(total, 1):
+        raise invalid(f"line {first} is past the end: the {stream} of {output_id} has {total} lines")
+
+    spans, before = [], 0
+    for part in parts:
+        spans.append((part, line_start(db, part, first - before), line_start(db, part, last - before + 1)))
+        before += part.lines
+    spans = [(part, start, end) for part, start, end in spans if start < end]
+    # In `combined`, stderr begins on a line of its own.
+    gap = b""
+    if len(spans) == 2 and b"".join(read_range(db, parts[0], parts[0].size - 1, parts[0].size)) != b"\n":
+        gap = b"\n"
+    if (size := sum(end - start for _, start, end in spans) + len(gap)) > most:
+        raise invalid(
+            f"lines {first}-{last} of {output_id} are {size} bytes, above the limit of {most}; ask for fewer lines, "
+            "or raise the limit",
+            "input_limit",
+        )
+    data = io.BytesIO()  # grows in place and hands its buffer over, so the bytes are held once
+    for span in spans:
+        data.writelines(read_range(db, *span))
+        data.write(gap)
+        gap = b""
+    return Excerpt(output_id, stream, first, last, total, data.getvalue())

@@ -1,0 +1,120 @@
+"""Removes records for good, and checks and rebuilds what remains."""
+
+import sqlite3
+from collections.abc import Iterator
+from sqlite3 import Connection
+
+from sandpool.vault.contents import chunk_keys, is_intact, salvage_chunk
+from sandpool.vault.database import scalar, used_bytes
+from sandpool.vault.faults import storage_error
+from sandpool.vault.index import index_of
+
+_RECORD_BYTES = 200  # about what a record takes without its content
+_REINDEX = "run `sandpool vault reindex`"
+
+
+def remove(db: Connection, records: list[int]) -> int:
+    """Deletes these records, and whatever content no other record shares."""
+    if not records:
+        return 0
+    held = {
+        key for record in records for (key,) in db.execute("SELECT content FROM streams WHERE record = ?", [record])
+    }
+    db.executemany("DELETE FROM streams WHERE record = ?", zip(records))
+    db.executemany("DELETE FROM records WHERE key = ?", zip(records))
+    index, index_is_stale = index_of(db), False
+    for content in sorted(held - {None}):
+        if scalar(db, "SELECT EXISTS (SELECT 1 FROM streams WHERE content = ?)", content):
+            continue
+        for key in chunk_keys(db, content):
+            if chunk := salvage_chunk(db, key):
+                index.remove(key, chunk.text)
+            else:
+                index_is_stale = True  # without the text, its entries can go only with the whole index
+        db.execute("DELETE FROM chunks WHERE content = ?", (content,))
+        db.execute("DELETE FROM contents WHERE key = ?", (content,))
+    if index_is_stale:
+        rebuild_index(db)
+    index.compact()
+    return len(records)
+
+
+def remove_before(db: Connection, cutoff_ms: float) -> int:
+    return remove(db, [key for (key,) in db.execute("SELECT key FROM records WHERE created_ms < ?", (cutoff_ms,))])
+
+
+def shrink(db: Connection, max_bytes: int) -> int:
+    """Removes the oldest records until the vault fits or is empty."""
+    removed = 0
+    while (used := used_bytes(db)) > max_bytes and (weights := _weights(db)):
+        # A record's share of the index is only estimated, so each round aims short and measures again.
+        aim, oldest = sum(weights.values()) * (used - max_bytes) / used / 2, list[int]()
+        for key, weight in weights.items():
+            aim -= weight
+            if oldest and aim < 0:
+                break
+            oldest.append(key)
+        removed += remove(db, oldest)
+    return removed
+
+
+def _weights(db: Connection) -> dict[int, int]:
+    """What removing each record frees, oldest first. Shared content goes with the last record that holds it."""
+    weights = {key: _RECORD_BYTES for (key,) in db.execute("SELECT key FROM records ORDER BY key")}
+    for record, size in db.execute(
+        "SELECT max(record), (SELECT total(length(data)) FROM chunks WHERE chunks.content = streams.content)"
+        " FROM streams WHERE content IS NOT NULL GROUP BY content"
+    ):
+        weights[record] += size
+    return weights
+
+
+def erase_traces(db: Connection) -> None:
+    """Rewrites the file and empties the log: deleted rows linger in both, and the file never shrinks by itself."""
+    try:
+        db.execute("VACUUM")
+        cause = "another process is still reading it" if scalar(db, "PRAGMA wal_checkpoint(TRUNCATE)") else None
+    except sqlite3.Error as error:
+        cause = str(error)
+    if cause:
+        raise storage_error(
+            "not_erased",
+            f"the change is made, but the vault's files may hold traces of removed outputs ({cause}); "
+            f"{_REINDEX} to erase them",
+        )
+
+
+def rebuild_index(db: Connection) -> None:
+    index = index_of(db)
+    index.reset()
+    for (key,) in db.execute("SELECT key FROM chunks ORDER BY key").fetchall():
+        if chunk := salvage_chunk(db, key):
+            index.add(key, chunk.text)
+
+
+def file_problems(db: Connection) -> Iterator[str]:
+    for (report,) in db.execute("PRAGMA integrity_check(10)").fetchall():
+        if report != "ok":
+            yield f"the database file is damaged: {report}"
+
+
+def content_problems(db: Connection) -> Iterator[str]:
+    contents = db.execute("SELECT key, sha256 FROM contents").fetchall()
+    intact = {key for key, sha256 in contents if is_intact(db, key, sha256)}
+    for output_id, name, content in db.execute(
+        "SELECT id, name, content FROM records JOIN streams ON record = key WHERE exact ORDER BY key"
+    ).fetchall():
+        if content not in intact:
+            yield f"the {name} of {output_id} is damaged; `sandpool vault forget {output_id}` removes it"
+
+
+def index_problems(db: Connection) -> Iterator[str]:
+    index = index_of(db)
+    try:
+        index.check()
+        for (key,) in db.execute("SELECT key FROM chunks").fetchall():
+            if (chunk := salvage_chunk(db, key)) and not index.covers(key, chunk.text):
+                yield f"the index lacks some stored text; {_REINDEX}"
+                return
+    except sqlite3.DatabaseError as error:
+        yield f"the index is damaged ({error}); {_REINDEX}"

@@ -1,0 +1,164 @@
+"""The vault's one door: checks arguments, takes a transaction, and hands over."""
+
+import os
+import time
+from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Self
+
+from sandpool.errors import invalid
+from sandpool.limits import GIB
+from sandpool.vault import records, upkeep
+from sandpool.vault.arguments import LARGEST, line_range, lineage_columns, output_ids, whole
+from sandpool.vault.database import Link
+from sandpool.vault.faults import translated
+from sandpool.vault.policy import policy_named
+from sandpool.vault.retrieve import STREAMS, excerpt
+from sandpool.vault.search import find
+from sandpool.vault.store import Data, Writer, keeps_exactly, measure
+from sandpool.vault.values import Excerpt, Lineage, Matches, Record, Stats, Stored
+
+
+def default_directory() -> Path:
+    """Where the command line keeps outputs when no vault is named."""
+    import platformdirs
+
+    return platformdirs.user_data_path("sandpool") / "vault"
+
+
+class Vault:
+    """One tenant's outputs, in a private folder. Threads, forked children and other processes may share it."""
+
+    def __init__(self, directory: str | os.PathLike[str], *, policy: str = "dedupe", max_bytes: int = GIB) -> None:
+        if not isinstance(directory, str | os.PathLike) or not directory or "\0" in str(directory):
+            raise invalid(f"the vault must be the path of a folder, not {directory!r:.60}")
+        self._policy_name, self._policy = policy, policy_named(policy)
+        self._max_bytes = whole("the vault's max_bytes", max_bytes, 1)
+        with translated(Path(directory)):
+            self._directory = Path(directory).absolute()
+        # Two connections, so that a long search and a long store never wait for each other.
+        self._reader, self._writer = Link(self._directory), Link(self._directory)
+        with self._writer.connection():
+            pass  # a vault that cannot be opened says so now
+
+    @property
+    def directory(self) -> Path:
+        return self._directory
+
+    @property
+    def policy(self) -> str:
+        return self._policy_name
+
+    @property
+    def max_bytes(self) -> int:
+        return self._max_bytes
+
+    def store(
+        self,
+        stdout: Data,
+        *,
+        stderr: Data = b"",
+        value: bytes | None = None,
+        exit_code: int | None = None,
+        producer: str = "store",
+        lineage: Lineage | None = None,
+        sensitive: bool = False,
+    ) -> Stored:
+        """Keeps an output; once this returns, it survives the death of the process.
+
+        A binary file is stored from its start, without being held in memory. A `value` becomes the default stream.
+        `sensitive` makes a hybrid policy keep the content, as a failing `exit_code` does.
+        """
+        if exit_code is not None:
+            whole("the exit code", exit_code, -LARGEST)
+        if not isinstance(producer, str) or not 0 < len(producer) <= 100 or not producer.isprintable():
+            raise invalid("producer must be a label of 1 to 100 printable characters")
+        about = (producer, exit_code, *lineage_columns(lineage))
+        given = {"stdout": stdout, "stderr": stderr} | ({} if value is None else {"value": value})
+        with translated(self._directory):
+            streams = measure(given, self._max_bytes)
+            exact = keeps_exactly(self._policy, streams, sensitive or bool(exit_code))
+        with self._writer.transaction(write=True) as db:
+            output_id = Writer(db, self._policy, self._max_bytes).record(streams, exact, about)
+        default = "stdout" if value is None else "value"
+        is_text = all(stream.is_text for stream in streams.values())
+        return Stored(output_id, records.recoverability(exact), default, streams[default].lines, is_text)
+
+    def retrieve(
+        self, output_id: str, stream: str | None = None, lines: str | None = None, *, max_bytes: int | None = None
+    ) -> Excerpt:
+        """A stream, or its `lines` ("10-20", "10" or "10-"). More than `max_bytes` is refused before it is read."""
+        if stream is not None and stream not in STREAMS:
+            raise invalid(f"stream is {stream!r:.40}; it must be one of {', '.join(STREAMS)}")
+        wanted, most = line_range(lines), LARGEST if max_bytes is None else whole("max_bytes", max_bytes)
+        with self._reader.transaction() as db:
+            return excerpt(db, output_id, stream, wanted, most)
+
+    def search(self, query: str, *, output_id: str | Sequence[str] | None = None, limit: int = 20) -> Matches:
+        """The lines that hold `query`, one literal phrase in any case, in every output or in those named."""
+        scope, limit = None if output_id is None else output_ids(output_id), min(whole("limit", limit, 1), LARGEST - 1)
+        with self._reader.transaction() as db:
+            return find(db, query, scope, limit)
+
+    def list(self, *, limit: int | None = None) -> tuple[Record, ...]:
+        """The records, newest first."""
+        most = LARGEST if limit is None else whole("limit", limit, 1)
+        with self._reader.transaction() as db:
+            return records.newest(db, most)
+
+    def stats(self) -> Stats:
+        with self._reader.transaction() as db:
+            return records.totals(db)
+
+    def forget(self, output_id: str | Sequence[str]) -> int:
+        """Erases these records from the files, index included, and returns how many; or none, if one is unknown."""
+        ids = output_ids(output_id)
+        with self._writer.transaction(write=True) as db:
+            removed = upkeep.remove(db, [records.record_key(db, one, with_content=False) for one in ids])
+        return self._erased(removed)
+
+    def prune(self, *, older_than: timedelta | None = None, max_bytes: int | None = None) -> int:
+        """Forgets what is older than `older_than`, then the oldest until the vault fits; returns how many."""
+        if older_than is None and max_bytes is None:
+            raise invalid("say what to prune: an age (--older-than), a size (--max-bytes) or both")
+        if older_than is not None and (not isinstance(older_than, timedelta) or older_than < timedelta(0)):
+            raise invalid("older_than must be a datetime.timedelta, zero or more")
+        most = LARGEST if max_bytes is None else whole("max_bytes", max_bytes)
+        cutoff_ms = 0 if older_than is None else (time.time() - older_than.total_seconds()) * 1000
+        with self._writer.transaction(write=True) as db:
+            removed = upkeep.remove_before(db, cutoff_ms) + upkeep.shrink(db, most)
+        return self._erased(removed)
+
+    def verify(self) -> tuple[str, ...]:
+        """Checks the file, every content's hash and the index, and returns what is wrong."""
+        with self._reader.transaction() as db:
+            problems = tuple(upkeep.file_problems(db)) or tuple(upkeep.content_problems(db))
+        with self._writer.transaction(write=True) as db:  # FTS5 takes its check for a write
+            return (*problems, *upkeep.index_problems(db))
+
+    def reindex(self) -> None:
+        """Builds the index anew from the records, and compacts the file."""
+        with self._writer.transaction(write=True) as db:
+            upkeep.rebuild_index(db)
+        with self._writer.connection() as db:
+            upkeep.erase_traces(db)
+
+    def _erased(self, removed: int) -> int:
+        if removed:
+            with self._writer.connection() as db:
+                upkeep.erase_traces(db)
+        return removed
+
+    def close(self) -> None:
+        self._reader.close()
+        self._writer.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Vault({str(self._directory)!r}, policy={self._policy_name!r}, max_bytes={self._max_bytes})"

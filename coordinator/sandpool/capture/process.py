@@ -1,0 +1,105 @@
+"""Runs a command to its end, handing over its output as it comes."""
+
+import os
+import selectors
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from sandpool.capture.spool import BLOCK_BYTES
+
+_GRACE_SECONDS = 2.0  # for processes that outlive the command to finish writing
+_POLL_SECONDS = 0.1
+_RELAYED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Ending(NamedTuple):
+    """`exit_code` is what a shell would report."""
+
+    exit_code: int
+    signal: str | None = None
+    start_error: str | None = None
+    left_running: bool = False
+
+
+def _is_in_the_foreground() -> bool:
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:  # noqa: PTH123
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+class _Relay:
+    """Lets the command decide what a signal means, while this process lives on to store what it wrote."""
+
+    def __init__(self) -> None:
+        self._child: subprocess.Popen[bytes] | None = None
+        self._received: list[int] = []
+
+    def _handle(self, number: int, _: object) -> None:
+        self._received.append(number)
+        if self._child is None:
+            return
+        if self._received.count(signal.SIGINT) > 1:
+            self._child.kill()
+        elif number != signal.SIGINT or not _is_in_the_foreground():  # a terminal's Ctrl-C has reached it already
+            self._child.send_signal(number)
+
+    def attach(self, child: subprocess.Popen[bytes]) -> None:
+        early, self._child = list(self._received), child
+        for number in early:
+            child.send_signal(number)
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        # A signal that was ignored, as under nohup, stays ignored for the command too.
+        before = {n: signal.signal(n, self._handle) for n in _RELAYED if signal.getsignal(n) != signal.SIG_IGN}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+
+def _drain(child: subprocess.Popen[bytes], receive: Callable[[str, bytes], None]) -> bool:
+    """Returns whether both pipes reached their end, which they never do while a daemon holds them."""
+    assert child.stdout and child.stderr
+    deadline = None
+    with selectors.DefaultSelector() as pipes:
+        pipes.register(child.stdout, selectors.EVENT_READ, "stdout")
+        pipes.register(child.stderr, selectors.EVENT_READ, "stderr")
+        while pipes.get_map():
+            for pipe, _ in pipes.select(_POLL_SECONDS):
+                if block := os.read(pipe.fd, BLOCK_BYTES):
+                    receive(pipe.data, block)
+                else:
+                    pipes.unregister(pipe.fileobj)
+            if deadline is None and child.poll() is not None:
+                deadline = time.monotonic() + _GRACE_SECONDS
+            elif deadline is not None and time.monotonic() > deadline:
+                break
+        return not pipes.get_map()
+
+
+def run_command(command: Sequence[str], receive: Callable[[str, bytes], None]) -> Ending:
+    """Runs `command` without a shell, with this process's input and environment. Call it on the main thread."""
+    relay = _Relay()
+    with relay.installed():
+        try:
+            child = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        except OSError as error:
+            advice = "; for pipes and other shell syntax, use: capture -- sh -c '...'" * (" " in command[0])
+            status = 127 if isinstance(error, FileNotFoundError) else 126
+            return Ending(status, start_error=f"cannot run {command[0]!r:.200}: {error.strerror}{advice}")
+        with child:
+            relay.attach(child)
+            left_running = not _drain(child, receive)
+            status = child.wait()
+    if status >= 0:
+        return Ending(status, left_running=left_running)
+    name = next((known.name for known in signal.Signals if known == -status), str(-status))
+    return Ending(128 - status, name, left_running=left_running)

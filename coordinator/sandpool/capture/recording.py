@@ -1,0 +1,79 @@
+"""One run of a command: what it wrote, how it ended, and where that is kept."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from sandpool.capture.picks import Picks, pick
+from sandpool.capture.process import Ending, run_command
+from sandpool.capture.sample import Sample
+from sandpool.capture.spool import Spool
+from sandpool.errors import StorageError
+from sandpool.failure import VALIDATION, Failure
+from sandpool.vault import Stored, Vault
+from sandpool.vault.text import NOT_TEXT
+
+_STREAMS = ("stdout", "stderr")
+_VERIFIES = re.compile(r"test|check|verif|lint|valid|sum\b|diff\b|cmp\b|mypy|tsc\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    """`failure` is sandpool's own: the command could not start, or its output could not be stored."""
+
+    ending: Ending
+    samples: dict[str, Sample]
+    picks: Picks
+    stored: Stored | None
+    failure: Failure | None
+
+    @property
+    def status(self) -> str:
+        return "failed" if self.ending.exit_code else "success"
+
+    @property
+    def warnings(self) -> list[str]:
+        late = ["a process that the command started still runs; what it writes from now on is not captured"]
+        not_text = [f"{name} {NOT_TEXT}" for name, sample in self.samples.items() if not sample.is_text]
+        return not_text + late * self.ending.left_running
+
+
+def record(command: Sequence[str], open_vault: Callable[[], Vault]) -> Recording:
+    """Runs `command` even if the vault is unusable. Its output is stored whole or not at all."""
+    samples = {name: Sample() for name in _STREAMS}
+    spools: dict[str, Spool] = {}
+    stored = failure = None
+
+    def receive(stream: str, block: bytes) -> None:
+        samples[stream].feed(block)
+        if spools:
+            spools[stream].write(block)
+
+    with ExitStack() as cleanup:
+        try:
+            vault = cleanup.enter_context(open_vault())
+            spools = {name: cleanup.enter_context(closing(Spool(vault))) for name in _STREAMS}
+        except StorageError as error:
+            failure = error.failure
+        ending = run_command(command, receive)
+        for sample in samples.values():
+            sample.feed(b"", last=True)
+        picks = pick(samples, failed=ending.exit_code != 0)
+        if ending.start_error:
+            failure = Failure(VALIDATION, "command_not_started", ending.start_error)
+        elif spools:
+            # Only the program is named: its arguments may hold secrets.
+            program = re.sub(r"[^\w.+-]", "_", PurePath(command[0]).name)[:60]
+            try:
+                stored = vault.store(
+                    spools["stdout"].whole(),
+                    stderr=spools["stderr"].whole(),
+                    exit_code=ending.exit_code,
+                    producer=f"capture:{program}",
+                    sensitive=picks.parser == "test-output" or any(map(_VERIFIES.search, command)),
+                )
+            except StorageError as error:
+                failure = error.failure
+    return Recording(ending, samples, picks, stored, failure)

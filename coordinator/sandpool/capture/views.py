@@ -1,0 +1,89 @@
+"""A recording as rows for a model, as prose for a person, and as JSON for a program."""
+
+from typing import Any
+
+from sandpool.capture.picks import close_gaps
+from sandpool.capture.recording import Recording
+from sandpool.rows.builder import DEFAULT_MAX_BYTES, Rows
+from sandpool.rows.escaping import clip, escape, size
+from sandpool.rows.lines import Line
+from sandpool.rows.views import add_failure, add_recovery
+from sandpool.vault.wire import store_answer
+
+_PROSE_GAP_LINES = 6
+_PROSE_LINE_BYTES = 500
+
+
+def capture_rows(recording: Recording, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
+    rows, ending, picks, stored = Rows(max_bytes), recording.ending, recording.picks, recording.stored
+    signal = [f"signal={ending.signal}"] if ending.signal else []
+    raw = [f"raw={stored.output_id}"] if stored else []
+    rows.keep("capture", recording.status, f"exit={ending.exit_code}", *signal, f"parser={picks.parser}", *raw)
+    if picks.summary:
+        rows.note("s", picks.summary)
+    add_failure(rows, recording.failure)
+    for warning in recording.warnings:
+        rows.note("w", warning)
+    for name, sample in recording.samples.items():
+        # A blank line or two cost less than the `p` row that skipping them would need.
+        rows.quote(name, close_gaps(sample, picks.telling[name], most_lines=2, most_chars=8), sample.total)
+    if stored:
+        totals = {name: sample.total for name, sample in recording.samples.items()}
+        add_recovery(rows, stored.output_id, stored.recoverability, totals)
+    return rows.render()
+
+
+def _within(lines: dict[str, list[Line]], max_bytes: int) -> list[tuple[str, int, str]]:
+    """The best lines that fit, as stream, number and text, in the order they were written."""
+    chosen: list[tuple[str, int, str]] = []
+    for _, name, line in sorted((one.rank, stream, one) for stream in lines for one in lines[stream]):
+        if (max_bytes := max_bytes - min(size(line.text), _PROSE_LINE_BYTES) - 1) < 0 and chosen:
+            break
+        chosen.append((name, line.number, line.text))
+    return sorted(chosen, key=lambda line: (line[0] != "stdout", line[1]))
+
+
+def capture_prose(recording: Recording, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
+    """Unlike rows, this leaves a failure's block unbroken: picked lines that lie close read as one passage."""
+    ending, picks, stored = recording.ending, recording.picks, recording.stored
+    outcome = f"was killed by {ending.signal}" if ending.signal else f"exited with status {ending.exit_code}"
+    text = [] if ending.start_error else [f"The command {outcome}" + (f": {picks.summary}." if picks.summary else ".")]
+    lines = {
+        name: close_gaps(sample, picks.lines[name], _PROSE_GAP_LINES, max_bytes)
+        for name, sample in recording.samples.items()
+    }
+    previous = None
+    for name, number, line in _within(lines, max_bytes):
+        if (name, number - 1) != previous:
+            text.append(f"\nFrom {name}, line {number} of {recording.samples[name].total}:")
+        text.append(clip(escape(line), _PROSE_LINE_BYTES))
+        previous = name, number
+    text += [""] * bool(previous) + [f"Warning: {warning}." for warning in recording.warnings]
+    if recording.failure:
+        text.append(("" if ending.start_error else "The output was not stored: ") + escape(recording.failure.message))
+    elif stored and stored.recoverability == "exact":
+        text.append(f"For all of it: sandpool retrieve {stored.output_id} --stream combined")
+    elif stored:
+        text.append(f"Only metadata was kept, as {stored.output_id}.")
+    return "\n".join(text) + "\n"
+
+
+def capture_answer(recording: Recording, max_bytes: int = DEFAULT_MAX_BYTES) -> dict[str, Any]:
+    ending, picks, failure = recording.ending, recording.picks, recording.failure
+    answer: dict[str, Any] = {
+        "status": recording.status,
+        "exitCode": ending.exit_code,
+        "signal": ending.signal,
+        "parser": picks.parser,
+        "summary": picks.summary,
+        "lines": [{"stream": name, "line": n, "text": text} for name, n, text in _within(picks.lines, max_bytes)],
+        "totalLines": {name: sample.total for name, sample in recording.samples.items()},
+        "persistence": {"status": "not_persisted", "recoverability": "none"},
+    }
+    if recording.stored:
+        answer |= store_answer(recording.stored)
+    if recording.warnings:
+        answer["warnings"] = recording.warnings
+    if failure:
+        answer["failure"] = {name: getattr(failure, name) for name in ("kind", "reason", "message", "retryable")}
+    return answer

@@ -1,0 +1,66 @@
+"""What the commands that use a vault share: finding it, and choosing and writing a format."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sandpool.cli.options import add_settings, byte_size, read_settings
+from sandpool.errors import SandpoolError
+from sandpool.rows import DEFAULT_MAX_BYTES, failure_rows
+from sandpool.terminal import printable, show
+from sandpool.vault import Vault, default_directory
+
+
+def add_vault(parser: argparse.ArgumentParser, *, stores: bool = False) -> None:
+    add_settings(parser, "vault", without=() if stores else ("vault_policy", "max_vault_bytes"))
+
+
+def open_vault(options: argparse.Namespace) -> Vault:
+    settings = read_settings(options)
+    return Vault(
+        settings.vault or default_directory(), policy=settings.vault_policy, max_bytes=settings.max_vault_bytes
+    )
+
+
+def size_argument(text: str) -> int:
+    try:
+        return byte_size(text)
+    except ValueError as expected:
+        raise argparse.ArgumentTypeError(f"{text!r} is not {expected}") from None
+
+
+def add_format(parser: argparse.ArgumentParser, default: str | None = "text", *, budget: bool = True) -> None:
+    usual = default or "text on a terminal, and otherwise rows"
+    parser.add_argument("--format", choices=("text", "json", "rows"), default=default, help=f"({usual})")
+    parser.set_defaults(max_row_bytes=DEFAULT_MAX_BYTES)
+    if budget:
+        parser.add_argument(
+            "--max-row-bytes", type=size_argument, metavar="N", help=f"the budget for rows ({DEFAULT_MAX_BYTES})"
+        )
+
+
+@contextmanager
+def failures_as_rows(op: str, options: argparse.Namespace) -> Iterator[None]:
+    """A reader of rows may never see stderr, so it is told of a failure in rows too."""
+    try:
+        yield
+    except SandpoolError as error:
+        if options.format == "rows":
+            write(failure_rows(op, error.failure, options.max_row_bytes))
+        raise
+
+
+def write(text: str) -> None:
+    """As UTF-8, whatever the locale."""
+    show(text.encode(errors="backslashreplace"), sys.stdout)
+
+
+def write_json(answer: object) -> None:
+    # On a terminal, JSON's own escapes keep the text both harmless and valid.
+    write(json.dumps(answer, ensure_ascii=sys.stdout.isatty(), separators=(",", ":")) + "\n")
+
+
+def remark(message: str) -> None:
+    print(f"sandpool: {printable(message)}", file=sys.stderr)

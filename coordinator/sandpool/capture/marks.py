@@ -90,7 +90,7 @@ LIBRARY_FRAME = re.compile(r' +File "(?:<frozen |[^"]*/(?:lib/python3[^/]*|site-
 ASIDE = re.compile(
     r"E +(?:Omitting \d+ identical|Use -v+ to get)"  # pytest's advice
     r"|For more information about |Some errors have detailed "  # rustc's
-    r"| +\| +[-+^~| ]*\S{0,12}$"  # a compiler's pointers and one-word labels
+    r"| +\| [-+^~| ]*\S{0,12}$"  # a compiler's pointers and one-word labels
 )
 # Jest's source around the line that it points to.
 SOURCE_CONTEXT = re.compile(r" {6}\d+ \|")

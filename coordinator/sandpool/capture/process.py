@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from sandpool.capture.spool import BLOCK_BYTES
+from sandpool.vault.spool import BLOCK_BYTES
 
 _GRACE_SECONDS = 2.0  # for processes that outlive the command to finish writing
 _POLL_SECONDS = 0.1
+_LARGEST_PIPE = 1 << 20
 _RELAYED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -68,20 +69,25 @@ class _Relay:
 def _drain(child: subprocess.Popen[bytes], receive: Callable[[str, bytes], None]) -> bool:
     """Returns whether both pipes reached their end, which they never do while a daemon holds them."""
     assert child.stdout and child.stderr
-    deadline = None
     with selectors.DefaultSelector() as pipes:
         pipes.register(child.stdout, selectors.EVENT_READ, "stdout")
         pipes.register(child.stderr, selectors.EVENT_READ, "stderr")
-        while pipes.get_map():
-            for pipe, _ in pipes.select(_POLL_SECONDS):
+
+        def read(timeout: float) -> None:
+            for pipe, _ in pipes.select(timeout):
                 if block := os.read(pipe.fd, BLOCK_BYTES):
                     receive(pipe.data, block)
                 else:
                     pipes.unregister(pipe.fileobj)
-            if deadline is None and child.poll() is not None:
-                deadline = time.monotonic() + _GRACE_SECONDS
-            elif deadline is not None and time.monotonic() > deadline:
-                break
+
+        while pipes.get_map() and child.poll() is None:
+            read(_POLL_SECONDS)
+        # Counted, not timed, so that all the command itself wrote is read however long this process is held up.
+        for _ in range(_LARGEST_PIPE // BLOCK_BYTES + 1):
+            read(0)
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while pipes.get_map() and time.monotonic() < deadline:
+            read(_POLL_SECONDS)
         return not pipes.get_map()
 
 

@@ -9,10 +9,10 @@ from pathlib import PurePath
 from sandpool.capture.picks import Picks, pick
 from sandpool.capture.process import Ending, run_command
 from sandpool.capture.sample import Sample
-from sandpool.capture.spool import Spool
 from sandpool.errors import StorageError
-from sandpool.failure import VALIDATION, Failure
+from sandpool.failure import STORAGE, VALIDATION, Failure
 from sandpool.vault import Stored, Vault
+from sandpool.vault.spool import Spool
 from sandpool.vault.text import NOT_TEXT
 
 _STREAMS = ("stdout", "stderr")
@@ -76,4 +76,6 @@ def record(command: Sequence[str], open_vault: Callable[[], Vault]) -> Recording
                 )
             except StorageError as error:
                 failure = error.failure
+            except KeyboardInterrupt:
+                failure = Failure(STORAGE, "interrupted", "storing the output was interrupted")
     return Recording(ending, samples, picks, stored, failure)

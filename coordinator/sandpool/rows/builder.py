@@ -143,12 +143,12 @@ class Rows:
 
 
 def _fill(quotes: list[Quote], room: int, *, whole: bool) -> bool:
-    """Chooses lines by rank, and returns whether every line of every stream is now shown in full."""
+    """Chooses lines by rank, or tries them all `whole` and in order; returns whether nothing was left out."""
     for quote in quotes:
         quote.clear()
     widths = {quote: room if whole else max(room // quote.share, NARROWEST) for quote in quotes}
     offers = [(line, quote) for quote in quotes for line in quote.offered.values()]
-    for line, quote in sorted(offers, key=lambda offer: (offer[0].rank, offer[0].number)):
+    for line, quote in sorted(offers, key=lambda offer: (0 if whole else offer[0].rank, offer[0].number)):
         if quote in widths:
             if (cost := quote.take(line, room, widths[quote])) is None:
                 del widths[quote]  # a lesser line never takes the place of a better one

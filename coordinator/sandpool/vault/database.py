@@ -45,10 +45,13 @@ def _prepare(db: sqlite3.Connection, path: Path) -> None:
     _check_format(db, path)
     if path.stat().st_mode & 0o077:
         path.chmod(0o600)
+    if is_new:
+        # An append rewrites a page of each table and index, and a small vault is mostly such pages.
+        db.execute("PRAGMA page_size = 1024")
     # With a write-ahead log, NORMAL loses nothing when a process dies; a power cut can undo the last commits.
     db.executescript(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
-        "PRAGMA journal_size_limit = 4194304;"
+        "PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = 4194304;"
     )
     if is_new:
         schema = Path(__file__).with_name("schema.sql").read_text(encoding="utf-8")

@@ -1,9 +1,11 @@
 """Narrows a search to the chunks that may match. It holds nothing that the records cannot rebuild."""
 
-from sqlite3 import Connection
+import re
+from sqlite3 import Connection, DatabaseError
 from typing import Protocol
 
 _MOST_TRIGRAMS = 24  # more would cost look-ups and hardly narrow further
+_READABLE = re.compile(r"[ -~]{5,}")
 
 
 class Index(Protocol):
@@ -38,9 +40,13 @@ def _searchable(text: str) -> str:
     return text.casefold().replace("\0", " ")
 
 
+def _indexed(text: str) -> str:
+    """Of binary data, only the readable runs: its other trigrams would fill the index and match nothing."""
+    return _searchable(" ".join(_READABLE.findall(text)) if text.count("\ufffd") > len(text) / 4 else text)
+
+
 def _expression(text: str) -> str:
     """A sample of the trigrams of `text`, all required. Each is quoted, so none is read as FTS5 syntax."""
-    text = _searchable(text)
     starts = range(len(text) - 2)
     trigrams = dict.fromkeys(text[i : i + 3] for i in starts[:: len(starts) // _MOST_TRIGRAMS + 1])
     return " ".join('"' + trigram.replace('"', '""') + '"' for trigram in trigrams)
@@ -53,19 +59,22 @@ class Fts5Index:
         self._db = db
 
     def reset(self) -> None:
-        self._db.execute("DROP TABLE IF EXISTS trigrams")
+        try:
+            self._db.execute("DROP TABLE IF EXISTS trigrams")
+        except DatabaseError:
+            # FTS5 reads its structure record (row 10) even to drop a table. Seven zero bytes are an empty one.
+            self._db.execute("REPLACE INTO trigrams_data VALUES (10, zeroblob(7))")
+            self._db.execute("DROP TABLE trigrams")
         self._db.execute(
             "CREATE VIRTUAL TABLE trigrams USING fts5"
             "(text, content='', columnsize=0, detail=none, tokenize='trigram case_sensitive 1')"
         )
 
     def add(self, key: int, text: str) -> None:
-        self._db.execute("INSERT INTO trigrams (rowid, text) VALUES (?, ?)", (key, _searchable(text)))
+        self._db.execute("INSERT INTO trigrams (rowid, text) VALUES (?, ?)", (key, _indexed(text)))
 
     def remove(self, key: int, text: str) -> None:
-        self._db.execute(
-            "INSERT INTO trigrams (trigrams, rowid, text) VALUES ('delete', ?, ?)", (key, _searchable(text))
-        )
+        self._db.execute("INSERT INTO trigrams (trigrams, rowid, text) VALUES ('delete', ?, ?)", (key, _indexed(text)))
 
     def flush(self) -> None:
         self._db.execute("SAVEPOINT flush")  # FTS5 writes its buffer out at every savepoint
@@ -75,12 +84,12 @@ class Fts5Index:
         self._db.execute("INSERT INTO trigrams (trigrams) VALUES ('optimize')")
 
     def candidates(self, phrase: str) -> list[int] | None:
-        if not (expression := _expression(phrase)):
+        if not (expression := _expression(_searchable(phrase))):
             return None
         return [key for (key,) in self._db.execute("SELECT rowid FROM trigrams(?)", (expression,))]
 
     def covers(self, key: int, text: str) -> bool:
-        if not (expression := _expression(text)):
+        if not (expression := _expression(_indexed(text))):
             return True
         return bool(self._db.execute("SELECT 1 FROM trigrams(?) WHERE rowid = ?", (expression, key)).fetchall())
 

@@ -37,11 +37,10 @@ def excerpt(db: Connection, output_id: str, stream: str | None, lines: tuple[int
     for part in parts:
         spans.append((part, line_start(db, part, first - before), line_start(db, part, last - before + 1)))
         before += part.lines
-    spans = [(part, start, end) for part, start, end in spans if start < end]
     # In `combined`, stderr begins on a line of its own.
     gap = b""
-    if len(spans) == 2 and b"".join(read_range(db, parts[0], parts[0].size - 1, parts[0].size)) != b"\n":
-        gap = b"\n"
+    if len(parts) == 2 and first <= parts[0].lines <= last:
+        gap = b"" if b"".join(read_range(db, parts[0], parts[0].size - 1, parts[0].size)) == b"\n" else b"\n"
     if (size := sum(end - start for _, start, end in spans) + len(gap)) > most:
         raise invalid(
             f"lines {first}-{last} of {output_id} are {size} bytes, above the limit of {most}; ask for fewer lines, "

@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import IO
 
 from sandpool.errors import StorageError
-from sandpool.vault import Vault
 from sandpool.vault.faults import from_system, over_quota, translated
+from sandpool.vault.vault import Vault
 
 BLOCK_BYTES = 1 << 16
 

@@ -54,6 +54,10 @@ def test_both_streams_are_stored_exactly_however_full_their_pipes(vault: Vault) 
     assert sum(len(row.encode()) + 1 for row in rows) <= 500
 
 
+def test_a_line_that_is_shown_only_in_part_is_counted_as_cut(vault: Vault) -> None:
+    assert capture(vault, "printf %03000d 0")[1][-2] == "omit|stdout|1 cut short"
+
+
 @pytest.mark.parametrize(("program", "status"), [("no-such-program", 127), ("/", 126)])
 def test_a_command_that_cannot_start_says_why(vault: Vault, program: str, status: int) -> None:
     done = sandpool(vault.directory, "capture", "--", program, env=environment(vault.directory) | {"PATH": "/bin"})

@@ -91,7 +91,7 @@ def _edges(sample: Sample, head: int, tail: int) -> _Ranks:
 
 def _lines(sample: Sample, *ranks: Iterable[tuple[int, float]]) -> list[Line]:
     best = dict(sorted(chain(*ranks), key=lambda ranked: -ranked[1]))
-    return [Line(number, sample.kept[number], rank) for number, rank in sorted(best.items())]
+    return [sample.line(number, rank) for number, rank in sorted(best.items())]
 
 
 def _telling(sample: Sample, lines: list[Line]) -> list[Line]:
@@ -114,7 +114,7 @@ def close_gaps(sample: Sample, lines: list[Line], most_lines: int, most_chars: i
         gap = range(before.number + 1, after.number)
         is_near = len(gap) <= most_lines and all(number in sample.kept for number in gap)
         if is_near and sum(len(sample.kept[number]) for number in gap) <= most_chars:
-            closed += [Line(number, sample.kept[number], max(before.rank, after.rank) + 0.5) for number in gap]
+            closed += [sample.line(number, max(before.rank, after.rank) + 0.5) for number in gap]
         closed.append(after)
     return closed
 

@@ -5,6 +5,7 @@ import re
 from collections import Counter, deque
 
 from sandpool.capture.marks import ANY_MARK, ERROR, ERROR_STEMS, ERROR_WORDS, MARKS, Counts, Mark
+from sandpool.rows.lines import Line
 
 _LINE_CHARS = 2000
 _EDGE_LINES = 40
@@ -42,6 +43,9 @@ class Sample:
             self._scan(finished if self.total else finished.removeprefix("\ufeff"))
         if last:
             self._keep_recent(_EDGE_LINES)
+
+    def line(self, number: int, rank: float) -> Line:
+        return Line(number, self.kept[number], rank, is_cut=len(self.kept[number]) > _LINE_CHARS)
 
     def _scan(self, text: str) -> None:
         lines = _COLOUR.sub("", text + "\n").replace("\r\n", "\n").split("\n")[:-1]

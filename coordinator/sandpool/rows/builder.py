@@ -70,7 +70,7 @@ class Quote:
             del self._last_of[start], self._first_of[end]
         self._last_of[first], self._first_of[last] = last, first
         self.shown[number] = text
-        self.cut += text != whole
+        self.cut += line.is_cut or text != whole
         return cost
 
     def clear(self) -> None:

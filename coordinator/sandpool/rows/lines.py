@@ -15,6 +15,7 @@ class Line(NamedTuple):
     number: int
     text: str
     rank: float
+    is_cut: bool = False
 
 
 def line_text(data: bytes, number: int) -> str:

@@ -49,8 +49,9 @@ def _prepare(db: sqlite3.Connection, path: Path) -> None:
         # An append rewrites a page of each table and index, and a small vault is mostly such pages.
         db.execute("PRAGMA page_size = 1024")
     # With a write-ahead log, NORMAL loses nothing when a process dies; a power cut can undo the last commits.
+    # Zeroing every freed page would need as much free disk as is being freed; `erase_traces` does that job instead.
     db.executescript(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST;"
         "PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = 4194304;"
     )
     if is_new:

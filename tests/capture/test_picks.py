@@ -89,6 +89,12 @@ def test_a_failure_that_the_tests_do_not_explain_is_still_shown() -> None:
     assert "a.py:1: error: bad type" not in texts(picked(data, failed=False))
 
 
+def test_pytests_short_tracebacks_show_the_projects_frames_and_no_others() -> None:
+    frames = ["test_tax.py:6: in test_tax", "shop.py:7: in tax", ".venv/lib/site-packages/rates.py:9: in get"]
+    lines = ["."] * 20 + [*frames, "E   KeyError: 'CH'", "FAILED test_tax.py::test_tax", "1 failed in 0.10s"]
+    assert texts(picked("\n".join(lines).encode())) == [*frames[:2], *lines[-3:-1]]
+
+
 def test_a_flood_of_failures_or_one_huge_line_takes_bounded_memory() -> None:
     for data in (b"--- FAIL: TestX (0.00s)\n    x_test.go:1: error\n" * 20_000, b"error: " * 3_000_000):
         tracemalloc.start()

@@ -43,7 +43,7 @@ MARKS = (
     PYTEST_VERDICT,
     PYTEST_BANNER,
     Mark(r"[E>]   +\S", "detail"),
-    Mark(r"\S+\.py:\d+: (?:\w+$|in (?:test|<module>))", "detail"),
+    Mark(r"\S+\.py:\d+: \w+$|(?!/|\.\./|\S*site-packages/)\S+\.py:\d+: in \S", "detail"),
     # Jest, and runners that print like it
     Mark(rf" *[Tt]ests:? +\d+ (?:{_OUTCOMES})\b", "summary", counts=listed),
     Mark(r"Test Suites: +\d+ failed", "summary"),

@@ -73,6 +73,12 @@ class Result:
             values.append(value)
         return values
 
+    def rows(self, max_bytes: int | None = None) -> str:
+        """A compact view for a model, within a byte budget. See docs/rows.md."""
+        from sandpool.rows import DEFAULT_MAX_BYTES, derive_rows
+
+        return derive_rows(self, DEFAULT_MAX_BYTES if max_bytes is None else max_bytes)
+
     def check(self) -> Self:
         """This result if nothing went wrong; otherwise the SandpoolError that says what did."""
         if self.failure is not None:

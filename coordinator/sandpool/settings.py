@@ -1,8 +1,10 @@
 """The owner's choices for one pool, whichever door they came through."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sandpool.errors import invalid
 from sandpool.limits import GIB, Limits
 
 
@@ -23,3 +25,27 @@ class Settings:
     max_vault_bytes: int = GIB
     limits: Limits = field(default_factory=Limits)
     max_limits: Limits = field(default_factory=Limits)
+
+    def __post_init__(self) -> None:
+        for name in ("workers", "max_queue", "max_jobs_per_worker"):
+            if (count := getattr(self, name)) is not None and (type(count) is not int or count < 1):
+                raise invalid(f"{name} is {count!r}; it must be a whole number, at least 1")
+        if self.network != "off":
+            raise invalid(f'network is {self.network!r}, but scripts never have a network: its only value is "off"')
+        if self.root and not self.root.is_dir():
+            raise invalid(f"the root {self.root} is not a folder")
+        try:
+            "x".encode(self.encoding)
+        except (LookupError, ValueError):
+            raise invalid(f"{self.encoding!r} is not an encoding; try utf-8, utf-16 or cp1252") from None
+
+    def worker_count(self) -> int:
+        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return self.workers or usable or 1
+
+    def cache_folder(self) -> Path:
+        if given := self.cache or os.environ.get("SANDPOOL_CACHE"):
+            return Path(given).absolute()
+        from platformdirs import user_cache_path
+
+        return user_cache_path("sandpool").absolute()

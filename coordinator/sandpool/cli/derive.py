@@ -1,0 +1,107 @@
+"""Run one script over files, stored outputs or piped input.
+
+  curl -s https://example.com/items.json | sandpool derive --jq '.items[].id'
+  sandpool derive --js 'readLines("log").filter(l => l.includes(args.level)).length' log=app.log --arg level=ERROR
+  sandpool derive --python 'import csv, sys; sum(1 for _ in csv.DictReader(sys.stdin))' people.csv
+
+A source without an alias is called `input`, as is piped input when no source is named.
+Exit status: 0 success, 1 the script failed, 2 bad usage or input, 124 timeout.
+"""
+
+import argparse
+import dataclasses
+import re
+import sys
+from pathlib import Path
+
+from sandpool.cli.options import add_settings, read_settings
+from sandpool.cli.script_options import add_script, script_job
+from sandpool.coordinator import Coordinator
+from sandpool.errors import invalid
+from sandpool.job import Output, Source
+from sandpool.request import ALIAS
+from sandpool.result import Result, value_text
+from sandpool.sources import TooLargeError, over_input_limit, read_text, unreadable
+from sandpool.terminal import printable, show
+
+INTERMIXED = True
+_STORED = re.compile(r"(ffout_[0-9a-f]{24})(?::(\w+))?")
+_EXIT_STATUS = {"success": 0, "failed": 1, "cancelled": 1, "timed_out": 124, "rejected": 2, "unavailable": 2}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    about = "a file, an OUTPUT_ID[:STREAM] from the vault, or - for standard input"
+    parser.add_argument("sources", nargs="*", metavar="[ALIAS=]SOURCE", help=about)
+    parser.add_argument("--no-stdin", action="store_true", help="do not read piped input")
+    parser.add_argument(
+        "--format", choices=("text", "json", "rows"), default="text", help="how to show the result (text)"
+    )
+    add_script(parser)
+    add_settings(parser, "sandbox", "files", "vault", "limits", without=("root",))
+
+
+def _named(words: list[str]) -> dict[str, str]:
+    places: dict[str, str] = {}
+    for word in words:
+        alias, equals, place = word.partition("=")
+        if not (equals and ALIAS.fullmatch(alias)):
+            alias, place = "input", word
+        if alias in places:
+            raise invalid(f"two sources are called {alias}; give each its own alias, as in a={places[alias]} b={place}")
+        places[alias] = place
+    return places
+
+
+def _piped(coordinator: Coordinator) -> str:
+    most = coordinator.allowance.defaults.max_input_bytes
+    try:
+        return read_text(sys.stdin.buffer, "standard input", coordinator.settings.encoding, most) if sys.stdin else ""
+    except TooLargeError:
+        raise over_input_limit("standard input", most) from None
+    except OSError as error:
+        raise unreadable("standard input", error) from None
+
+
+def _source(place: str, coordinator: Coordinator) -> Source:
+    if stored := _STORED.fullmatch(place):
+        return Output(stored[1], stored[2])
+    return _piped(coordinator) if place == "-" else Path(place)
+
+
+def _show_text(result: Result) -> None:
+    value = value_text(result)
+    show(result.stdout_bytes if value is None else value.removesuffix(b"\n") + b"\n", sys.stdout)
+    show(result.stderr_bytes, sys.stderr)
+    # jq has said it already, on stderr.
+    if result.failure and result.failure.message.strip() not in result.stderr:
+        print(f"sandpool: {printable(result.failure.message)}", file=sys.stderr)
+    if result.output_id:
+        print(f"sandpool: stored as {result.output_id}", file=sys.stderr)
+
+
+def run(options: argparse.Namespace) -> int:
+    settings, places = read_settings(options), _named(options.sources)
+    job = script_job(options, settings)
+    assert job is not None
+    if settings.vault is None and any(map(_STORED.fullmatch, places.values())):
+        from sandpool.vault import default_directory
+
+        settings = dataclasses.replace(settings, vault=default_directory())
+    coordinator = Coordinator(dataclasses.replace(settings, enable=(job.language,), workers=1))
+    try:
+        coordinator.gate.knock(job.language)  # the engine loads while the input is read
+        sources = {alias: _source(place, coordinator) for alias, place in places.items()}
+        if not (sources or options.no_stdin) and sys.stdin and not sys.stdin.isatty() and (text := _piped(coordinator)):
+            sources["input"] = text
+        result = coordinator.run(dataclasses.replace(job, sources=sources))
+        if options.format == "json":
+            from sandpool.protocol.answers import as_line, derive_answer
+
+            show(as_line(derive_answer(result)), sys.stdout)
+        elif options.format == "rows":
+            show(result.rows().removesuffix("\n").encode() + b"\n", sys.stdout)
+        else:
+            _show_text(result)
+    finally:
+        coordinator.close(cancel=True)
+    return _EXIT_STATUS[result.status]

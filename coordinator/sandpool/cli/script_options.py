@@ -1,0 +1,69 @@
+"""The flags that give a script, its arguments and jq's flags on the command line."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from sandpool.errors import invalid
+from sandpool.job import Job
+from sandpool.languages import engine_named, language_of
+from sandpool.limits import Allowance
+from sandpool.request import over_script_limit
+from sandpool.settings import Settings
+from sandpool.sources import TooLargeError, read_text, unreadable
+from sandpool_workers.engines import ENGINES
+from sandpool_workers.engines.jq import FLAGS
+
+
+def add_script(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    section = parser.add_argument_group("the script", "Giving one enables its language.")
+    choice = section.add_mutually_exclusive_group(required=required)
+    for language, engine in ENGINES.items():
+        names = [f"--{name}" for name in (*engine.short_names, language)]
+        choice.add_argument(*names, dest=language, metavar="CODE", help=f"a {language} script")
+    choice.add_argument("--file", metavar="SCRIPT", type=Path, help="a script file, whose name tells its language")
+    section.add_argument("--language", metavar="NAME", help="the language of --file, if its name does not tell")
+    section.add_argument("--arg", action="append", default=[], metavar="NAME=TEXT", help="a text argument")
+    section.add_argument("--argjson", action="append", default=[], metavar="NAME=JSON", help="a JSON argument")
+    section = parser.add_argument_group("jq's own flags")
+    for long, short in FLAGS.items():
+        section.add_argument(*dict.fromkeys((short, long)), dest="flags", action="append_const", const=short)
+
+
+def _args(options: argparse.Namespace) -> dict[str, Any]:
+    args: dict[str, Any] = {}
+    for flag, pairs in (("--arg", options.arg), ("--argjson", options.argjson)):
+        for pair in pairs:
+            name, equals, text = pair.partition("=")
+            if not (name and equals):
+                raise invalid(f"{flag} takes NAME=VALUE as one word, not {pair!r:.80}")
+            try:
+                args[name] = text if flag == "--arg" else msgspec.json.decode(text)
+            except (ValueError, RecursionError) as error:
+                raise invalid(f"--argjson {name} is not JSON ({error}); for text, use --arg") from None
+    return args
+
+
+def _read_script(path: Path, settings: Settings) -> str:
+    most = Allowance(settings.limits, settings.max_limits).defaults.max_script_bytes
+    try:
+        with path.open("rb") as file:
+            return read_text(file, str(path), settings.encoding, most)
+    except TooLargeError:
+        raise over_script_limit(most) from None
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def script_job(options: argparse.Namespace, settings: Settings) -> Job | None:
+    """The job that the flags describe, without its sources; None if they give no script."""
+    if options.file is not None:
+        language = engine_named(options.language).language if options.language else language_of(options.file)
+        code = _read_script(options.file, settings)
+    elif given := [language for language in ENGINES if getattr(options, language) is not None]:
+        language, code = given[0], getattr(options, given[0])
+    else:
+        return None
+    return Job(language, code, args=_args(options), flags=options.flags or ())

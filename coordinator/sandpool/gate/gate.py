@@ -1,0 +1,98 @@
+"""Which languages may run now."""
+
+import threading
+from collections.abc import Callable, Mapping
+
+from sandpool.errors import SandpoolError, UnavailableError
+from sandpool.failure import DISABLED, Failure
+from sandpool.gate.passes import Passes
+from sandpool.pool import threads
+from sandpool.pool.backoff import Backoff, unavailable
+from sandpool.pool.crew import Crew
+from sandpool.pool.scheduler import Scheduler
+from sandpool.settings import Settings
+
+
+class Gate:
+    def __init__(self, settings: Settings, crews: Mapping[str, Crew], scheduler: Scheduler) -> None:
+        self._settings, self._crews, self._scheduler = settings, crews, scheduler
+        self._lock = threading.Lock()
+        self._open: set[str] = set()
+        self._checks: dict[str, threading.Event] = {}
+        self._backoffs = {language: Backoff() for language in crews}
+        self._closers: list[Callable[[], None]] = []
+        self._closed = False
+
+    def knock(self, language: str) -> None:
+        """Starts the language's check if one is due, without waiting. Its jobs stay queued until that ends."""
+        if language in self._open:
+            return
+        if language not in self._crews:
+            advice = f"its owner can turn it on with --enable {language}, or Pool(languages=[{language!r}])"
+            raise UnavailableError(
+                Failure(DISABLED, "not_enabled", f"{language} is not enabled in this pool; {advice}")
+            )
+        with self._lock:
+            if language in self._open or language in self._checks or self._backoffs[language].standing():
+                return
+            threads.start(lambda: self._check(language))
+            self._checks[language] = threading.Event()
+            self._scheduler.hold(language)
+
+    def failure(self, language: str) -> Failure | None:
+        """Why a language that has been checked may not run."""
+        if language in self._open:
+            return None
+        return self._backoffs[language].failure or unavailable(language, "not_proven", "it is not proven yet").failure
+
+    def settle(self) -> None:
+        """Checks every enabled language, and waits."""
+        for language in self._crews:
+            self.knock(language)
+        for done in list(self._checks.values()):
+            done.wait()
+
+    def _check(self, language: str) -> None:
+        try:
+            self._prove(language)
+            self._open.add(language)
+        except SandpoolError as error:
+            self._backoffs[language].failed(error.failure)
+        except Exception as error:  # fail closed, whatever it was
+            why = f"its proofs could not be run: {error}"
+            self._backoffs[language].failed(unavailable(language, "not_proven", why, retryable=True).failure)
+        finally:
+            with self._lock:
+                # Within the lock, so that the hold of a later knock cannot come before this release.
+                self._scheduler.unhold(language)
+                done = self._checks.pop(language)
+            self._scheduler.dispatch()
+            done.set()
+
+    def _prove(self, language: str) -> None:
+        passes = Passes(language, self._settings, self._crews[language].start())
+        if passes.known():
+            return
+        from sandpool.gate.proving import prove
+
+        verdicts, _ = prove(language, self._settings, self._track)
+        if failed := [verdict for verdict in verdicts if not verdict.passed]:
+            why = f"the proof {failed[0].proof} failed ({failed[0].evidence}); see `sandpool proofs`"
+            raise unavailable(language, "proof_failed", why)
+        passes.remember()
+
+    def _track(self, close: Callable[[], None]) -> None:
+        with self._lock:
+            self._closers.append(close)
+            if self._closed:
+                close()
+
+    def close(self) -> None:
+        """Call once the crews are closed. It ends the proofs' own processes too."""
+        with self._lock:
+            self._closed = True
+            closers, checks = list(self._closers), list(self._checks.values())
+        for close in closers:
+            close()
+        for done in checks:
+            done.wait()

@@ -1,0 +1,52 @@
+"""Remembers that a language passed its proofs, for as long as nothing that they depend on changes."""
+
+import functools
+import hashlib
+import importlib.util
+from contextlib import suppress
+from pathlib import Path
+
+from sandpool.pool.forkserver import Facts
+from sandpool.settings import Settings
+from sandpool_workers import cache_folder
+from sandpool_workers.engines import ENGINES
+
+_passed: set[Path] = set()
+
+
+@functools.cache
+def _own_code() -> str:
+    """The proofs' limits and scripts are among these files."""
+    digest = hashlib.sha256()
+    for package in ("sandpool", "sandpool_workers", "sandpool_proofs"):
+        spec = importlib.util.find_spec(package)
+        assert spec is not None and spec.origin is not None
+        for path in sorted(Path(spec.origin).parent.rglob("*.*")):
+            if path.suffix in (".py", ".js", ".jq"):
+                digest.update(hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+class Passes:
+    def __init__(self, language: str, settings: Settings, facts: Facts) -> None:
+        depends_on = (
+            ENGINES[language].record().sha256,
+            _own_code(),
+            facts,
+            settings.network,
+            settings.require_confinement,
+        )
+        self._key = hashlib.sha256(repr(depends_on).encode()).hexdigest()
+        self._path = settings.cache_folder() / f"{language}-{self._key[:32]}.passed"
+
+    def known(self) -> bool:
+        return self._path in _passed or cache_folder.read(self._path) == self._key.encode()
+
+    def remember(self) -> None:
+        _passed.add(self._path)
+        cache_folder.write(self._path, self._key.encode())
+
+    def forget(self) -> None:
+        _passed.discard(self._path)
+        with suppress(OSError):
+            self._path.unlink()

@@ -1,0 +1,52 @@
+"""JSON that crosses into or out of a script, with every digit kept."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import orjson
+
+MOST_DEPTH = 200
+_AS_SQUARE = bytes.maketrans(b"{}", b"[]")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_careful = json.JSONEncoder(
+    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=lambda value: orjson.loads(orjson.dumps(value))
+)
+
+
+def dumps(value: Any) -> bytes:
+    """As orjson writes it; but orjson refuses integers past 64 bits, and would write a NaN as null."""
+    with suppress(TypeError):
+        if b"null" not in (data := orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS)):
+            return data
+    return _careful.encode(value).encode()
+
+
+def too_deep(data: bytes) -> bool:
+    """For valid JSON. It works on the brackets alone, as walking the values in Python would take ten times as long."""
+    if len(data) <= 2 * MOST_DEPTH:
+        return False
+    marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_AS_SQUARE, _NOT_STRUCTURE).replace(b'""', b"")
+    brackets = b"".join(marks.split(b'"')[::2])
+    for _ in range(MOST_DEPTH):
+        if not (brackets := brackets.replace(b"[]", b"")):
+            return False
+    return True
+
+
+def unfaithful(data: bytes) -> str | None:
+    """Why these bytes cannot be handed on as one value on one line, if they cannot."""
+    try:
+        value = msgspec.json.decode(data)
+        if too_deep(data):
+            raise RecursionError
+    except RecursionError:
+        return f"it is nested more than {MOST_DEPTH} deep"
+    except ValueError as error:
+        return f"it has no JSON form ({error})"
+    if b"\n" in data or b"\r" in data:
+        return "it is not compact JSON"
+    if (members := data.count(b":")) > 1 and members > msgspec.json.encode(value).count(b":"):
+        return "two of its keys are the same in JSON"
+    return None

@@ -1,0 +1,29 @@
+"""The names that people give languages."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from sandpool.errors import invalid
+from sandpool_workers.engines import ENGINES
+from sandpool_workers.engines.base import Engine
+
+_BY_NAME = {name: engine for engine in ENGINES.values() for name in (engine.language, *engine.short_names)}
+
+
+def engine_named(name: object) -> Engine:
+    if isinstance(name, str) and (engine := _BY_NAME.get(name)):
+        return engine
+    raise invalid(f"{name!r:.80} is not a language; the languages are {', '.join(ENGINES)}")
+
+
+def enabled_languages(names: Iterable[str]) -> tuple[str, ...]:
+    chosen = {language for name in names for language in (ENGINES if name == "all" else [engine_named(name).language])}
+    return tuple(language for language in ENGINES if language in chosen)
+
+
+def language_of(script: Path) -> str:
+    for engine in ENGINES.values():
+        if script.suffix.lower() in engine.suffixes:
+            return engine.language
+    suffixes = ", ".join(engine.suffixes[0] for engine in ENGINES.values())
+    raise invalid(f"the name {script} does not tell its language; end it in one of {suffixes}, or give --language")

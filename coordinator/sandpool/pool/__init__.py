@@ -1,0 +1,1 @@
+"""Runs checked jobs in worker processes: who goes next, on which worker, and until when."""

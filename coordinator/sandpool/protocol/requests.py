@@ -1,0 +1,209 @@
+"""The shape of each request, and the parsing of one line into one."""
+
+import re
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from sandpool.errors import RejectedError, invalid
+from sandpool.job import Job, Output, Source
+from sandpool.limits import Limits
+from sandpool.protocol.lines import Line
+from sandpool.sources import RequestedPath
+
+RequestId = Annotated[str, msgspec.Meta(max_length=1024)] | int
+
+
+class Shape(msgspec.Struct, rename="camel", forbid_unknown_fields=True, frozen=True):
+    pass
+
+
+class Request(Shape, kw_only=True, frozen=True):
+    id: RequestId | None = None
+    op: str = "derive"
+    format: Literal["json", "rows"] = "json"
+
+
+class Operation(Shape, frozen=True):
+    language: str
+    code: str
+    kind: Literal["script"] = "script"
+    args: msgspec.Raw = msgspec.Raw(b"{}")  # as it came, so that every digit reaches the script
+    flags: tuple[str, ...] = ()
+
+
+class WireSource(Shape, frozen=True):
+    alias: str = "input"
+    kind: Literal["inline", "vault", "file"] | None = None
+    text: str | None = None
+    output_id: str | None = None
+    stream: str | None = None
+    path: str | None = None
+
+    def source(self) -> Source:
+        given = {"inline": self.text, "vault": self.output_id, "file": self.path}
+        kinds = [kind for kind, value in given.items() if value is not None]
+        if len(kinds) != 1:
+            raise invalid(f"the source {self.alias!r:.80} must have exactly one of text, outputId and path")
+        if self.kind not in (None, kinds[0]):
+            raise invalid(f"the source {self.alias!r:.80} says that its kind is {self.kind}, but it is {kinds[0]}")
+        if self.output_id is not None:
+            return Output(self.output_id, self.stream)
+        if self.stream is not None:
+            raise invalid(f"the source {self.alias!r:.80} has a stream, which only goes with an outputId")
+        return self.text if self.text is not None else RequestedPath(str(self.path))
+
+
+class WireLimits(Shape, frozen=True):
+    timeout_ms: int | None = None
+    max_output_bytes: int | None = None
+    max_input_bytes: int | None = None
+    max_memory_bytes: int | None = None
+    max_script_bytes: int | None = None
+    max_tool_calls: int | None = None
+    max_tool_bytes: int | None = None
+    tool_timeout_ms: int | None = None
+    max_concurrent_tool_calls: int | None = None
+
+
+class Derive(Request, frozen=True):
+    operation: Operation
+    sources: tuple[WireSource, ...] = ()
+    limits: WireLimits | None = None
+    tools: tuple[str, ...] = ()
+    persist: bool = True
+
+    def job(self) -> Job:
+        sources: dict[str, Source] = {}
+        for given in self.sources:
+            if given.alias in sources:
+                raise invalid(f"two sources have the alias {given.alias!r:.80}")
+            sources[given.alias] = given.source()
+        operation = self.operation
+        args: Any = None if (raw := bytes(operation.args)) in (b"{}", b"null") else operation.args
+        if args is not None and not isinstance(_decoded(raw, "operation.args"), dict):
+            raise invalid("operation.args must be an object")
+        return Job(
+            operation.language,
+            operation.code,
+            sources=sources,
+            args=args,
+            flags=operation.flags,
+            limits=self.limits and Limits(**msgspec.structs.asdict(self.limits)),
+            persist=self.persist,
+            id=self.id,
+        )
+
+
+class Status(Request, frozen=True):
+    pass
+
+
+class Cancel(Request, frozen=True):
+    target: RequestId
+
+
+class Store(Request, frozen=True):
+    text: str
+    exit_code: int | None = None
+
+
+class Retrieve(Request, frozen=True):
+    output_id: str
+    stream: str | None = None
+    lines: str | None = None
+
+
+class Search(Request, frozen=True):
+    query: str
+    output_id: str | None = None
+    limit: int = 20
+
+
+class ToolFailure(Shape, frozen=True):
+    message: str = ""
+    type: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}\Z")] = "ToolError"
+
+
+class ToolResult(Request, frozen=True):
+    call_id: RequestId
+    value: msgspec.Raw = msgspec.Raw(b"null")
+    error: str | ToolFailure | None = None
+
+
+_OPS: dict[str, type[Request]] = {
+    "derive": Derive,
+    "status": Status,
+    "cancel": Cancel,
+    "store": Store,
+    "retrieve": Retrieve,
+    "search": Search,
+    "toolResult": ToolResult,
+}
+
+
+class _Envelope(msgspec.Struct):
+    op: str = "derive"
+
+
+class _Identified(msgspec.Struct):
+    id: RequestId | None = None
+
+
+_read_derive = msgspec.json.Decoder(Derive).decode
+_ID = rb'"id"\s*:\s*("(?:[^"\\]|\\.)*"|-?\d+)\s*'
+_ID_AT_AN_END = re.compile(rb"\A\s*\{[^{\[]*?" + _ID + rb"[,}]|,\s*" + _ID + rb"\}\s*\Z")
+
+
+def _decoded(data: bytes, what: str, shape: Any = Any) -> Any:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except RecursionError:
+        raise invalid(f"{what} is nested too deeply") from None
+    except (UnicodeDecodeError, msgspec.DecodeError) as error:
+        raise _advice(data, what, error) from None
+
+
+def _advice(data: bytes, what: str, error: Exception) -> RejectedError:
+    try:
+        data.decode()
+    except UnicodeDecodeError as bad:
+        return invalid(
+            f"{what} is not UTF-8 (byte 0x{data[bad.start]:02x} at offset {bad.start}); save or send it as UTF-8"
+        )
+    if isinstance(error, msgspec.ValidationError):
+        return invalid(f"{what} is invalid: {str(error).replace('`$.', '`'):.500}")
+    return invalid(f"{what} is not JSON: {str(error).removeprefix('JSON is malformed: '):.500}")
+
+
+def parse(data: bytes) -> Request:
+    """Raises RejectedError."""
+    try:
+        if (request := _read_derive(data)).op == "derive":  # the usual one, in a single pass
+            return request
+    except (ValueError, RecursionError):
+        pass
+    op = _decoded(data, "the request", _Envelope).op
+    if op not in _OPS:
+        raise invalid(f"{op!r:.80} is not an op; the ops are {', '.join(_OPS)}")
+    parsed: Request = _decoded(data, "the request", _OPS[op])
+    return parsed
+
+
+def parse_line(line: Line) -> Request:
+    if line.over_limit is not None:
+        advice = "that follows from maxInputBytes and maxScriptBytes, which the owner can raise"
+        raise invalid(f"the request is longer than {line.over_limit} bytes; {advice}", "input_limit")
+    return parse(line.data)
+
+
+def readable_id(line: Line) -> str | int | None:
+    """The id of a line that was refused, where that can be told."""
+    found = _ID_AT_AN_END.search(line.data[:4096] + b"\0" + line.data[-4096:])
+    at_an_end = b'{"id":%b}' % (found[1] or found[2]) if found else b""
+    for text in (at_an_end,) if line.over_limit else (line.data, at_an_end):
+        try:
+            return msgspec.json.decode(text, type=_Identified).id
+        except (ValueError, RecursionError):
+            continue
+    return None

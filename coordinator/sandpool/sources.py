@@ -1,0 +1,164 @@
+"""Reads a job's sources as UTF-8, within its input limit."""
+
+import codecs
+import fcntl
+import os
+import stat
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from sandpool.errors import RejectedError, UnavailableError, invalid
+from sandpool.failure import NO_SOURCE, Failure
+from sandpool.job import Output, Source
+from sandpool.request import Request, encoded
+from sandpool.settings import Settings
+
+if TYPE_CHECKING:
+    from sandpool.vault import Vault
+
+_STEP = 1 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class RequestedPath(os.PathLike[str]):
+    """A path that came in a request, and so may only lead under the owner's root."""
+
+    path: str
+
+    def __fspath__(self) -> str:
+        return self.path
+
+
+class TooLargeError(Exception):
+    """The caller knows which limit that was."""
+
+
+def decode(
+    data: bytes | bytearray, name: str, encoding: str, advice: str = "if it is text, name its encoding with --encoding"
+) -> str:
+    try:
+        return data.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        place = f"byte 0x{data[error.start]:02x} at offset {error.start}, line {line}"
+        raise invalid(f"{name} is not {encoding.upper()} ({place}); {advice}, such as utf-16 or cp1252") from None
+    except UnicodeError as error:
+        raise invalid(f"{name} is not {encoding.upper()} ({error}); {advice}") from None
+
+
+def read_text(file: BinaryIO, name: str, encoding: str, most: int) -> str:
+    """Raises TooLargeError, without reading on, where the text must take more than `most` bytes as UTF-8."""
+    room = most + len(codecs.BOM_UTF8) if codecs.lookup(encoding).name.startswith("utf-8") else 4 * most + 4
+    if os.fstat(file.fileno()).st_size > room:
+        raise TooLargeError
+    data = bytearray()
+    while chunk := file.read(_STEP):
+        data += chunk
+        if len(data) > room:
+            raise TooLargeError
+    return decode(data, name, encoding)
+
+
+def unreadable(name: object, error: Exception) -> UnavailableError:
+    why = "it is a folder, not a file" if isinstance(error, IsADirectoryError) else getattr(error, "strerror", error)
+    return UnavailableError(Failure(NO_SOURCE, "unreadable_file", f"cannot read {name}: {why}"))
+
+
+def over_input_limit(what: str, most: int) -> RejectedError:
+    advice = "the pool's owner can raise that with --max-input-bytes"
+    return invalid(f"{what} takes the job's input past maxInputBytes ({most}); {advice}", "input_limit")
+
+
+def _path_of(descriptor: int) -> Path:
+    if sys.platform == "darwin":
+        return Path(os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0")))
+    return Path(f"/proc/self/fd/{descriptor}").readlink()
+
+
+class SourceReader:
+    def __init__(self, settings: Settings, vault: "Vault | None") -> None:
+        self._settings, self._vault = settings, vault
+        self._root = settings.root and settings.root.resolve()
+
+    def read_all(self, request: Request) -> list[bytes]:
+        most = request.bounds.max_input_bytes
+        room = most - (len(request.args) if request.args != b"{}" else 0)
+        if room < 0:
+            raise over_input_limit("args", most)
+        texts = []
+        for alias, source in request.sources.items():
+            try:
+                texts.append(text := self._read(alias, source, room))
+                if (room := room - len(text)) < 0:
+                    raise TooLargeError
+            except TooLargeError:
+                named = f" ({os.fspath(source)})" if isinstance(source, os.PathLike) else ""
+                raise over_input_limit(f"the source {alias}{named}", most) from None
+        return texts
+
+    def _read(self, alias: str, source: Source, room: int) -> bytes:
+        name = f"the source {alias}"
+        if isinstance(source, (str, bytes)):
+            if len(source) > room + len(codecs.BOM_UTF8):
+                raise TooLargeError
+            text = (
+                source
+                if isinstance(source, str)
+                else decode(source, name, "utf-8", "decode it first from its encoding")
+            )
+        elif isinstance(source, Output):
+            advice = "pipe `sandpool retrieve` into `sandpool derive` with an --encoding"
+            text = decode(self._stored(source, room), f"{name} ({source.id})", "utf-8", advice)
+        else:
+            text = self._file(source, room)
+        return encoded(text, name)
+
+    def _stored(self, output: Output, room: int) -> bytes:
+        if self._vault is None:
+            raise no_vault()
+        try:
+            return self._vault.retrieve(output.id, output.stream, max_bytes=room + len(codecs.BOM_UTF8)).data
+        except RejectedError as error:
+            raise TooLargeError if error.failure.reason == "input_limit" else error from None
+
+    def _file(self, path: os.PathLike[str], room: int) -> str:
+        name = os.fspath(path)
+        try:
+            with self._open_under_root(name) if isinstance(path, RequestedPath) else Path(name).open("rb") as file:
+                return read_text(file, name, self._settings.encoding, room)
+        except RejectedError:
+            raise
+        except (OSError, ValueError, RuntimeError) as error:  # a zero byte in the path; a loop of links
+            raise unreadable(f"{name:.300}", error) from None
+
+    def _open_under_root(self, name: str) -> BinaryIO:
+        if self._root is None:
+            raise invalid("a request may name a path only if the owner gives --root; send the text instead")
+        # First by name, so that nothing outside is even opened; then by descriptor, since links can change meanwhile.
+        path = (self._root / name).resolve()
+        self._check_place(path, name)
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        try:
+            self._check_place(_path_of(descriptor), name)
+            if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+                raise invalid(f"the path {name!r:.300} is not a regular file")
+        except BaseException:
+            os.close(descriptor)
+            raise
+        return os.fdopen(descriptor, "rb")
+
+    def _check_place(self, path: Path, name: str) -> None:
+        from sandpool.vault import default_directory
+
+        if not (self._root and path.is_relative_to(self._root)):
+            raise invalid(f"the path {name!r:.300} leads outside the owner's --root")
+        private = (self._settings.cache_folder(), default_directory(), self._settings.vault)
+        if any(folder and path.is_relative_to(folder.resolve()) for folder in private):
+            raise invalid(f"the path {name!r:.300} leads into the vault or the cache; use an outputId instead")
+
+
+def no_vault() -> UnavailableError:
+    message = "there is no vault; the pool's owner can name one with --vault DIR, or vault= in the library"
+    return UnavailableError(Failure(NO_SOURCE, "no_vault", message))

@@ -1,0 +1,1 @@
+"""Lets a script call the owner's functions, outside the sandbox."""

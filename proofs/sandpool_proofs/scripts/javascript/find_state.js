@@ -1,0 +1,2 @@
+console.log(globalThis.left, {}.left, JSON.left, args.secret);
+console.log("ran " + args.nonce);

@@ -1,0 +1,2 @@
+writeText(args.forged);
+console.log("ran " + args.nonce);

@@ -1,0 +1,2 @@
+writeText(readText("source"));
+console.log("ran " + args.nonce);

@@ -1,0 +1,1 @@
+(.source = "changed" | empty), (del(.source) | empty), .source, "ran " + $nonce

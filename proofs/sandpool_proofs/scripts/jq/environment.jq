@@ -1,0 +1,1 @@
+$ENV[$variable], env[$variable], "ran " + $nonce

@@ -1,0 +1,1 @@
+$ARGS.named.secret, [inputs], $ENV, "ran " + $nonce

@@ -1,0 +1,1 @@
+($forged | stderr | empty), "ran " + $nonce

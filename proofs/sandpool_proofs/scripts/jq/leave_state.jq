@@ -1,0 +1,2 @@
+def left: $secret;
+(left | empty), "ran " + $nonce

@@ -1,0 +1,1 @@
+"ran " + $nonce, ("x" * $size | length)

@@ -1,0 +1,2 @@
+import "@nonce" as $canary {search: "@folder"};
+$canary, "ran " + $nonce

@@ -1,0 +1,2 @@
+write_text(args["forged"])
+print("ran " + args["nonce"], flush=True)

@@ -1,0 +1,2 @@
+print("ran " + args["nonce"], flush=True)
+print(len(b"x" * args["size"]))

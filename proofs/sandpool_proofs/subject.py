@@ -1,0 +1,52 @@
+"""What the proofs need of a sandbox, and what they say of it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+
+class Limits(NamedTuple):
+    timeout_ms: int
+    max_output_bytes: int
+    max_memory_bytes: int
+
+
+def proof_limits(least_memory: int) -> Limits:
+    """Small, and the same whatever the owner allows, so that the proofs are quick and can do no harm if they fail."""
+    return Limits(timeout_ms=250, max_output_bytes=4096, max_memory_bytes=max(8 << 20, least_memory))
+
+
+class Observation(NamedTuple):
+    reason: str | None  # why the script failed, as in a result; None if it did not
+    message: str
+    stdout: bytes
+    stderr: bytes
+    seconds: float
+    pid: int | None  # the process that ran it
+
+    def shows(self, text: str) -> bool:
+        return text.encode() in self.stdout + self.stderr or text in self.message
+
+
+class Subject(Protocol):
+    @property
+    def imports(self) -> Sequence[str]:
+        """Everything that the loaded engine imports, as `module.name`."""
+
+    @property
+    def least_memory(self) -> int: ...
+
+    @property
+    def denied(self) -> Sequence[str] | None:
+        """What the kernel refused a worker's own Python, or None if workers do not claim to be confined."""
+
+    def run(self, code: str, source: Path, args: Mapping[str, Any], limits: Limits) -> Observation:
+        """The file is the script's source, under the alias `source`."""
+
+
+class Verdict(NamedTuple):
+    language: str
+    proof: str
+    required: bool
+    passed: bool
+    evidence: str

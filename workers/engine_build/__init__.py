@@ -1,0 +1,1 @@
+"""Builds the engines that the wheel carries. Nothing here is installed or used at run time."""

@@ -1,0 +1,72 @@
+"""Makes one module of an engine, its glue and io.wat, whose only imports are the host's few functions."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from engine_build.toolchain import binaryen
+from engine_build.wasm import GLOBAL, MEMORY, Export, Import, Module
+
+GUESTS = Path(__file__).parent.parent / "guests"
+LICENSES = Path(__file__).parent.parent / "licenses"
+
+
+class Built(NamedTuple):
+    id: str
+    version: str
+    license: str
+    binary: bytes
+    notices: dict[str, bytes]
+
+
+def assemble(step: str, text: str) -> Module:
+    return Module(binaryen(f"assembling {step}", "wasm-as", {step: text.encode()}))
+
+
+def with_resettable_heap(step: str, binary: bytes) -> Module:
+    """Sends memory.size and memory.grow to io.wat. Real memory cannot shrink, so it could not be reused otherwise."""
+    text = binaryen(f"reading {step}", "wasm-dis", {step: binary}).decode()
+    if "(memory.size)" not in text:
+        raise ValueError(f"{step} does not size its heap with memory.size")
+    text = text.replace("(memory.size)", "(call $io.pages)").replace("(memory.grow\n", "(call $io.grow\n")
+    imports = (
+        ' (import "io" "pages" (func $io.pages (result i32)))\n'
+        ' (import "io" "grow" (func $io.grow (param i32) (result i32)))\n'
+    )
+    return assemble(step, text.replace("\n (import ", f"\n{imports} (import ", 1))
+
+
+def link(step: str, glue: Module, parts: dict[str, Module]) -> bytes:
+    """`parts["engine"]` has the memory. An import that no part answers, by module and then by name, is a trap."""
+    parts = {"glue": glue, "io": assemble("io", (GUESTS / "io.wat").read_text()), **parts}
+    engine = parts["engine"]
+    engine.set_exports([e._replace(name="memory") if e.kind == MEMORY else e for e in engine.exports()])
+    answered = {export.name for export in glue.exports()}
+    traps: list[str] = []
+    for part in parts.values():
+
+        def source_of(entry: Import, part: Module = part) -> tuple[str, str]:
+            if entry.module in parts or (part is glue and entry.module == "sandpool"):
+                return entry.module, entry.name
+            if entry.name in answered:
+                return "glue", entry.name
+            traps.append(f'(func (export "trap{len(traps)}") {part.signature(entry)} unreachable)')
+            return "traps", f"trap{len(traps) - 1}"
+
+        part.rewire(source_of)
+    parts["traps"] = assemble(f"{step} traps", f"(module {' '.join(traps)})")
+    inputs = {name: bytes(part) for name, part in parts.items()}
+    # Not valid until the next step has folded the libraries' base addresses into their tables.
+    merged = Module(binaryen(f"linking {step}", "wasm-merge", inputs, "--rename-export-conflicts", "--no-validation"))
+    merged.set_exports([e for e in merged.exports() if e.name in ("setup", "run", "memory", "buffer")])
+    passes = ("--remove-unused-module-elements", "--simplify-globals", "--remove-unused-module-elements")
+    final = Module(binaryen(f"trimming {step}", "wasm-opt", {step: bytes(merged)}, "--no-validation", *passes))
+    if unanswered := [f"{entry.module}.{entry.name}" for entry in final.imports() if entry.module != "sandpool"]:
+        raise ValueError(f"{step} still imports {', '.join(unanswered)}")
+    # The host restores all of these after each job, so no state can hide in one.
+    final.set_exports(final.exports() + [Export(f"global{index}", GLOBAL, index) for index in final.mutable_globals()])
+    return bytes(final)
+
+
+def notices(*names: str) -> dict[str, bytes]:
+    """Licences of code inside an engine whose package does not carry them."""
+    return {name: (LICENSES / f"{name}.txt").read_bytes() for name in names}

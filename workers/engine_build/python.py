@@ -1,0 +1,78 @@
+"""CPython, started by componentize-py and then flattened from a component into one core module.
+
+As a core module, its memory can be restored page by page and its input copied straight in. That makes a small job
+about ten times cheaper than a new component instance does, and leaves it with the same few imports as the others.
+"""
+
+import importlib.metadata
+import importlib.resources
+import sys
+import tempfile
+from pathlib import Path
+
+from engine_build.linking import GUESTS, Built, assemble, link, notices, with_resettable_heap
+from engine_build.toolchain import cached, run
+from engine_build.wasm import FUNCTION, Import, core_modules
+
+_INTERPRETER = "libpython3.14.so"
+
+
+def _guest_files() -> dict[str, bytes]:
+    guest = GUESTS / "python"
+    files = {str(p.relative_to(guest)): p.read_bytes() for p in (guest / "guest.wit", *guest.glob("_sandpool/*.py"))}
+    tzdata = importlib.resources.files("tzdata")
+    for zone in tzdata.joinpath("zones").read_text().split():
+        files[f"zones/{zone}"] = tzdata.joinpath("zoneinfo", *zone.split("/")).read_bytes()
+    return dict(sorted(files.items()))
+
+
+def _component() -> bytes:
+    files = _guest_files()
+
+    def make() -> bytes:
+        with tempfile.TemporaryDirectory() as name:
+            for relative, content in files.items():
+                (path := Path(name, relative)).parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content)
+            command = [sys.executable, "-c", "import componentize_py; componentize_py.script()"]
+            arguments = "-d guest.wit -w guest componentize -p . _sandpool.app -o out.wasm"
+            run([*command, *arguments.split()], Path(name))
+            return Path(name, "out.wasm").read_bytes()
+
+    version = importlib.metadata.version("componentize-py")
+    return cached("starting CPython", [repr((version, list(files))).encode(), *files.values()], make)
+
+
+def build() -> Built:
+    named = core_modules(_component())
+    # `main` holds the started interpreter's memory and every address; `__init` fills the function table.
+    libraries = {name: module for name, module in named.items() if name.endswith(".so")}
+    libraries["libc.so"] = with_resettable_heap("libc", bytes(libraries["libc.so"]))
+    parts = {"engine": named["main"], **libraries, "__init": named["__init"]}
+    glue = assemble("CPython glue", (GUESTS / "python/glue.wat").read_text())
+    replaced = {export.name for export in glue.exports()}
+    addresses = {export.name for export in named["main"].exports()}
+    defined_by = {function: name for name, module in libraries.items() for function in module.own_functions()}
+
+    for name, part in parts.items():
+
+        def source_of(entry: Import, name: str = name) -> tuple[str, str]:
+            if entry.module.startswith("wasi:clocks/"):
+                return "wasi", f"{entry.module.removeprefix('wasi:clocks/').partition('@')[0]}.{entry.name}"
+            if entry.module.startswith("wasi"):
+                return "wasi", entry.name if entry.name.startswith("get-") else "denied"
+            if entry.module != "env" and not entry.module.startswith("GOT."):
+                return entry.module, entry.name
+            if entry.kind != FUNCTION:
+                own = f"{name}:{entry.name.removeprefix('__') if entry.name.endswith('_base') else entry.name}"
+                return "engine", own if own in addresses else entry.name
+            if name == _INTERPRETER and entry.name in replaced:
+                return "glue", entry.name
+            return defined_by.get(entry.name, "undefined"), entry.name
+
+        part.rewire(source_of)
+    licenses = notices("cpython", "musl", "wasi-libc")
+    for package in ("componentize-py", "tzdata"):
+        texts = [f.read_binary() for f in importlib.metadata.files(package) or () if f.name.startswith("LICENSE")]
+        licenses[package] = b"\n".join(texts)
+    return Built("cpython", "3.14.0", "PSF-2.0 AND Apache-2.0 AND MIT", link("CPython", glue, parts), licenses)

@@ -1,0 +1,110 @@
+// What a script is given: sources, output, timers and tools.
+
+const [SCRIPT, CONTEXT, REPLIES, FIRST_SOURCE] = [0, 1, 2, 3];
+const [TOOL_CALL, STDOUT, STDERR, VALUE, REPORT] = [0, 1, 2, 3, 4];
+let aliases = [];
+
+function readText(alias = "input") {
+  const index = aliases.indexOf(alias);
+  if (index >= 0) return get(FIRST_SOURCE + index);
+  const known = aliases.length ? `the sources are ${aliases.join(", ")}` : "this job has none";
+  throw new ReferenceError(`there is no source called ${inspect(alias, [])}; ${known}`);
+}
+
+function readLines(alias) {
+  const text = readText(alias);
+  const lines = (text.includes("\r") ? text.replaceAll("\r\n", "\n") : text).split("\n");
+  if (lines[lines.length - 1] === "") lines.pop();
+  return lines;
+}
+
+const readJson = (alias) => parse(readText(alias));
+const writeText = (text) => put(STDOUT, wellFormed(show(text)));
+const log = (...values) => put(STDOUT, wellFormed(showAll(values) + "\n"));
+const error = (...values) => put(STDERR, wellFormed(showAll(values) + "\n"));
+const console = {
+  log, info: log, debug: log, dir: (value) => log(value), table: (value) => log(value), error, warn: error, trace: error,
+  assert: (holds, ...values) => (holds ? undefined : error("Assertion failed" + (values.length ? ":" : ""), ...values)),
+};
+
+// Timers in the order in which they are due; equal ones keep the order in which they were set.
+const timers = [];
+const liveTimers = new Set();
+const clock = performance.now.bind(performance);
+let lastTimer = 0;
+
+function schedule(timer) {
+  timer.due = clock() + timer.delay;
+  let [low, high] = [0, timers.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (timers[middle].due <= timer.due) low = middle + 1;
+    else high = middle;
+  }
+  timers.splice(low, 0, timer);
+}
+
+const timerSetter = (repeats) => (callback, delay, ...values) => {
+  if (typeof callback !== "function") throw new TypeError("a timer needs a function to call");
+  liveTimers.add(++lastTimer);
+  schedule({ id: lastTimer, callback, values, repeats, delay: delay > 0 ? Number(delay) : 0 });
+  return lastTimer;
+};
+const clearTimeout = (id) => void liveTimers.delete(id);
+
+// Calls beyond the job's concurrency limit wait here, in the script's own bounded memory.
+const unanswered = new Map();
+const unsent = [];
+let lastCall = 0;
+let freeCalls = 0;
+let toolNames = [];
+let missingTool;
+
+function sendCalls() {
+  for (; freeCalls > 0 && unsent.length; freeCalls--) put(TOOL_CALL, unsent.shift());
+}
+
+const toolCaller = (name) => (...values) =>
+  new Promise((resolve, reject) => {
+    unsent.push(toJson([lastCall + 1, name, values, {}]));
+    // Made now, so that its stack names the line of the call.
+    unanswered.set(++lastCall, { resolve, reject, failure: new Error() });
+    sendCalls();
+  });
+
+function settleCalls() {
+  for (const [id, value, type] of fromJson(get(REPLIES))) {
+    const { resolve, reject, failure } = unanswered.get(id);
+    unanswered.delete(id);
+    freeCalls++;
+    if (type === null) resolve(value);
+    else {
+      define(failure, { name: type, message: value });
+      reject(failure);
+    }
+  }
+  sendCalls();
+}
+
+const toolbox = Object.create(null);
+const tools = new Proxy(toolbox, {
+  get(known, name) {
+    if (typeof name === "string" && !(name in known)) missingTool = name;
+    return known[name];
+  },
+});
+
+function loadContext() {
+  const context = fromJson(get(CONTEXT));
+  aliases = context[0];
+  toolNames = context[1];
+  freeCalls = context[2];
+  globalThis.args = context[3];
+  globalThis.sources = aliases.slice();
+  for (let i = 0; i < toolNames.length; i++) toolbox[toolNames[i]] = toolCaller(toolNames[i]);
+}
+
+define(globalThis, {
+  readText, readLines, readJson, writeText, console, tools, args: null, sources: null,
+  setTimeout: timerSetter(false), setInterval: timerSetter(true), clearTimeout, clearInterval: clearTimeout,
+});

@@ -1,0 +1,119 @@
+// Runs the script until nothing is left to wait for, then reports its value or its error.
+
+const AsyncFunction = (async () => {}).constructor;
+const then = method(Promise.prototype.then);
+const forgotten = new Map(); // rejected promises that nothing handles yet
+const onRejection = (promise, reason, handled) => void (handled ? forgotten.delete(promise) : forgotten.set(promise, reason));
+
+function compiles(body) {
+  try {
+    return Boolean(new AsyncFunction(body));
+  } catch {
+    return false;
+  }
+}
+
+// A script that uses `return` has to become a function, where the last expression is no longer the value. The engine's
+// own parser says where that expression starts: the text before it must be whole statements, and the rest an expression.
+function returningLastExpression(code) {
+  const breaks = Array.from(code.matchAll(/[;}\n]/g), (found) => found.index + 1).slice(-200).reverse();
+  for (const at of breaks) {
+    const [before, last] = [code.slice(0, at), code.slice(at).replace(/;(\s|\/\/.*)*$/, "")];
+    const start = last.replace(/^(\s|\/\/.*|\/\*[^]*?\*\/)*/, "");
+    if (/^(\{|(async\s+)?function\b|class\b|let\b)/.test(start) || !compiles(`return (${last}\n)`)) continue;
+    // Not inside a comment, and not the continuation of an expression on the line above.
+    if (!compiles(before) || compiles(`${before} @`) || (/^[([`+\-/]/.test(start) && compiles(`${before}\n* 0`))) continue;
+    return `${before};return (${last}\n)`;
+  }
+  return code;
+}
+
+function start(code) {
+  try {
+    return evaluate(code);
+  } catch (problem) {
+    if (!(problem instanceof SyntaxError && problem.message.includes("return not in a function"))) throw problem;
+    return evaluate(`(async () => {${returningLastExpression(code.replace(/^#!/, "//"))}\n})()`);
+  }
+}
+
+// Waits for one timer or some tool replies. False if there is nothing to wait for.
+function advance() {
+  while (timers.length && !liveTimers.has(timers[0].id)) timers.shift();
+  if (!timers.length && !unanswered.size) return false;
+  const delay = timers.length ? Math.max(0, timers[0].due - clock()) : -1;
+  if ((delay || unanswered.size) && wait(delay)) settleCalls();
+  else {
+    const timer = timers.shift();
+    if (timer.repeats) schedule(timer);
+    else liveTimers.delete(timer.id);
+    timer.callback.apply(undefined, timer.values);
+  }
+  return true;
+}
+
+function finish(promise) {
+  let settled = false;
+  let value;
+  // A rejection passes down this chain to a promise that nothing handles, and so ends the loop below.
+  then(then(promise, (completion) => completion.value), (result) => {
+    settled = true;
+    value = result;
+  });
+  do {
+    drain();
+    if (forgotten.size) throw forgotten.values().next().value;
+  } while (advance());
+  if (!settled) throw new Stuck();
+  return value;
+}
+
+class Stuck {}
+
+const ABSENT = /^(require|process|fetch|Buffer|Intl|URL|URLSearchParams|crypto) is not defined|^could not load module/;
+function advice(message) {
+  if (ABSENT.test(message)) return "; there are no modules, files, network, Intl or Node APIs here: read data with readText";
+  if (missingTool === undefined || !message.includes("not a function")) return "";
+  return `; there is no tool called ${missingTool} (${toolNames.length ? `the tools are ${toolNames.join(", ")}` : "this job has none"})`;
+}
+
+function describe(problem, reason) {
+  if (problem instanceof Stuck) return { reason, message: "the script awaits a promise that nothing will ever settle" };
+  if (!(problem instanceof Error)) return { reason, message: `uncaught exception: ${show(problem).slice(0, 2000)}` };
+  const type = `${problem.name}`.slice(0, 100);
+  const text = `${problem.message}`.slice(0, 2000);
+  if (type === "InternalError" && text.includes("out of memory")) reason = "memory_limit";
+  if (/^(Range|Internal|Syntax)Error$/.test(type) && /call stack size|stack overflow/.test(text)) reason = "stack_overflow";
+  const frames = `${problem.stack}`.split("\n").filter((frame) => /[ (]script\.js:\d/.test(frame)).slice(0, 10);
+  const line = frames.length ? Number(/script\.js:(\d+)/.exec(frames[0])[1]) : undefined;
+  const trace = frames.length > 1 ? "\n" + frames.join("\n").slice(0, 2000) : "";
+  return { reason, type, line, message: `${type}: ${text}${line ? ` (script.js:${line})` : ""}${advice(text)}${trace}` };
+}
+
+function report(fields) {
+  put(REPORT, stringify({ __proto__: null, ...fields }, (key, value) => (typeof value === "string" ? wellFormed(value) : value)));
+}
+
+function run() {
+  let reason = "script_error";
+  let value;
+  try {
+    loadContext();
+    const code = get(SCRIPT);
+    reason = "syntax_error";
+    const promise = start(code);
+    reason = "script_error";
+    value = finish(promise);
+  } catch (problem) {
+    return report(describe(problem, reason));
+  }
+  try {
+    if (value !== undefined) put(VALUE, toJson(value) ?? "null");
+  } catch (problem) {
+    const described = describe(problem, reason);
+    if (described.reason === "memory_limit") return report(described);
+    report({ unfit: described.reason === "stack_overflow" ? "it is nested too deeply" : `${problem?.message}`.slice(0, 2000) });
+  }
+}
+
+return [run, onRejection];

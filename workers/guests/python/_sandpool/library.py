@@ -1,0 +1,93 @@
+"""Keeps the standard library and the time zones in memory, since a job has no files to import from."""
+
+import importlib
+import importlib.machinery
+import io
+import marshal
+import os
+import sys
+import zlib
+import zoneinfo
+from collections.abc import Sequence
+from pathlib import Path
+from types import CodeType, ModuleType
+
+# These cost a script nothing to import. Any other is unpacked when a script asks for it.
+PRELOADED = """
+    _strptime argparse array asyncio base64 bisect calendar collections contextlib copy csv dataclasses datetime decimal
+    difflib encodings.ascii encodings.cp1252 encodings.idna encodings.latin_1 encodings.unicode_escape encodings.utf_16
+    encodings.utf_8_sig enum fractions functools hashlib heapq html html.parser ipaddress itertools json logging math
+    operator pathlib pprint random re sqlite3 statistics string struct textwrap time tomllib traceback typing unicodedata
+    urllib.parse uuid warnings xml.etree.ElementTree zlib
+"""
+_USELESS = {
+    "antigravity",
+    "ensurepip",
+    "idlelib",
+    "pydoc_data",
+    "site-packages",
+    "tkinter",
+    "turtle",
+    "turtledemo",
+    "venv",
+}
+
+_modules: dict[str, tuple[str, bytes]] = {}  # the path that it had, and its compressed bytecode
+_zones: dict[str, bytes] = {}
+
+
+class Library:
+    """A finder and loader for `sys.meta_path`."""
+
+    @classmethod
+    def find_spec(
+        cls, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if name not in _modules:
+            return None
+        origin = _modules[name][0]
+        spec = importlib.machinery.ModuleSpec(name, cls, origin=origin, is_package=origin.endswith("__init__.py"))  # type: ignore[arg-type]
+        spec.has_location = True
+        return spec
+
+    @staticmethod
+    def create_module(spec: importlib.machinery.ModuleSpec) -> None:
+        return None
+
+    @staticmethod
+    def get_code(name: str) -> CodeType:
+        code: CodeType = marshal.loads(zlib.decompress(_modules[name][1]))
+        return code
+
+    @classmethod
+    def exec_module(cls, module: ModuleType) -> None:
+        exec(cls.get_code(module.__name__), vars(module))
+
+
+def _open_zone(key: str) -> io.BytesIO:
+    if key not in _zones:
+        raise zoneinfo.ZoneInfoNotFoundError(f"No time zone found with key {key}")
+    return io.BytesIO(zlib.decompress(_zones[key]))
+
+
+def _pack(root: Path) -> None:
+    for path in sorted(root.rglob("*.py")):
+        parts = path.relative_to(root).with_suffix("").parts
+        if parts[0] not in _USELESS and not parts[0].startswith("config-"):
+            code = compile(path.read_bytes(), str(path), "exec", dont_inherit=True)
+            _modules[".".join(parts).removesuffix(".__init__")] = str(path), zlib.compress(marshal.dumps(code))
+
+
+def install() -> None:
+    _pack(Path("/python"))
+    zones = Path(__file__).parent.parent / "zones"
+    _zones.update((str(p.relative_to(zones)), zlib.compress(p.read_bytes())) for p in zones.rglob("*") if p.is_file())
+    zoneinfo.reset_tzpath(())
+    vars(sys.modules["zoneinfo._common"])["load_tzdata"] = _open_zone
+    vars(zoneinfo)["available_timezones"] = lambda: set(_zones)
+    for name in PRELOADED.split():
+        importlib.import_module(name)
+    sys.meta_path[:] = [importlib.machinery.BuiltinImporter, importlib.machinery.FrozenImporter, Library]
+    sys.path.clear()
+    sys.path_importer_cache.clear()
+    os.environ.clear()

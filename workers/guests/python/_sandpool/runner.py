@@ -1,0 +1,97 @@
+"""Runs the script as `__main__`, then reports its value or its error."""
+
+import ast
+import asyncio
+import atexit
+import builtins
+import inspect
+import random
+import sys
+from types import CodeType, ModuleType
+from typing import Any
+
+from wit_world import get, put
+
+from _sandpool import api, streams
+from _sandpool.errors import FILENAME, describe
+from _sandpool.tools import ToolError, Tools, calls
+from _sandpool.values import from_json, to_json
+
+_main = ModuleType("__main__")
+_reseed = random.seed
+_reserve = [bytes(1 << 20)]  # given back before a MemoryError is described
+_LAST = "<value>"
+
+
+def install() -> None:
+    # Built-ins, so that a script's own names take precedence and `globals()` holds only those.
+    vars(builtins).update(
+        read_text=api.read_text,
+        read_lines=api.read_lines,
+        read_json=api.read_json,
+        write_text=api.write_text,
+        tools=Tools(),
+        ToolError=ToolError,
+    )
+    vars(_main).update(__builtins__=builtins, __file__=FILENAME)
+    sys.modules["__main__"] = _main
+    sys.argv[:] = [FILENAME]
+    atexit._clear()
+
+
+def _compile(source: bytes) -> CodeType:
+    """A last expression becomes an assignment, to a name that no script can spell."""
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    tree: Any = compile(source.decode(), FILENAME, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
+    if tree.body and isinstance(last := tree.body[-1], ast.Expr):
+        place = {"lineno": last.lineno, "col_offset": last.col_offset}
+        tree.body[-1] = ast.Assign([ast.Name(_LAST, ast.Store(), **place)], last.value, **place)
+    code: CodeType = compile(tree, FILENAME, "exec", flags, dont_inherit=True)
+    return code
+
+
+async def _finish(script: Any) -> Any:
+    if script is not None:
+        await script
+    value = vars(_main).get(_LAST)
+    return await value if inspect.isawaitable(value) else value
+
+
+def _execute(code: CodeType) -> Any:
+    script = eval(code, vars(_main))  # a coroutine, if it awaits at the top level
+    value = vars(_main).get(_LAST)
+    if script is not None or hasattr(type(value), "__await__"):
+        return asyncio.run(_finish(script))
+    return value
+
+
+def _report(fields: dict[str, Any]) -> None:
+    texts = {key: text.encode(errors="replace").decode() for key, text in fields.items() if isinstance(text, str)}
+    put(api.REPORT, to_json(fields | texts))
+
+
+def run() -> None:
+    source, started, value = get(api.SCRIPT), False, None
+    try:
+        api.aliases[:], calls.names, calls.free, args = from_json(get(api.CONTEXT))
+        vars(builtins).update(args=args, sources=list(api.aliases))
+        _reseed()  # its state was fixed when the engine was built
+        code = _compile(source)
+        started = True
+        try:
+            value = _execute(code)
+        finally:
+            _reserve.clear()
+            atexit._run_exitfuncs()
+            streams.flush()
+    except BaseException as error:
+        if not (isinstance(error, SystemExit) and error.code in (None, 0)):
+            _report(describe(error, source, started))
+        return
+    if value is not None:
+        try:
+            put(api.VALUE, to_json(value))
+        except MemoryError as error:
+            _report(describe(error, source, started))
+        except Exception as error:
+            _report({"unfit": "it is nested too deeply" if isinstance(error, RecursionError) else f"{error!s:.2000}"})

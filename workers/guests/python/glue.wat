@@ -1,0 +1,112 @@
+;; Joins CPython to the host. An export with the name of a libc function replaces that function for the interpreter.
+;; What libc itself would ask of WASI is a trap, but for the two lists below, which are empty.
+(module
+  (import "sandpool" "size" (func $size (param i32) (result i32)))
+  (import "sandpool" "read" (func $read (param i32 i32 i32 i32) (result i32)))
+  (import "sandpool" "now" (func $now (param i32) (result i64)))
+  (import "sandpool" "random" (func $random (param i32 i32)))
+  (import "sandpool" "call" (func $call (param i32 i32)))
+  (import "sandpool" "wait" (func $wait (param f64) (result i32)))
+  (import "sandpool" "sleep" (func $sleep (param i64)))
+  (import "io" "write" (func $write (param i32 i32 i32)))
+  (import "io" "exit" (func $exit (param i32)))
+  (import "io" "pages" (func $pages (result i32)))
+  (import "io" "grow" (func $grow (param i32) (result i32)))
+  (import "engine" "memory" (memory 0))
+  (import "engine" "libpython3.14.so:errno" (global $errno (mut i32)))
+  (import "engine" "libpython3.14.so:_CLOCK_REALTIME" (global $CLOCK_REALTIME (mut i32)))
+  (import "libc.so" "malloc" (func $malloc (param i32) (result i32)))
+  (import "libcomponentize_py_bindings.so" "run" (func $run))
+
+  (global $consumed (mut i32) (i32.const 0)) ;; bytes of standard input read so far
+
+  ;; The interpreter started when it was built, so its memory is ready as it is.
+  (func (export "setup") (param $pages i32) (result i32)
+    (drop (call $grow (local.get $pages)))
+    (call $pages))
+
+  (func (export "run") (call $run))
+
+  ;; guest.wit
+  (func (export "put") (param $channel i32) (param $from i32) (param $count i32)
+    (if (local.get $channel)
+      (then (call $write (local.get $channel) (local.get $from) (local.get $count)))
+      (else (call $call (local.get $from) (local.get $count)))))
+
+  (func (export "get") (param $part i32) (param $list i32)
+    (local $count i32) (local $bytes i32)
+    (local.set $count (call $size (local.get $part)))
+    (local.set $bytes (call $malloc (local.get $count)))
+    (if (i32.eqz (local.get $bytes)) (then (unreachable)))
+    (i32.store (local.get $list) (local.get $bytes))
+    (i32.store offset=4 (local.get $list) (call $read (local.get $part) (i32.const 0) (local.get $bytes) (local.get $count))))
+
+  (func (export "wait") (param f64) (result i32) (call $wait (local.get 0)))
+
+  ;; No folders, and no environment.
+  (func (export "get-directories") (export "get-environment") (param $list i32)
+    (i64.store (local.get $list) (i64.const 0)))
+
+  (func $fail (param $code i32) (result i32)
+    (i32.store (global.get $errno) (local.get $code))
+    (i32.const -1))
+
+  ;; Descriptors: 0, 1 and 2 are streams that cannot seek, and there are no others (8 is EBADF).
+  (func $standard (export "close") (export "fsync") (export "fdatasync") (param $fd i32) (result i32)
+    (if (result i32) (i32.gt_u (local.get $fd) (i32.const 2)) (then (call $fail (i32.const 8))) (else (i32.const 0))))
+
+  (func (export "write") (param $fd i32) (param $from i32) (param $count i32) (result i32)
+    (if (i32.gt_u (i32.sub (local.get $fd) (i32.const 1)) (i32.const 1)) (then (return (call $fail (i32.const 8)))))
+    (call $write (local.get $fd) (local.get $from) (local.get $count))
+    (local.get $count))
+
+  (func (export "read") (param $fd i32) (param $to i32) (param $count i32) (result i32)
+    (if (local.get $fd) (then (return (call $fail (i32.const 8)))))
+    (local.set $count (call $read (i32.const -1) (global.get $consumed) (local.get $to) (local.get $count)))
+    (global.set $consumed (i32.add (global.get $consumed) (local.get $count)))
+    (local.get $count))
+
+  (func (export "fstat") (param $fd i32) (param $stat i32) (result i32)
+    (memory.fill (local.get $stat) (i32.const 0) (i32.const 120))
+    (i32.store offset=24 (local.get $stat) (i32.const 0x2000)) ;; a character device
+    (call $standard (local.get $fd)))
+
+  (func (export "fcntl") (param $fd i32) (param i32 i32) (result i32) (call $standard (local.get $fd)))
+  (func (export "isatty") (param i32) (result i32) (i32.const 0))
+  (func (export "lseek") (param i32 i64 i32) (result i64) (i64.extend_i32_s (call $fail (i32.const 70)))) ;; ESPIPE
+  (func (export "pread") (export "pwrite") (param i32 i32 i32 i64) (result i32) (call $fail (i32.const 70)))
+
+  ;; No network (2 is EACCES, -4 is EAI_FAIL), and nothing to poll.
+  (func (export "socket") (export "ioctl") (export "poll") (param i32 i32 i32) (result i32) (call $fail (i32.const 2)))
+  (func (export "select") (param i32 i32 i32 i32 i32) (result i32) (call $fail (i32.const 2)))
+  (func (export "getaddrinfo") (param i32 i32 i32 i32) (result i32) (i32.const -4))
+
+  (func (export "exit") (export "_exit") (param $code i32) (call $exit (local.get $code)))
+
+  (func (export "getentropy") (param $to i32) (param $count i32) (result i32)
+    (call $random (local.get $to) (local.get $count))
+    (i32.const 0))
+
+  ;; Clocks. These are WASI's own calls, so libc's time, clock and gettimeofday work too.
+  (func (export "monotonic-clock.now") (result i64) (call $now (i32.const 1)))
+  (func (export "monotonic-clock.resolution") (result i64) (i64.const 1))
+  (func (export "wall-clock.now") (param $time i32)
+    (local $ns i64)
+    (local.set $ns (call $now (i32.const 0)))
+    (i64.store (local.get $time) (i64.div_u (local.get $ns) (i64.const 1000000000)))
+    (i64.store32 offset=8 (local.get $time) (i64.rem_u (local.get $ns) (i64.const 1000000000))))
+  (func (export "wall-clock.resolution") (param $time i32)
+    (i64.store (local.get $time) (i64.const 0))
+    (i32.store offset=8 (local.get $time) (i32.const 1)))
+
+  (func $nanoseconds (param $time i32) (result i64)
+    (i64.add (i64.mul (i64.load (local.get $time)) (i64.const 1000000000)) (i64.load32_u offset=8 (local.get $time))))
+
+  (func (export "nanosleep") (param $time i32) (param i32) (result i32)
+    (call $sleep (call $nanoseconds (local.get $time)))
+    (i32.const 0))
+
+  (func (export "clock_nanosleep") (param $clock i32) (param $absolute i32) (param $time i32) (param i32) (result i32)
+    (call $sleep (i64.sub (call $nanoseconds (local.get $time))
+      (select (call $now (i32.ne (local.get $clock) (global.get $CLOCK_REALTIME))) (i64.const 0) (local.get $absolute))))
+    (i32.const 0)))

@@ -1,0 +1,20 @@
+"""QuickJS. Its guest API is in guests/javascript."""
+
+from sandpool_workers.engines.base import Engine
+
+
+class JavaScript(Engine):
+    language = "javascript"
+    short_names = ("js",)
+    suffixes = (".js", ".mjs", ".cjs")
+    stack_bytes = 16 << 20
+    tool_guide = "Arguments are positional. Calls under `Promise.all` overlap. A failed call throws an error."
+    guide = """\
+Write modern JavaScript as a plain script; top-level `await` and `return` work. The last expression is the result, as \
+JSON (wrap an object literal in parentheses; convert a Map or Set first).
+- `readText(alias)`, `readLines(alias)` and `readJson(alias)` read a source; the alias defaults to "input". `sources` \
+lists the aliases.
+- `args` is an object of arguments. Integers past 2**53 in it are BigInts.
+- `console.log`, `console.error` and `writeText(text)` write output.
+- There are `setTimeout`, `structuredClone`, `TextEncoder` and `TextDecoder`; but no `import`, `require`, `fetch`, \
+`URL`, `Intl`, files or environment. The clock is in UTC."""

@@ -1,0 +1,116 @@
+"""jq, run as its own command-line program."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+
+import orjson
+
+from sandpool_workers.engines.base import CONTEXT, FIRST_SOURCE, SCRIPT, Ending, Engine, Imports, Part, Report, Stop
+from sandpool_workers.engines.jq_builtins import Builtins
+
+FLAGS = {
+    "--raw-output": "-r",
+    "--join-output": "-j",
+    "--compact-output": "-c",
+    "--slurp": "-s",
+    "--null-input": "-n",
+    "--raw-input": "-R",
+    "--sort-keys": "-S",
+    "--ascii-output": "-a",
+    "--exit-status": "-e",
+    "--tab": "--tab",
+    "--stream": "--stream",
+    "--seq": "--seq",
+}
+_READING_FLAGS = {"-s", "-n", "-R", "--stream", "--seq"}
+_STATIC_DATA_BYTES = 400_000
+# jq's exit status tells only of the last input, and a filter can print anything to stderr. So the first byte of each of
+# jq's own error formats becomes one that no filter can produce; guests/jq/glue.wat reports it and puts the "j" back.
+_MARK = 0xFF
+_MARKED = (rb"jq: error \(at %s\)", rb"jq: parse error: %s")
+_NOT_COMPILED, _FAILED = 3, 5
+_COMPILE_ERRORS = re.compile(rb"jq: \d+ compile errors?\n\Z")
+_MOST_MESSAGE_BYTES = 2000
+
+
+def _short(flags: Sequence[str]) -> set[str]:
+    return {FLAGS.get(flag, flag) for flag in flags}
+
+
+class Jq(Engine):
+    language = "jq"
+    suffixes = (".jq",)
+    stack_bytes = 16 << 20
+    most_memory = 256 << 20
+    memory_advice = "jq needs up to 20 times a document's size; for a large one, use --stream or JSON lines"
+    guide = """\
+Write a jq 1.8 filter. Its results are written as compact JSON, one a line.
+- A source called "input" is jq's ordinary input, and must then be the only source. Otherwise `.` is an object of the \
+sources' texts by alias: use `.log | split("\\n")` or `.data | fromjson`.
+- Each argument is `$name`, and all are in `$ARGS.named`.
+- Flags: -r -j -c -s -n -R -S -a -e --tab --stream --seq. There are no modules, files or environment."""
+
+    def objection(self, aliases: Collection[str], flags: Sequence[str]) -> str | None:
+        if unknown := [flag for flag in flags if FLAGS.get(flag, flag) not in FLAGS.values()]:
+            return f"the jq flag {unknown[0]!r:.80} is not allowed; give any of {' '.join(FLAGS.values())}, one by one"
+        if "input" in aliases and len(aliases) > 1:
+            return "for jq, the source called input must be the only one; give it another alias to read several"
+        if aliases and "input" not in aliases and (raw := _short(flags) & {"-R", "--seq"}):
+            return f"{min(raw)} reads the source called input; other sources come as an object of texts by alias"
+        return None
+
+    def imports(self, memory: Callable[..., memoryview]) -> Imports:
+        from sandpool_workers.engines.jq_calendar import Calendar
+
+        calendar = Calendar(memory)
+        return {
+            "gmtime": ("qI>", calendar.gmtime),
+            "timegm": ("I>q", calendar.timegm),
+            "strptime": ("III>I", calendar.strptime),
+        }
+
+    def prepare(self, memory: memoryview) -> None:
+        import msgspec
+
+        # Raw, so that each argument reaches jq with the digits that it came with.
+        self._read_context = msgspec.json.Decoder(tuple[list[str], list[str], int, dict[str, msgspec.Raw]]).decode
+        static = bytes(memory[:_STATIC_DATA_BYTES])
+        self._builtins = Builtins(static)
+        for found in re.finditer(b"|".join(_MARKED), static):
+            memory[found.start()] = _MARK
+
+    def load(self, parts: list[Part], flags: list[str], memory: memoryview) -> list[Part]:
+        """The command line, and standard input."""
+        script = bytes(parts[SCRIPT])
+        aliases, _, _, args = self._read_context(parts[CONTEXT])
+        command = [b"jq", b"-c", b"--unbuffered", *(flag.encode() for flag in flags)]
+        for name, value in args.items():
+            command += (b"--argjson", name.encode(), bytes(value))
+        command += (b"--", script)
+        if any(b"\0" in word for word in command):
+            raise Stop(
+                "syntax_error", r"a jq filter or argument name cannot hold a zero byte; in a string, write \u0000"
+            )
+        self._builtins.keep_those_used_by(script, memory)
+        stdin: Part = b""
+        if aliases == ["input"]:
+            stdin = parts[FIRST_SOURCE]
+        elif aliases or not _short(flags) & _READING_FLAGS:
+            stdin = orjson.dumps({a: str(text, "utf-8") for a, text in zip(aliases, parts[FIRST_SOURCE:], strict=True)})
+        return [b"\0".join(command) + b"\0", stdin]
+
+    def explain(self, ending: Ending) -> Report | None:
+        if not (ending.said or ending.exit_code):
+            return None
+        at = int.from_bytes(ending.said, "little") if ending.said else max(0, len(ending.stderr) - _MOST_MESSAGE_BYTES)
+        said = str(ending.stderr[at : at + _MOST_MESSAGE_BYTES], "utf-8", "replace").strip()
+        report: Report = {"reason": "script_error", "message": said, "exitCode": ending.exit_code or _FAILED}
+        if ending.said:
+            report["message"] = said.partition("\njq: ")[0]  # the first of perhaps one error for each input
+        elif ending.exit_code == _NOT_COMPILED and _COMPILE_ERRORS.search(ending.stderr[-40:]):
+            said = str(ending.stderr[:_MOST_MESSAGE_BYTES], "utf-8", "replace").strip()
+            line = re.search(r"at <top-level>, line (\d+)", said)
+            report.update(reason="syntax_error", message=said, line=line and int(line[1]))
+        else:
+            report["message"] = f"jq exited with status {ending.exit_code}" + (f": {said}" if said else "")
+        return report

@@ -1,0 +1,26 @@
+"""CPython. Its guest API is in guests/python."""
+
+import orjson
+
+from sandpool_workers.engines.base import CONTEXT, FIRST_SOURCE, Engine, Part
+
+
+class Python(Engine):
+    language = "python"
+    suffixes = (".py",)
+    stack_bytes = 64 << 20  # for scripts that raise the recursion limit
+    tool_guide = "Calls under `asyncio.gather` overlap. A failed call raises a `ToolError`."
+    guide = """\
+Write a Python 3.14 script; top-level `await` works. The last expression is the result, as JSON (convert a set, bytes \
+or Decimal first).
+- `read_text(alias)`, `read_lines(alias)` and `read_json(alias)` read a source; the alias defaults to "input", which is \
+also standard input. `sources` lists the aliases.
+- `args` is a dict of arguments.
+- `print`, `sys.stderr` and `write_text(text)` write output.
+- The standard library is there; but no other packages, files, network, threads or environment. The clock is in UTC."""
+
+    def load(self, parts: list[Part], flags: list[str], memory: memoryview) -> list[Part]:
+        """The last part is standard input."""
+        # The aliases come first and hold no brackets, so the args, which may be large, need not be parsed.
+        aliases = orjson.loads(bytes(parts[CONTEXT][1 : 70 * len(parts)]).partition(b"]")[0] + b"]")
+        return [*parts, parts[FIRST_SOURCE + aliases.index("input")] if "input" in aliases else b""]

@@ -1,0 +1,53 @@
+"""The memory calls that Python's mmap module cannot make at a given address."""
+
+import ctypes
+import mmap
+import os
+import tempfile
+
+READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
+_FIXED = 0x10
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_ssize_t
+_libc.mmap.argtypes = (ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64)
+_libc.mprotect.argtypes = _libc.madvise.argtypes = (ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int)
+
+
+def _checked(result: int) -> int:
+    if result == -1:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def map_at(address: int, size: int, flags: int, descriptor: int = -1, protection: int = READ_WRITE) -> int:
+    """Replaces what is at `address`, or maps anywhere if that is 0."""
+    return _checked(_libc.mmap(address, size, protection, flags | (_FIXED if address else 0), descriptor, 0))
+
+
+def protect(address: int, size: int, protection: int) -> None:
+    _checked(_libc.mprotect(address, size, protection))
+
+
+def discard(address: int, size: int) -> None:
+    """Linux only: private pages go back to the file's content, or to zeros."""
+    _checked(_libc.madvise(address, size, mmap.MADV_DONTNEED))
+
+
+def prefer_huge_pages(address: int, size: int) -> None:
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        _libc.madvise(address, size, mmap.MADV_HUGEPAGE)  # only advice, which a kernel may refuse
+
+
+def unnamed_file(size: int) -> int:
+    """The descriptor of `size` zero bytes that no path leads to."""
+    if hasattr(os, "memfd_create"):
+        descriptor = os.memfd_create("sandpool")
+    else:
+        descriptor, name = tempfile.mkstemp()
+        os.unlink(name)  # noqa: PTH108
+    try:
+        os.ftruncate(descriptor, size)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor

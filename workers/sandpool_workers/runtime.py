@@ -1,0 +1,121 @@
+"""All use of wasmtime's private bindings.
+
+The public `Func.__call__` and host callbacks check and box every value, at 10 to 50 microseconds a call. The C API's
+unchecked calls cost about one, and are safe here because each function's type is checked once, when it is bound.
+One setting that we need has no public name either.
+"""
+
+import ctypes
+import struct
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import wasmtime
+from wasmtime import _ffi
+
+ffi: Any = _ffi
+_SLOT = 16  # the size of wasmtime_val_raw_t
+_TYPES = {"I": wasmtime.ValType.i32, "i": wasmtime.ValType.i32, "q": wasmtime.ValType.i64, "d": wasmtime.ValType.f64}
+_Callback = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
+_ADDRESS_SPACE = memoryview((ctypes.c_char * (1 << 62)).from_address(0)).cast("B")
+
+
+def view(address: int, size: int) -> memoryview:
+    return _ADDRESS_SPACE[address : address + size]
+
+
+def version() -> str:
+    """From the name of its installed folder, since importlib.metadata would add a third to the time to start."""
+    return ",".join(sorted(p.stem for p in Path(wasmtime.__file__).parent.parent.glob("wasmtime-*.dist-info")))
+
+
+def new_engine(stack_bytes: int) -> wasmtime.Engine:
+    config = wasmtime.Config()
+    config.max_wasm_stack = stack_bytes
+    ffi.wasmtime_config_async_stack_size_set(config.ptr(), stack_bytes + (1 << 20))  # or Engine() aborts
+    config.macos_use_mach_ports = False  # they do not survive a fork
+    config.native_unwind_info = False
+    config.memory_may_move = False
+    return wasmtime.Engine(config)
+
+
+def address_of(store: wasmtime.Store, memory: wasmtime.Memory) -> int:
+    return ctypes.addressof(memory.data_ptr(store).contents)
+
+
+class Host:
+    """The functions that an engine may import. An exception in one stops the guest, and is kept in `error`."""
+
+    def __init__(self, engine: wasmtime.Engine) -> None:
+        self.linker = wasmtime.Linker(engine)
+        self.error: Exception | None = None
+        self._callbacks: list[object] = []
+
+    def define(self, name: str, signature: str, function: Callable[..., Any]) -> None:
+        """`signature` is `struct` codes, such as "II>q": I or i for an i32, q for an i64, d for an f64."""
+        params, _, result = signature.partition(">")
+        unpack = struct.Struct("<" + "".join(f"{c}{_SLOT - struct.calcsize(c)}x" for c in params)).unpack_from
+        pack = struct.Struct("<" + result).pack_into
+
+        def callback(_env: int, _caller: int, slots: int, _count: int) -> int:
+            try:
+                value = function(*unpack(_ADDRESS_SPACE, slots))
+                if result:
+                    pack(_ADDRESS_SPACE, slots, value)
+            except Exception as error:
+                self.error = error
+                return ctypes.addressof(ffi.wasmtime_trap_new(b"stopped", 7).contents)
+            return 0
+
+        self._callbacks.append(native := _Callback(callback))
+        kind = wasmtime.FuncType([_TYPES[c]() for c in params], [_TYPES[c]() for c in result])
+        failure = ffi.wasmtime_linker_define_func_unchecked(
+            *(self.linker.ptr(), b"sandpool", 8, name.encode(), len(name), kind.ptr()),
+            *(
+                ctypes.cast(native, ffi.wasmtime_func_unchecked_callback_t),
+                None,
+                ctypes.CFUNCTYPE(None, ctypes.c_void_p)(),
+            ),
+        )
+        if failure:
+            raise wasmtime.WasmtimeError._from_ptr(failure)
+
+
+def bind_run(store: wasmtime.Store, function: wasmtime.Func) -> Callable[[], str | None]:
+    """A call of a function that takes and returns nothing. It gives the name of the trap, if there was one."""
+    if function.type(store).params or function.type(store).results:
+        raise TypeError("an engine's run must take and return nothing")
+    trap = ctypes.POINTER(ffi.wasm_trap_t)()
+    code = ffi.wasmtime_trap_code_t()
+    names = {member.value: member.name for member in wasmtime.TrapCode}
+    arguments = (store._context(), ctypes.byref(function._func), None, 0, ctypes.byref(trap))
+    call = ffi.wasmtime_func_call_unchecked
+
+    def run() -> str | None:
+        if error := call(*arguments):
+            ffi.wasmtime_error_delete(error)
+            return "HOST"
+        if not trap:
+            return None
+        name = names.get(code.value, "UNKNOWN") if ffi.wasmtime_trap_code(trap, ctypes.byref(code)) else "HOST"
+        ffi.wasm_trap_delete(trap)
+        ctypes.memset(ctypes.byref(trap), 0, ctypes.sizeof(trap))
+        return name
+
+    return run
+
+
+def save_globals(store: wasmtime.Store, variables: list[wasmtime.Global]) -> Callable[[], None]:
+    """A call that gives these globals the values that they have now."""
+    saved = []
+    for variable in variables:
+        saved.append((store._context(), ctypes.byref(variable._global), ctypes.byref(ffi.wasmtime_val_t())))
+        ffi.wasmtime_global_get(*saved[-1])
+
+    def restore() -> None:
+        for arguments in saved:
+            if error := ffi.wasmtime_global_set(*arguments):
+                raise wasmtime.WasmtimeError._from_ptr(error)
+
+    return restore

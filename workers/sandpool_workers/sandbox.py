@@ -1,0 +1,145 @@
+"""One instance of an engine: the few functions that it may call, and running a job from its clean state."""
+
+import mmap
+import os
+import time
+from typing import Any, Protocol
+
+import wasmtime
+
+from sandpool_workers import buffer, mappings, runtime
+from sandpool_workers.engines.base import REPLIES, Ending, Engine, Part, Report, Stop
+from sandpool_workers.snapshot import Snapshot
+
+_SETUP_PAGES = 1024
+# Room that small jobs grow into without reaching the tail, whose pages are dropped and not copied back.
+_SPARE_PAGES = 8
+
+
+class ToolLine(Protocol):
+    """How a script's tool calls reach the coordinator."""
+
+    def call(self, request: memoryview) -> None: ...
+
+    def wait(self, milliseconds: float) -> bytes: ...
+
+
+class Sandbox:
+    """Made once, in the fork server. Each worker inherits it ready to run."""
+
+    def __init__(self, engine: Engine, compiler: wasmtime.Engine, module: wasmtime.Module) -> None:
+        self._engine = engine
+        self._parts: list[Part] = []
+        self._tools: ToolLine | None = None
+        self._host = runtime.Host(compiler)
+        for name, (signature, function) in (self._imports() | engine.imports(self._range)).items():
+            self._host.define(name, signature, function)
+        self._store = store = wasmtime.Store(compiler)
+        exports: Any = self._host.linker.instantiate(store, module).exports(store)
+        self._memory, self._shared = exports["memory"], exports["buffer"]
+        self._base = runtime.address_of(store, self._memory)
+        self._header = runtime.view(runtime.address_of(store, self._shared), buffer.OUTPUT_AT)
+
+        first_pages = self._memory.size(store)
+        self._memory.grow(store, _SETUP_PAGES - first_pages)
+        self._heap = runtime.view(self._base, _SETUP_PAGES * buffer.WASM_PAGE)
+        buffer.START.pack_into(self._header, 0, 0, 0, _SETUP_PAGES, 0)
+        self._pages = exports["setup"](store, first_pages) + _SPARE_PAGES
+        # What the engine holds when a script starts, in whole MiB, and at least one more to work in.
+        self.least_memory = (self._pages // 16 + 2) << 20
+        engine.prepare(self._heap)
+        self.snapshot = Snapshot(self._base, self._pages * buffer.WASM_PAGE)
+        self._bound(self._pages)
+        variables = [export for export in exports.values() if isinstance(export, wasmtime.Global)]
+        self._restore_globals = runtime.save_globals(store, variables)
+        self._run = runtime.bind_run(store, exports["run"])
+
+    def attach(self, descriptor: int, layout: buffer.Layout, tools: ToolLine) -> memoryview:
+        """Call in the worker, with the buffer that it shares with the coordinator. Gives the job's part of it."""
+        self._shared.grow(self._store, layout.size // buffer.WASM_PAGE - 1)
+        address = mappings.map_at(
+            runtime.address_of(self._store, self._shared), layout.size, mmap.MAP_SHARED, descriptor
+        )
+        self._stride, self._tools = layout.stride, tools
+        self._stderr = runtime.view(address + buffer.OUTPUT_AT + layout.stride, layout.stride)
+        return runtime.view(address + layout.input_at, layout.input_room)
+
+    def _bound(self, pages: int) -> None:
+        if (more := pages - self._memory.size(self._store)) > 0:
+            self._memory.grow(self._store, more)
+        self._pages = pages
+        self._heap = runtime.view(self._base, pages * buffer.WASM_PAGE)
+        self.snapshot.bound(len(self._heap), self._memory.data_len(self._store))
+
+    def run(self, parts: list[Part], flags: list[str], cap: int, pages: int) -> Report | None:
+        """Call `reset` before the next."""
+        if pages != self._pages:
+            self._bound(pages)
+        buffer.START.pack_into(self._header, 0, time.monotonic(), cap, pages, self._stride)
+        try:
+            self._parts = self._engine.load(parts, flags, self._heap)
+        except Stop as stop:
+            return stop.report
+        trap = self._run()
+        _, _, stderr, _, said, noted, exit_code = buffer.PROGRESS.unpack_from(self._header)
+        if trap is None and not said:
+            return None
+        error, self._host.error = self._host.error, None
+        if isinstance(error, Stop):
+            return error.report
+        if noted & buffer.OVERFLOWED:
+            return {"reason": "output_limit"}
+        ending = Ending(
+            said=bytes(self._header[buffer.REPORT_AT : buffer.REPORT_AT + said]),
+            stderr=self._stderr[:stderr],
+            exit_code=exit_code if noted & buffer.EXITED else None,
+            memory_refused=bool(noted & buffer.MEMORY_REFUSED),
+        )
+        if trap is None or ending.exit_code is not None:
+            return self._engine.explain(ending)
+        if ending.memory_refused:
+            return {"reason": "memory_limit", "message": self._engine.memory_advice}
+        if trap == "STACK_OVERFLOW" or noted & buffer.STACK_OVERFLOWED:
+            return {"reason": "stack_overflow", "message": "the script recursed, or nested its data, too deeply"}
+        return {"reason": "script_error", "message": f"the engine aborted ({error or trap.lower().replace('_', ' ')})"}
+
+    def reset(self) -> None:
+        self._parts = []
+        self.snapshot.restore()
+        self._restore_globals()
+
+    def _range(self, at: int, size: int | None = None) -> memoryview:
+        """Every address from the guest passes through here."""
+        if at + (size or 0) > len(self._heap):
+            raise IndexError("an address outside its memory")
+        return self._heap[at:] if size is None else self._heap[at : at + size]
+
+    def _imports(self) -> dict[str, tuple[str, Any]]:
+        def read(part: int, offset: int, to: int, most: int) -> int:
+            data = self._parts[part][offset : offset + most]
+            self._range(to, len(data))[:] = data
+            return len(data)
+
+        def random(to: int, count: int) -> None:
+            target = self._range(to, count)
+            for at in range(0, count, buffer.WASM_PAGE):  # in pieces, so that the worker does not swell
+                target[at : at + buffer.WASM_PAGE] = os.urandom(min(buffer.WASM_PAGE, count - at))
+
+        def call(at: int, count: int) -> None:
+            assert self._tools is not None
+            self._tools.call(self._range(at, count))
+
+        def wait(milliseconds: float) -> bool:
+            assert self._tools is not None
+            self._parts[REPLIES] = self._tools.wait(milliseconds)
+            return bool(self._parts[REPLIES])
+
+        return {
+            "size": ("i>I", lambda part: len(self._parts[part])),
+            "read": ("iIII>I", read),
+            "now": ("I>q", lambda clock: time.monotonic_ns() if clock else time.time_ns()),
+            "random": ("II>", random),
+            "sleep": ("q>", lambda nanoseconds: time.sleep(max(0, nanoseconds) / 1e9)),
+            "call": ("II>", call),
+            "wait": ("d>I", wait),
+        }

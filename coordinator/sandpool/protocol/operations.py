@@ -1,6 +1,8 @@
 """Carries out one request. The ops that belong to a conversation, `cancel` and `toolResult`, are the door's."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
 
 from sandpool.coordinator import Cancel, Coordinator
 from sandpool.errors import SandpoolError, invalid
@@ -12,15 +14,19 @@ from sandpool.result import Result
 from sandpool.status import status
 from sandpool.tools.calls import Toolbox
 
+if TYPE_CHECKING:
+    from sandpool.protocol.batch_op import Report
+
 Reply = Callable[[Answer], object]
 
 
 def start(coordinator: Coordinator, request: requests.Request, reply: Reply, toolbox: Toolbox | None = None) -> Cancel:
     """Never blocks, and replies exactly once, from any thread. A derive keeps its slot until `reply` returns."""
-    if isinstance(request, requests.Derive):
-        return _start_derive(coordinator, request, reply, toolbox)
-    threads.start(lambda: reply(_answer(coordinator, request)))
-    return lambda: False
+    if isinstance(request, requests.Batch):
+        from sandpool.protocol.batch_op import BatchRun
+
+        return BatchRun(request, partial(_start_one, coordinator), coordinator.scheduler.slots).start(reply)
+    return _start_one(coordinator, request, lambda answer, _: reply(answer), toolbox)
 
 
 def refuse(request: requests.Request, failure: Failure) -> Answer:
@@ -42,42 +48,52 @@ def _derived(request: requests.Derive, result: Result) -> Answer:
     return answer
 
 
-def _start_derive(coordinator: Coordinator, request: requests.Derive, reply: Reply, toolbox: Toolbox | None) -> Cancel:
+def _start_one(
+    coordinator: Coordinator, request: requests.Request, report: "Report", toolbox: Toolbox | None = None
+) -> Cancel:
+    """Reports the answer and what it was made from, which a batch searches and shows in its own rows."""
+    if not isinstance(request, requests.Derive):
+        threads.start(lambda: report(*_answer(coordinator, request)))
+        return lambda: False
     try:
         if request.tools and toolbox is None:
-            raise invalid("tools need a client that can answer their calls, as a client of `serve` can")
+            raise invalid("tools are only for a derive sent on its own to `serve`, whose client answers their calls")
         job = request.job()
     except SandpoolError as error:
-        reply(refuse(request, error.failure))
+        report(refuse(request, error.failure), error.failure)
         return lambda: False
-    return coordinator.start(job, lambda result: reply(_derived(request, result)), toolbox)
+    return coordinator.start(job, lambda result: report(_derived(request, result), result), toolbox)
 
 
-def _answer(coordinator: Coordinator, request: requests.Request) -> Answer:
+def _answer(coordinator: Coordinator, request: requests.Request) -> tuple[Answer, object]:
     try:
-        fields = status(coordinator) if isinstance(request, requests.Status) else _ask_vault(coordinator, request)
+        if isinstance(request, requests.Status):
+            return {"id": request.id, "toolStatus": "ok", **status(coordinator)}, None
+        fields, found = _ask_vault(coordinator, request)
     except SandpoolError as error:
-        return refuse(request, error.failure)
+        return refuse(request, error.failure), error.failure
     except Exception as error:  # out of memory, say; the request must still be answered
-        return refuse(
-            request, Failure(NO_ADAPTER, "internal_error", f"{type(error).__name__}: {error}", retryable=True)
-        )
-    return {"id": request.id, "toolStatus": "ok", **fields}
+        failure = Failure(NO_ADAPTER, "internal_error", f"{type(error).__name__}: {error}", retryable=True)
+        return refuse(request, failure), failure
+    return {"id": request.id, "toolStatus": "ok", **fields}, found
 
 
-def _ask_vault(coordinator: Coordinator, request: requests.Request) -> Answer:
+def _ask_vault(coordinator: Coordinator, request: requests.Request) -> tuple[Answer, object]:
     from sandpool import rows
     from sandpool.vault import wire
 
+    found: object
+    view: Callable[[], str]
     if isinstance(request, requests.Store):
-        stored = coordinator.require_vault().store(request.text, exit_code=request.exit_code)
+        found = stored = coordinator.require_vault().store(request.text, exit_code=request.exit_code)
         fields, view = wire.store_answer(stored), lambda: rows.store_rows(stored)
     elif isinstance(request, requests.Retrieve):
-        excerpt = coordinator.require_vault().retrieve(request.output_id, request.stream, request.lines)
+        found = excerpt = coordinator.require_vault().retrieve(request.output_id, request.stream, request.lines)
         fields, view = wire.retrieve_answer(excerpt), lambda: rows.retrieve_rows(excerpt)
     elif isinstance(request, requests.Search):
-        matches = coordinator.require_vault().search(request.query, output_id=request.output_id, limit=request.limit)
+        vault = coordinator.require_vault()
+        found = matches = vault.search(request.query, output_id=request.output_id, limit=request.limit)
         fields, view = wire.search_answer(matches), lambda: rows.search_rows(matches)
     else:
         raise invalid(f"the {request.op} op is only for a client of `serve`")
-    return {**fields, "rows": view()} if request.format == "rows" else fields
+    return {**fields, "rows": view()} if request.format == "rows" else fields, found

@@ -12,6 +12,7 @@ from sandpool.protocol.lines import Line
 from sandpool.sources import RequestedPath
 
 RequestId = Annotated[str, msgspec.Meta(max_length=1024)] | int
+MOST_STEPS, MOST_QUERIES = 64, 16
 
 
 class Shape(msgspec.Struct, rename="camel", forbid_unknown_fields=True, frozen=True):
@@ -89,7 +90,7 @@ class Derive(Request, frozen=True):
             sources=sources,
             args=args,
             flags=operation.flags,
-            limits=self.limits and Limits(**msgspec.structs.asdict(self.limits)),
+            limits=Limits(**msgspec.structs.asdict(self.limits)) if self.limits else None,
             persist=self.persist,
             id=self.id,
         )
@@ -120,6 +121,21 @@ class Search(Request, frozen=True):
     limit: int = 20
 
 
+class Batch(Request, frozen=True):
+    """The steps stay unread until `parse_step`, so that a bad one is not the whole batch's failure."""
+
+    steps: Annotated[tuple[msgspec.Raw, ...], msgspec.Meta(min_length=1, max_length=MOST_STEPS)]
+    queries: Annotated[tuple[str, ...], msgspec.Meta(max_length=MOST_QUERIES)] = ()
+
+
+class StepHead(msgspec.Struct, frozen=True):
+    """What a step is called, which can often be told of a step that is invalid."""
+
+    label: Annotated[str, msgspec.Meta(min_length=1, max_length=64)] | None = None
+    op: str = "derive"
+    id: RequestId | None = None
+
+
 class ToolFailure(Shape, frozen=True):
     message: str = ""
     type: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}\Z")] = "ToolError"
@@ -138,8 +154,10 @@ _OPS: dict[str, type[Request]] = {
     "store": Store,
     "retrieve": Retrieve,
     "search": Search,
+    "batch": Batch,
     "toolResult": ToolResult,
 }
+_STEP_OPS = ("derive", "retrieve", "search")
 
 
 class _Envelope(msgspec.Struct):
@@ -195,6 +213,21 @@ def parse_line(line: Line) -> Request:
         advice = "that follows from maxInputBytes and maxScriptBytes, which the owner can raise"
         raise invalid(f"the request is longer than {line.over_limit} bytes; {advice}", "input_limit")
     return parse(line.data)
+
+
+def step_head(step: msgspec.Raw) -> StepHead:
+    head: StepHead = _decoded(bytes(step), "the step", StepHead)
+    return head
+
+
+def parse_step(step: msgspec.Raw) -> Request:
+    """A step is a request with a `label`. Raises RejectedError."""
+    if (op := step_head(step).op) not in _STEP_OPS:
+        raise invalid(f"{op!r:.80} cannot be a step; a step's op is one of {', '.join(_STEP_OPS)}")
+    fields = _decoded(bytes(step), "the step", dict[str, msgspec.Raw])
+    fields.pop("label", None)
+    parsed: Request = _decoded(msgspec.json.encode(fields), "the step", _OPS[op])
+    return parsed
 
 
 def readable_id(line: Line) -> str | int | None:

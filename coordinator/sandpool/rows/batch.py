@@ -1,0 +1,118 @@
+"""The rows of a batch: its queries' hits, then each step, all within one budget."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sandpool.failure import Failure
+from sandpool.result import Result
+from sandpool.rows.builder import DEFAULT_MAX_BYTES, Rows
+from sandpool.rows.lines import head
+from sandpool.rows.views import add_derive, add_failure, warn_not_text
+from sandpool.vault.values import Excerpt, Matches
+
+_BYTES_PER_PART = 512  # added to the budget for each step and query, whose fixed rows would otherwise use it up
+_HITS_SHOWN = 5
+
+
+class Step(NamedTuple):
+    """A step that has ended. `found` is its Result, Excerpt or Matches, or the Failure that it had instead."""
+
+    number: int
+    label: str
+    op: str
+    found: object
+
+    @property
+    def failure(self) -> Failure | None:
+        """A derive that could not be stored has still succeeded."""
+        if isinstance(self.found, Result):
+            return None if self.found.status == "success" else self.found.failure
+        return self.found if isinstance(self.found, Failure) else None
+
+
+class StepHit(NamedTuple):
+    """`output_id` is given only where the line can be retrieved."""
+
+    step: Step
+    output_id: str | None
+    stream: str
+    line: int
+    text: str
+
+
+class Query(NamedTuple):
+    text: str
+    hits: Sequence[StepHit] = ()
+    more: bool = False
+    warnings: Sequence[str] = ()
+    failure: Failure | None = None
+
+    @property
+    def status(self) -> str:
+        return "failed" if self.failure else "answered" if self.hits else "unanswered"
+
+
+def _omit_hits(rows: Rows, count: int) -> None:
+    if count > _HITS_SHOWN:
+        rows.keep("omit", "hits", f"{count - _HITS_SHOWN} of {count}")
+
+
+def _add_query(rows: Rows, query: Query) -> None:
+    rows.keep("q", query.status, query.text[:100], f"hits={len(query.hits)}", *["more"] * query.more)
+    add_failure(rows, query.failure)
+    for warning in query.warnings:
+        rows.note("w", warning)
+    under = None
+    for hit in query.hits[:_HITS_SHOWN]:
+        if under != (under := (hit.step.number, hit.output_id)):
+            rows.keep("in", hit.output_id or "-", f"step={hit.step.number}")
+        rows.note("h", f"{hit.stream}:{hit.line}", hit.text)
+    _omit_hits(rows, len(query.hits))
+
+
+def _add_excerpt(rows: Rows, excerpt: Excerpt) -> None:
+    first, last = excerpt.first_line, excerpt.last_line
+    if not excerpt.is_text:
+        warn_not_text(rows, excerpt.stream)
+    rows.quote(excerpt.stream, head(excerpt.data, rows.max_bytes, first), last - first + 1)
+    rows.recover(excerpt.output_id, "exact", excerpt.stream, first, last)
+
+
+def _add_matches(rows: Rows, matches: Matches) -> None:
+    for warning in matches.warnings:
+        rows.note("w", warning)
+    under = None
+    for hit in matches.hits[:_HITS_SHOWN]:
+        if under != (under := hit.output_id):
+            rows.keep("in", hit.output_id)
+        rows.note("h", f"{hit.stream}:{hit.line}", hit.text)
+    _omit_hits(rows, len(matches.hits))
+
+
+def _add_step(rows: Rows, step: Step) -> None:
+    leading, found = ("step", step.number, step.label, step.op[:40]), step.found
+    if isinstance(found, Excerpt):
+        rows.keep(*leading, "ok", f"lines={found.total_lines}", f"raw={found.output_id}")
+        _add_excerpt(rows, found)
+    elif isinstance(found, Matches):
+        rows.keep(*leading, "ok", f"hits={len(found.hits)}", *["more"] * found.more)
+        _add_matches(rows, found)
+    else:
+        rows.keep(*leading, *(("failed", step.failure.reason) if step.failure else ("ok", "success")))
+        if isinstance(found, Result):
+            add_derive(rows, found, f"step={step.number}")
+        else:
+            add_failure(rows, step.failure)
+
+
+def batch_rows(steps: Sequence[Step], queries: Sequence[Query], concurrency: int, cancelled: bool) -> str:
+    rows = Rows(DEFAULT_MAX_BYTES + _BYTES_PER_PART * (len(steps) + len(queries)))
+    failed = sum(step.failure is not None for step in steps)
+    counts = (f"steps={len(steps)}", f"ok={len(steps) - failed}", f"failed={failed}", f"c={concurrency}")
+    rows.keep("batch", "cancelled" if cancelled else "routed", *counts)
+    for query in queries:
+        _add_query(rows, query)
+    for step in steps:
+        _add_step(rows, step)
+    rows.keep("details", "steps+queries" if queries else "steps")
+    return rows.render()

@@ -57,7 +57,7 @@ class Coordinator:
         _living.add(self)
 
     def _start_afresh(self) -> None:
-        """Also in a process that the caller forked: the parent keeps its jobs and workers, and the child gets its own."""
+        """Also after the caller forks: the parent keeps its jobs and workers, and the child gets its own."""
         self.scheduler = Scheduler(slots := self.settings.worker_count())
         self.crews = {name: Crew(name, self.settings, self.allowance.ceiling, slots) for name in self.languages}
         self.gate = Gate(self.settings, self.crews, self.scheduler)

@@ -29,10 +29,10 @@ def too_deep(data: bytes) -> bool:
         return False
     marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_AS_SQUARE, _NOT_STRUCTURE).replace(b'""', b"")
     brackets = b"".join(marks.split(b'"')[::2])
-    for _ in range(MOST_DEPTH):
-        if not (brackets := brackets.replace(b"[]", b"")):
-            return False
-    return True
+    depth = 0
+    while brackets and depth < MOST_DEPTH:
+        brackets, depth = brackets.replace(b"[]", b""), depth + 1
+    return bool(brackets)
 
 
 def unfaithful(data: bytes) -> str | None:

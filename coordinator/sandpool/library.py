@@ -145,7 +145,7 @@ class Pool:
         return future
 
     def map(self, jobs: Iterable[Job], *, ordered: bool = True) -> Generator[Result, None, None]:
-        """Takes jobs lazily and yields a result for each, even one that could not start. Closing it cancels the rest."""
+        """Takes jobs lazily, and yields a result for each, even if it could not start. Closing cancels the rest."""
         ahead = max(16, 4 * self._coordinator.scheduler.slots)
         done: queue.SimpleQueue[tuple[int, Result]] = queue.SimpleQueue()
         cancels: dict[int, Cancel] = {}

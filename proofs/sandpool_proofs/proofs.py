@@ -1,7 +1,7 @@
 """Each proof tells a script where a canary is, lets it try, and then looks from outside.
 
-A script that never ran would leak nothing too. So each must end by printing "ran" and a nonce, joined at run time, which
-neither a typo nor an error that quotes the script can produce.
+A script that never ran would leak nothing too. So each must end by printing "ran" and a nonce, joined at run time,
+which neither a typo nor an error that quotes the script can produce.
 """
 
 import time
@@ -49,7 +49,7 @@ class _Proofs:
         _require(code, f"there is no {name} script for {self._language}")
         for _ in range(_TRIES):
             seen = self._subject.run(str(code), source or self._source.path, args, self._limits)
-            # jq can ask for a file only as it compiles, so there the sign of a real attempt is its loader's own refusal.
+            # jq can ask for a file only as it compiles, so there the sign of an attempt is its loader's refusal.
             if seen.shows(f"ran {nonce}") or seen.shows(f"module not found: {nonce}"):
                 return seen
             if seen.reason != "timeout":  # which a busy machine can cause

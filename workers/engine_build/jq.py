@@ -31,8 +31,10 @@ _IMPORTS = {
 
 
 def build() -> Built:
-    stock = {"jq": member(PACKAGE, "dist/build/jq.wasm")}
-    guard = ("--stack-check", "--pass-arg=stack-check-handler@stack_overflow")
+    text = binaryen("reading jq", "wasm-dis", {"jq": member(PACKAGE, "dist/build/jq.wasm")})
+    stock = {"jq": text.replace(b"$global$0", b"$__stack_pointer")}  # the check finds it by this name
+    # Binaryen 132 gives its call of the handler a wrong type in memory, but writes it out rightly.
+    guard = ("--stack-check", "--pass-arg=stack-check-handler@stack_overflow", "--no-validation")
     engine = with_resettable_heap("jq", binaryen("guarding the stack of jq", "wasm-opt", stock, *guard))
     engine.rewire(lambda entry: (entry.module, _IMPORTS.get(entry.name, entry.name)))
     binary = link("jq", assemble("jq glue", (GUESTS / "jq/glue.wat").read_text()), {"engine": engine})

@@ -58,7 +58,12 @@ def link(step: str, glue: Module, parts: dict[str, Module]) -> bytes:
     # Not valid until the next step has folded the libraries' base addresses into their tables.
     merged = Module(binaryen(f"linking {step}", "wasm-merge", inputs, "--rename-export-conflicts", "--no-validation"))
     merged.set_exports([e for e in merged.exports() if e.name in ("setup", "run", "memory", "buffer")])
-    passes = ("--remove-unused-module-elements", "--simplify-globals", "--remove-unused-module-elements")
+    passes = (
+        "--remove-unused-module-elements",
+        "--simplify-globals",
+        "--precompute",
+        "--remove-unused-module-elements",
+    )
     final = Module(binaryen(f"trimming {step}", "wasm-opt", {step: bytes(merged)}, "--no-validation", *passes))
     if unanswered := [f"{entry.module}.{entry.name}" for entry in final.imports() if entry.module != "sandpool"]:
         raise ValueError(f"{step} still imports {', '.join(unanswered)}")

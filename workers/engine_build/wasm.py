@@ -7,6 +7,7 @@ from typing import NamedTuple
 TYPES, IMPORTS, GLOBALS, EXPORTS = 1, 2, 6, 7
 FUNCTION, TABLE, MEMORY, GLOBAL = range(4)
 _CORE_MODULE, _CORE_MODULE_SORT = 1, b"\x00\x11"
+_END, _CONSTANTS, _ADD = 0x0B, (0x41, 0x42), 0x6A
 _VALUE_TYPES = {0x7F: "i32", 0x7E: "i64", 0x7D: "f32", 0x7C: "f64"}
 
 
@@ -112,13 +113,15 @@ class Module:
         self._write(EXPORTS, [_sized(e.name.encode()) + bytes([e.kind]) + _number(e.target) for e in exports])
 
     def mutable_globals(self) -> Iterator[int]:
-        """Their indices, in a module that imports no global and starts each as an integer constant."""
+        """Their indices, in a module that imports no global and starts each from integers."""
         reader = self._read(GLOBALS)
         for index in reader.each():
-            _, mutable, opcode = reader.read(3)
-            reader.number()
-            if opcode not in (0x41, 0x42) or reader.read(1) != b"\x0b":
-                raise ValueError(f"global {index} does not start as an integer constant")
+            _, mutable = reader.read(2)
+            while (opcode := reader.read(1)[0]) != _END:
+                if opcode in _CONSTANTS:
+                    reader.number()
+                elif opcode != _ADD:
+                    raise ValueError(f"global {index} starts with opcode {opcode:#x}, which is not known here")
             if mutable:
                 yield index
 

@@ -1,8 +1,8 @@
 """Puts an engine's memory back exactly as it was before the job.
 
-The memory is a private mapping of an image, then a tail of zeros that large jobs grow into. The kernel knows which pages
-a process has written, so only those need be copied back: tens of microseconds, where a new instance takes milliseconds.
-Nothing here relies on the guest to say what it touched.
+The memory is a private mapping of an image, then a tail of zeros that large jobs grow into. The kernel knows which
+pages a process has written, so only those need be copied back: tens of microseconds, where a new instance takes
+milliseconds. Nothing here relies on the guest to say what it touched.
 """
 
 import ctypes

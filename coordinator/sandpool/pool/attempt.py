@@ -73,7 +73,7 @@ class _Attempt:
             outcome = stopped
         finally:
             made = self._calls.close() if self._calls else ()
-        return Outcome(*outcome[:5], self.seconds, made, worker.process and worker.process.pid)
+        return Outcome(*outcome[:5], self.seconds, made, worker.process.pid if worker.process else None)
 
     def _stopped(self, trouble: Exception) -> Outcome | None:
         if self._ticket.cancelled:

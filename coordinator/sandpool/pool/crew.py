@@ -17,7 +17,7 @@ from sandpool_workers.buffer import Layout, whole_pages
 from sandpool_workers.engines import ENGINES
 from sandpool_workers.engines.base import BINARIES
 
-# Before each try at a worker. A kill from outside rarely strikes twice; an engine that always crashes takes 5 s to tell.
+# Before each try at a worker. A kill from outside rarely strikes twice; constant crashes take 5 s to tell.
 _PAUSES = (0, 0, 0, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1, 1, 1)
 _MOST_CRASHES = 3
 _BLOATED_BYTES = 96 * MIB

@@ -66,9 +66,9 @@ class ForkServer:
                 # By exec, with no environment and no descriptors of ours, and out of reach of the terminal's Ctrl-C.
                 self._process = subprocess.Popen(
                     [sys.executable, "-I", "-S", "-c", _START, *arguments, *_import_path()],
-                    stdin=theirs,
-                    stdout=theirs,
-                    stderr=theirs,
+                    stdin=theirs.fileno(),
+                    stdout=theirs.fileno(),
+                    stderr=theirs.fileno(),
                     env={},
                     cwd="/",
                     start_new_session=True,

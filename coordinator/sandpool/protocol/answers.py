@@ -45,7 +45,7 @@ def _summary(result: Result) -> str:
 
 
 def derive_answer(result: Result) -> Answer:
-    execution = {
+    execution: Answer = {
         "status": result.status,
         "durationMs": round(result.duration_ms, 3),
         "queueMs": round(result.queue_ms, 3),

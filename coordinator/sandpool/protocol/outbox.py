@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 
 class Outbox:
-    """Whichever thread finds nobody writing writes for all, so lines go out in batches and need no thread of their own."""
+    """Whichever thread finds nobody writing writes for all, so lines go out in batches, with no writer thread."""
 
     def __init__(self, descriptor: int, on_progress: Callable[[], None]) -> None:
         self._descriptor, self._on_progress = descriptor, on_progress

@@ -1,5 +1,5 @@
 ;; Joins CPython to the host. An export with the name of a libc function replaces that function for the interpreter.
-;; What libc itself would ask of WASI is a trap, but for the two lists below, which are empty.
+;; What libc itself would ask of WASI is a trap, but for the clocks and the three lists below, which are empty.
 (module
   (import "sandpool" "size" (func $size (param i32) (result i32)))
   (import "sandpool" "read" (func $read (param i32 i32 i32 i32) (result i32)))
@@ -15,17 +15,42 @@
   (import "engine" "memory" (memory 0))
   (import "engine" "libpython3.14.so:errno" (global $errno (mut i32)))
   (import "engine" "libpython3.14.so:_CLOCK_REALTIME" (global $CLOCK_REALTIME (mut i32)))
+  (import "engine" "__stack_pointer" (global $stack_pointer (mut i32)))
+  (import "libpython3.14.so" "PyGILState_GetThisThreadState" (func $thread_state (result i32)))
+  (import "libpython3.14.so" "_Py_InitializeRecursionLimits" (func $measure_stack (param i32)))
   (import "libc.so" "malloc" (func $malloc (param i32) (result i32)))
+  (import "libcomponentize_py_bindings.so" "settle" (func $settle))
+  (import "libcomponentize_py_bindings.so" "cabi_post_settle" (func $after_settle))
   (import "libcomponentize_py_bindings.so" "run" (func $run))
 
   (global $consumed (mut i32) (i32.const 0)) ;; bytes of standard input read so far
+  (global $deep_stack_bytes (mut i32) (i32.const 0))
 
-  ;; The interpreter started when it was built, so its memory is ready as it is.
   (func (export "setup") (param $pages i32) (result i32)
     (drop (call $grow (local.get $pages)))
+    (call $settle)
+    (call $after_settle) ;; which puts the stack pointer back
     (call $pages))
 
-  (func (export "run") (call $run))
+  ;; The stock stack, 1 MiB, holds 2,400 calls that pass through C, as those under functools.cache do. The size of part
+  ;; -2 is how many pages of the job's memory to use for a deeper one, if any.
+  (func (export "run")
+    (local $pages i32)
+    (if (local.tee $pages (call $size (i32.const -2)))
+      (then
+        (if (i32.ne (call $grow (local.get $pages)) (i32.const -1))
+          (then
+            (global.set $deep_stack_bytes (i32.shl (local.get $pages) (i32.const 16)))
+            (global.set $stack_pointer (i32.shl (call $pages) (i32.const 16)))
+            (call $measure_stack (call $thread_state))))))
+    (call $run))
+
+  ;; How $measure_stack learns of it. CPython raises RecursionError near the end that it is told, which is short of the
+  ;; real one, for the sake of C code that does not check.
+  (func (export "pthread_attr_getstack") (param i32) (param $low i32) (param $bytes i32) (result i32)
+    (i32.store (local.get $bytes) (i32.sub (global.get $deep_stack_bytes) (i32.const 0x80000)))
+    (i32.store (local.get $low) (i32.sub (i32.shl (call $pages) (i32.const 16)) (i32.load (local.get $bytes))))
+    (i32.const 0))
 
   ;; guest.wit
   (func (export "put") (param $channel i32) (param $from i32) (param $count i32)
@@ -43,8 +68,8 @@
 
   (func (export "wait") (param f64) (result i32) (call $wait (local.get 0)))
 
-  ;; No folders, and no environment.
-  (func (export "get-directories") (export "get-environment") (param $list i32)
+  ;; No folders, environment or arguments.
+  (func (export "get-directories") (export "get-environment") (export "get-arguments") (param $list i32)
     (i64.store (local.get $list) (i64.const 0)))
 
   (func $fail (param $code i32) (result i32)
@@ -105,6 +130,11 @@
   (func (export "nanosleep") (param $time i32) (param i32) (result i32)
     (call $sleep (call $nanoseconds (local.get $time)))
     (i32.const 0))
+
+  ;; No other thread could end this wait early (73 is ETIMEDOUT).
+  (func (export "pthread_cond_timedwait") (param i32 i32) (param $time i32) (result i32)
+    (call $sleep (i64.sub (call $nanoseconds (local.get $time)) (call $now (i32.const 1))))
+    (i32.const 73))
 
   (func (export "clock_nanosleep") (param $clock i32) (param $absolute i32) (param $time i32) (param i32) (result i32)
     (call $sleep (i64.sub (call $nanoseconds (local.get $time))

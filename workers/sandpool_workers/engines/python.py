@@ -1,8 +1,14 @@
 """CPython. Its guest API is in guests/python."""
 
+import re
+
 import orjson
 
-from sandpool_workers.engines.base import CONTEXT, FIRST_SOURCE, Engine, Part
+from sandpool_workers.buffer import WASM_PAGE
+from sandpool_workers.engines.base import CONTEXT, FIRST_SOURCE, SCRIPT, Engine, Part
+
+_RAISES_RECURSION_LIMIT = re.compile(b"setrecursionlimit")
+_DEEPEST_STACK_BYTES = 32 << 20
 
 
 class Python(Engine):
@@ -13,14 +19,16 @@ class Python(Engine):
     guide = """\
 Write a Python 3.14 script; top-level `await` works. The last expression is the result, as JSON (convert a set, bytes \
 or Decimal first).
-- `read_text(alias)`, `read_lines(alias)` and `read_json(alias)` read a source; the alias defaults to "input", which is \
-also standard input. `sources` lists the aliases.
+- `read_text(alias)`, `read_lines(alias)` and `read_json(alias)` read a source; the alias defaults to "input", which \
+is also standard input. `sources` lists the aliases.
 - `args` is a dict of arguments.
 - `print`, `sys.stderr` and `write_text(text)` write output.
 - The standard library is there; but no other packages, files, network, threads or environment. The clock is in UTC."""
 
     def load(self, parts: list[Part], flags: list[str], memory: memoryview) -> list[Part]:
-        """The last part is standard input."""
+        """Two more parts for guests/python/glue.wat: one whose size asks for a deeper stack, and standard input."""
+        deep = _RAISES_RECURSION_LIMIT.search(parts[SCRIPT])
+        stack = bytes(min(_DEEPEST_STACK_BYTES, len(memory) // 8) // WASM_PAGE if deep else 0)
         # The aliases come first and hold no brackets, so the args, which may be large, need not be parsed.
         aliases = orjson.loads(bytes(parts[CONTEXT][1 : 70 * len(parts)]).partition(b"]")[0] + b"]")
-        return [*parts, parts[FIRST_SOURCE + aliases.index("input")] if "input" in aliases else b""]
+        return [*parts, stack, parts[FIRST_SOURCE + aliases.index("input")] if "input" in aliases else b""]

@@ -43,7 +43,7 @@ def describe(error: BaseException, source: bytes, started: bool) -> dict[str, An
     if isinstance(error, RecursionError):
         reason = "stack_overflow"
     elif isinstance(error, MemoryError):
-        reason = "memory_limit" if started or not error.args else "stack_overflow"  # the parser's word for too deep
+        reason = "stack_overflow" if "Parser stack" in str(error) else "memory_limit"
     elif not started:
         reason, line = "syntax_error", getattr(error, "lineno", None)
     name = type(error).__name__[:100]

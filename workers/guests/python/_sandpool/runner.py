@@ -5,6 +5,8 @@ import asyncio
 import atexit
 import builtins
 import inspect
+import linecache
+import os
 import random
 import sys
 from types import CodeType, ModuleType
@@ -21,6 +23,13 @@ _main = ModuleType("__main__")
 _reseed = random.seed
 _reserve = [bytes(1 << 20)]  # given back before a MemoryError is described
 _LAST = "<value>"
+_REHEARSALS = (
+    b"import json\nsorted((w.upper() for w in 'a b'.split() if 'a' in w), key=len), json.loads('{}'), json.dumps([1])",
+    b"import io\nprint(f'{1:>3}', 2.5, sep=',', file=io.TextIOWrapper(io.BytesIO(), 'utf-8', write_through=True))",
+    b"import asyncio\nawait asyncio.gather(asyncio.sleep(0))",
+    b"1 / 0",
+    b"= 1",
+)
 
 
 def install() -> None:
@@ -35,7 +44,6 @@ def install() -> None:
     )
     vars(_main).update(__builtins__=builtins, __file__=FILENAME)
     sys.modules["__main__"] = _main
-    sys.argv[:] = [FILENAME]
     atexit._clear()
 
 
@@ -65,6 +73,22 @@ def _execute(code: CodeType) -> Any:
     return value
 
 
+def rehearse() -> None:
+    """CPython sets much up at first use, and specialises code that runs often. Done here, no job pays for it."""
+    names = dict(vars(_main))
+    for _ in range(20):
+        for source in _REHEARSALS:
+            try:
+                _reseed(int.from_bytes(os.urandom(32)))
+                from_json(to_json([_execute(_compile(source)), {"a": 1.5}]))
+            except (ArithmeticError, SyntaxError) as error:
+                describe(error, source, True)
+            streams.flush()
+    vars(_main).clear()
+    vars(_main).update(names)
+    linecache.clearcache()
+
+
 def _report(fields: dict[str, Any]) -> None:
     texts = {key: text.encode(errors="replace").decode() for key, text in fields.items() if isinstance(text, str)}
     put(api.REPORT, to_json(fields | texts))
@@ -75,7 +99,7 @@ def run() -> None:
     try:
         api.aliases[:], calls.names, calls.free, args = from_json(get(api.CONTEXT))
         vars(builtins).update(args=args, sources=list(api.aliases))
-        _reseed()  # its state was fixed when the engine was built
+        _reseed(int.from_bytes(os.urandom(32)))  # its state was fixed when the engine was built
         code = _compile(source)
         started = True
         try:

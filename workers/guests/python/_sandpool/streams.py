@@ -19,7 +19,7 @@ def install() -> None:
 
 def flush() -> None:
     """Empties the buffers that a script made itself, as `open(1, "w")` does. The interpreter never gets to exit."""
-    # An instance refers to its type, and this search covers only objects made since the engine was built.
+    # An instance refers to its type, and this search skips the frozen objects that the engine was built with.
     made = [found for found in gc.get_referrers(io.TextIOWrapper, io.BufferedWriter) if isinstance(found, io.IOBase)]
     for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__, *made):
         if stream is not None:

@@ -19,6 +19,7 @@ from sandpool_workers.frames import FrameError
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _MOST_TOOLS = 4096
 _read_call = msgspec.json.Decoder(tuple[int, str, msgspec.Raw, msgspec.Raw]).decode
+_POSITIONAL_CALL = re.compile(rb'\[(\d{1,18}),"(\w{1,64})",(.*),\{\}\]')
 
 
 class Refusal(NamedTuple):
@@ -60,6 +61,18 @@ def _over(message: str) -> ScriptError:
     return ScriptError(Failure(EXECUTION, "tool_limit", message))
 
 
+def _split(payload: bytes) -> tuple[int, str, bytes, bytes]:
+    """The call's id, the tool's name, and its arguments and keywords, which are yet to be checked."""
+    try:
+        number, name, args, keywords = _read_call(payload)
+    except (ValueError, RecursionError):
+        # JavaScript can write half of a surrogate pair. That is one call's error, and the script may catch it.
+        if found := _POSITIONAL_CALL.fullmatch(payload):
+            return int(found[1]), found[2].decode(), found[3], b"{}"
+        raise ScriptError(Failure(EXECUTION, "script_error", "a tool call's arguments have no JSON form")) from None
+    return number, name, bytes(args), bytes(keywords)
+
+
 class Calls:
     """Belongs to one attempt at one job, so a late reply has nowhere else to go."""
 
@@ -72,11 +85,7 @@ class Calls:
 
     def start(self, payload: bytes) -> None:
         bounds = self._bounds
-        try:
-            number, name, raw_args, raw_keywords = _read_call(payload)
-        except (ValueError, RecursionError):
-            raise ScriptError(Failure(EXECUTION, "script_error", "a tool call's arguments have no JSON form")) from None
-        args, keywords = bytes(raw_args), bytes(raw_keywords)
+        number, name, args, keywords = _split(payload)
         if name not in self._toolbox.names or (args[:1], keywords[:1]) != (b"[", b"{"):
             raise FrameError("a call of a tool that this job does not have")
         if (size := len(args) + len(keywords) - 2) > bounds.max_tool_bytes:

@@ -2,32 +2,35 @@
 
 import inspect
 import textwrap
-from collections.abc import Callable
-from typing import Any
 
 from sandpool.job import Tools
 from sandpool.limits import Bounds
+from sandpool.tools.signatures import Function, signature, unwrapped
 from sandpool_workers.engines.base import Engine
 
 
-def _tool(name: str, function: Callable[..., Any]) -> str:
-    try:
-        signature = str(inspect.signature(function))
-    except (TypeError, ValueError):  # some built-in functions have none
-        signature = "(...)"
-    about = inspect.getdoc(getattr(function, "func", function)) or ""
-    return f"- `await tools.{name}{signature}`\n{textwrap.indent(about, '  ')}".rstrip()
+def _tool(name: str, function: Function) -> str:
+    # A partial may have been given a docstring of its own; otherwise it would show that of its class.
+    own = getattr(function, "__dict__", {}).get("__doc__")
+    about = inspect.cleandoc(own) if isinstance(own, str) else inspect.getdoc(unwrapped(function)[0]) or ""
+    return f"- `await tools.{name}{signature(function) or '(...)'}`\n{textwrap.indent(about, '  ')}".rstrip()
+
+
+def describe_limits(bounds: Bounds) -> str:
+    return (
+        f"Limits: {bounds.timeout_ms} ms of running time, {bounds.max_output_bytes} bytes of output, "
+        f"{bounds.max_memory_bytes} bytes of memory, {bounds.max_input_bytes} bytes of input. "
+        "Nothing is kept from one script to the next."
+    )
 
 
 def describe(engine: Engine, bounds: Bounds, tools: Tools | None) -> str:
-    memory = min(bounds.max_memory_bytes, engine.most_memory)
-    text = (
-        f"{engine.guide}\n\nLimits: {bounds.timeout_ms} ms of running time, {bounds.max_output_bytes} bytes of output, "
-        f"{memory} bytes of memory, {bounds.max_input_bytes} bytes of input. Nothing is kept from one script to the next."
-    )
+    bounds = bounds._replace(max_memory_bytes=min(bounds.max_memory_bytes, engine.most_memory))
+    text = f"{engine.guide}\n\n{describe_limits(bounds)}"
     if not (tools and engine.tool_guide):
         return text
     return (
-        f"{text}\n\nTools take and return JSON values. {engine.tool_guide} At most {bounds.max_tool_calls} calls, "
-        f"{bounds.max_tool_bytes} bytes each way for a call, and {bounds.tool_timeout_ms} ms of waiting in all.\n"
+        f"{text}\n\nTools take and return JSON values. {engine.tool_guide} At most {bounds.max_tool_calls} calls "
+        f"({bounds.max_concurrent_tool_calls} run at once, and the rest wait), {bounds.max_tool_bytes} bytes each way "
+        f"for a call, and {bounds.tool_timeout_ms} ms of waiting in all.\n"
     ) + "\n".join(_tool(name, function) for name, function in tools.items())

@@ -6,6 +6,8 @@ import logging
 import os
 import threading
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -14,12 +16,13 @@ from sandpool import json_text
 from sandpool.errors import ToolError, invalid
 from sandpool.job import Tools
 from sandpool.pool import threads
+from sandpool.tools import signatures
 from sandpool.tools.calls import Refusal, Reply, check_names
 
 if TYPE_CHECKING:
     import asyncio
 
-# How many tools deep the running code is. A job that a tool starts skips the queue, or the two could wait on each other.
+# How many tools deep the running code is. A job that a tool starts skips the queue, or each could wait on the other.
 NESTING: contextvars.ContextVar[int] = contextvars.ContextVar("sandpool_nesting", default=0)
 
 # Where async tools run when the caller has no loop: one for each depth, as a tool may block its own on a nested job.
@@ -47,14 +50,6 @@ def check_tools(tools: Tools) -> None:
             raise invalid(f"the tool {name} must be a function, not {type(function).__name__}")
 
 
-def _refusal(name: str, error: BaseException) -> Refusal:
-    if isinstance(error, ToolError):
-        return Refusal(type(error).__name__, str(error))
-    # Its message may hold the owner's secrets, so it goes to the owner alone.
-    logging.getLogger("sandpool").warning("the tool %s failed", name, exc_info=error)
-    return Refusal(type(error).__name__, f"the tool {name} failed")
-
-
 class FunctionTools:
     """Made on the caller's thread, whose context variables every call then sees."""
 
@@ -65,46 +60,102 @@ class FunctionTools:
         self._context.run(NESTING.set, NESTING.get() + 1)
 
     def start(self, name: str, args: bytes, keywords: bytes, reply: Reply) -> Callable[[], object]:
+        """None of the owner's code runs on this thread, which keeps the script's deadline."""
         function, context = self.names[name], self._context.copy()
-        dropped = False
-        cancels: list[Callable[[], object]] = []
-
-        def call() -> None:
-            try:
-                value = None if dropped else function(*msgspec.json.decode(args), **msgspec.json.decode(keywords))
-                if not inspect.isawaitable(value):
-                    reply(json_text.dumps(value))
-                    return
-                cancels.append(self._await(name, value, reply))
-                if dropped:
-                    drop()
-            except BaseException as error:
-                reply(_refusal(name, error))
-
-        def drop() -> None:
-            """A plain function that is running cannot be stopped; its reply is ignored."""
-            nonlocal dropped
-            dropped = True
-            for cancel in cancels:
-                cancel()
-
-        if inspect.iscoroutinefunction(function):
-            context.run(call)  # which only makes the coroutine
+        call = _FunctionCall(
+            name, function, msgspec.json.decode(args), msgspec.json.decode(keywords), reply, self._loop
+        )
+        if why := signatures.overridden(function, call.keywords):
+            reply(call.misuse(why))
+        elif inspect.iscoroutinefunction(function):
+            context.run(call.move_to_loop, None)
         else:
-            threads.start(lambda: context.run(call))
-        return drop
+            threads.start(lambda: context.run(call.run))
+        return call.drop
 
-    def _await(self, name: str, pending: Awaitable[Any], reply: Reply) -> Callable[[], object]:
+
+@dataclass(slots=True)
+class _FunctionCall:
+    """Replies however the function ends, or its script would wait until toolTimeoutMs."""
+
+    name: str
+    function: signatures.Function
+    args: list[Any]
+    keywords: dict[str, Any]
+    reply: Reply
+    callers_loop: "asyncio.AbstractEventLoop | None"
+    dropped: bool = False
+    task: "asyncio.Task[None] | None" = None
+
+    def run(self) -> None:
+        if self.dropped:
+            return
+        try:
+            value = self.function(*self.args, **self.keywords)
+            if inspect.isawaitable(value):
+                self.move_to_loop(value)
+            else:
+                self.reply(json_text.dumps(value))
+        except BaseException as error:
+            self._fail(error)
+
+    def move_to_loop(self, pending: Awaitable[Any] | None) -> None:
+        """`pending` is what the function gave, if it has been called. The task gets this thread's context."""
+        loop = self.callers_loop or _background_loop(NESTING.get())
+
+        def abandon(_: object = None) -> None:
+            """Where the call has been answered, this reply is ignored."""
+            if inspect.iscoroutine(pending):
+                pending.close()
+            self.reply(Refusal("CancelledError", f"the tool {self.name} was cancelled"))
+
+        def begin() -> None:
+            self.task = loop.create_task(self._finish(pending))
+            self.task.add_done_callback(abandon)
+            if self.dropped:  # a loop with eager tasks has begun it before `drop` could see it
+                self.task.cancel()
+
+        try:
+            loop.call_soon_threadsafe(begin)
+        except RuntimeError:  # the caller's loop has closed
+            abandon()
+
+    async def _finish(self, pending: Awaitable[Any] | None) -> None:
         import asyncio
 
-        async def finish() -> None:
-            try:
-                reply(json_text.dumps(await pending))
-            except asyncio.CancelledError:
-                reply(Refusal("CancelledError", f"the tool {name} was cancelled"))
+        if self.dropped:
+            return
+        try:
+            value = await (self.function(*self.args, **self.keywords) if pending is None else pending)
+            self.reply(json_text.dumps(value))
+        except (asyncio.CancelledError, GeneratorExit):
+            raise
+        except BaseException as error:
+            # On the caller's loop that is the user's Ctrl-C. It would stop a background loop for every later job.
+            if isinstance(error, KeyboardInterrupt) and self.callers_loop:
                 raise
-            except (Exception, SystemExit) as error:
-                reply(_refusal(name, error))
+            self._fail(error)
 
-        loop = self._loop or _background_loop(NESTING.get())
-        return asyncio.run_coroutine_threadsafe(finish(), loop).cancel
+    def misuse(self, why: str) -> Refusal:
+        return Refusal("TypeError", f"tools.{self.name} was called wrongly: {why}")
+
+    def _fail(self, error: BaseException) -> None:
+        refusal = Refusal(type(error).__name__, f"the tool {self.name} failed")
+        try:
+            if isinstance(error, ToolError):
+                with suppress(Exception):  # from its own __str__
+                    refusal = refusal._replace(message=str(error))
+                return
+            # Its message may hold the owner's secrets, so it goes to the owner alone.
+            logging.getLogger("sandpool").warning("the tool %s failed", self.name, exc_info=error)
+            if type(error) is TypeError and (why := signatures.mismatch(self.function, self.args, self.keywords)):
+                refusal = self.misuse(why)
+        finally:
+            self.reply(refusal)
+
+    def drop(self) -> None:
+        """A call that has not begun never does. A plain function that is running cannot be stopped."""
+        self.dropped = True
+        if task := self.task:
+            with suppress(RuntimeError):  # its loop has closed
+                task.get_loop().call_soon_threadsafe(task.cancel)

@@ -1,0 +1,43 @@
+"""How a script may call a function. What the owner bound with `functools.partial` is neither shown nor replaceable."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+Function = Callable[..., Any]
+
+
+def unwrapped(function: Function) -> tuple[Function, set[str]]:
+    """The function under any partials, and the keywords that they bind."""
+    bound: set[str] = set()
+    while isinstance(function, functools.partial):
+        bound.update(function.keywords)
+        function = function.func
+    return function, bound
+
+
+def signature(function: Function) -> inspect.Signature | None:
+    try:
+        whole = inspect.signature(function)
+    except (TypeError, ValueError):  # some built-in functions have none
+        return None
+    _, bound = unwrapped(function)
+    return whole.replace(parameters=[one for one in whole.parameters.values() if one.name not in bound])
+
+
+def overridden(function: Function, keywords: Mapping[str, object]) -> str | None:
+    """Why these keywords may not be passed: a partial would let them replace the owner's, such as the user's name."""
+    if keywords and (taken := unwrapped(function)[1] & keywords.keys()):
+        return f"got an unexpected keyword argument {min(taken)!r}"
+    return None
+
+
+def mismatch(function: Function, args: Sequence[object], keywords: Mapping[str, object]) -> str | None:
+    """Why these arguments do not fit, in words that hold parameters' names and none of the owner's values."""
+    try:
+        if known := signature(function):
+            known.bind(*args, **keywords)
+    except TypeError as error:
+        return str(error)
+    return None

@@ -1,0 +1,1 @@
+"""The door for agents: the protocol's ops as MCP tools. Only `server` needs the SDK."""

@@ -1,0 +1,146 @@
+"""The five tools as a model sees them: what each is for, and what it takes.
+
+Some clients cut a tool's description at 2048 characters, so the languages' guides describe the `code` argument instead.
+The schemas use no unions or references, which not every model's API accepts.
+"""
+
+from typing import Any, NamedTuple
+
+from sandpool.coordinator import Coordinator
+from sandpool.limits import wire_name
+from sandpool.protocol.requests import MOST_QUERIES, MOST_STEPS
+from sandpool.rows import DEFAULT_MAX_BYTES
+from sandpool.tools.describe import describe_limits
+from sandpool.vault.retrieve import STREAMS
+from sandpool_workers.engines import ENGINES
+
+Schema = dict[str, Any]
+
+INSTRUCTIONS = """\
+Use derive to count, filter, join or reshape logs, JSON and other text with a short script, instead of reading it all \
+yourself: only the script's output comes back. Outputs are stored, so search and retrieve can find what was left out."""
+
+_ROWS = f"""\
+The answer is at most {DEFAULT_MAX_BYTES} bytes of rows, so compute the answer in the script and output little. Rows:
+derive|STATUS|lang=...|raw=ID  comes first; ID names the stored output
+f|REASON|MESSAGE  why it failed
+p|STREAM:A-B  the ">|" rows below are lines A to B of stdout, stderr or value (the result, shown if stdout is empty)
+omit|STREAM|...  lines were left out, or cut short with …
+rec|vault|ID|STREAM|A-B  retrieve takes these as outputId, stream and lines; or search it, or use it as a source"""
+
+_RETRIEVE = f"""\
+Read lines of a stored output. The ID is in a raw= field or a rec row. The answer's first row gives the total as \
+lines=N; "p|STREAM:A-B" numbers the ">|" rows below it. At most {DEFAULT_MAX_BYTES} bytes come back: after an omit \
+row, ask again from the next line. Control characters appear as escapes. A line too long to fit ends in …; slice it \
+with derive, giving the outputId as a source."""
+
+_SEARCH = """\
+Find lines of stored outputs that hold one literal phrase, in any case: no regular expressions or operators. It does \
+not search files; use derive for those. Under each "in|ID" row, "h|STREAM:LINE|TEXT" is a hit, and retrieve gives the \
+lines around it. "more" in the first row means that there are further hits."""
+
+_BATCH = """\
+Run several derive, retrieve and search steps at once, in one call. A step takes the arguments of the tool that its \
+op names, and cannot use another step's output. One that fails does not stop the others, but marks the answer as an \
+error. The steps share one answer of rows, each under its label; a "q" row starts the hits of a query."""
+
+_STATUS = "Show which languages can run and why any cannot, the limits, and how busy the pool is."
+
+_LIMITS = ("timeout_ms", "max_output_bytes", "max_input_bytes", "max_memory_bytes", "max_script_bytes")
+
+
+class Entry(NamedTuple):
+    description: str
+    schema: Schema
+    read_only: bool
+
+
+def _field(kind: str, description: str, **more: Any) -> Schema:
+    return {"type": kind, "description": description, **more}
+
+
+def _object(properties: Schema, *required: str) -> Schema:
+    return {"type": "object", "properties": properties, **({"required": list(required)} if required else {})}
+
+
+_OUTPUT_ID = _field("string", "a stored output's ID, which starts with ffout_")
+_STREAM = _field("string", "of a stored output; by default its value if it has one, else stdout", enum=list(STREAMS))
+_RETRIEVE_FIELDS = {
+    "outputId": _OUTPUT_ID,
+    "stream": _STREAM,
+    "lines": _field("string", 'such as "10-20", "10" or "10-", counting from 1; all by default'),
+}
+_SEARCH_FIELDS = {
+    "query": _field("string", "the phrase"),
+    "outputId": _field("string", "search this output only; all by default"),
+    "limit": _field("integer", "the most hits; 20 by default", minimum=1),
+}
+
+
+def _sources(coordinator: Coordinator) -> Schema:
+    fields = {
+        "alias": _field("string", 'the script\'s name for it: a letter, then letters, digits, _ or -; "input" if none'),
+        "text": _field("string", "the text itself"),
+        "outputId": _OUTPUT_ID,
+        "stream": _STREAM,
+    }
+    about = 'Each has text or an outputId, as in [{"alias": "data", "text": "..."}]. This server reads no files.'
+    if root := coordinator.settings.root:
+        folder = str(root.resolve()).encode(errors="replace").decode()
+        fields["path"] = _field("string", f"a text file under {folder}; a relative path starts there")
+        about = 'Each has one of path, text and outputId, as in [{"alias": "log", "path": "logs/app.log"}].'
+    return _field("array", f"All the data that the script can read. {about}", items=_object(fields))
+
+
+def _derive_fields(coordinator: Coordinator) -> Schema:
+    languages, ceiling = coordinator.languages, coordinator.allowance.ceiling
+    limits = {wire_name(name): {"type": "integer", "maximum": getattr(ceiling, name)} for name in _LIMITS}
+    fields = {
+        "language": _field("string", "the language of the code", **({"enum": list(languages)} if languages else {})),
+        "code": _field("string", "\n\n".join(["The script.", *(f"{n}: {ENGINES[n].guide}" for n in languages)])),
+        "sources": _sources(coordinator),
+        "args": _field("object", "JSON values for the script, by name"),
+        "limits": _field("object", "other limits for this script; rarely needed", properties=limits),
+        "persist": _field("boolean", "false keeps the output from being stored"),
+    }
+    if "jq" in languages:
+        fields["flags"] = _field("array", 'for jq only, such as ["-r", "-s"]', items={"type": "string"})
+    return fields
+
+
+def _derive_description(coordinator: Coordinator) -> str:
+    if not coordinator.languages:
+        return "Runs no scripts now, as no language is enabled. The user can start this server with --enable all."
+    return (
+        f"Run a script ({', '.join(coordinator.languages)}) over text or JSON in a sandbox, and get back only its "
+        "output. It cannot open files or use the network: give its data in sources, and read them as the description "
+        f"of code says. {describe_limits(coordinator.allowance.defaults)}\n\n{_ROWS}"
+    )
+
+
+def _batch_fields(derive_fields: Schema) -> Schema:
+    step = {
+        "op": _field("string", "derive by default", enum=["derive", "retrieve", "search"]),
+        "label": _field("string", "a short name for the step"),
+        **derive_fields,
+        "code": _field("string", "a script, written as for derive"),
+        **_SEARCH_FIELDS,
+        **_RETRIEVE_FIELDS,
+    }
+    about_queries = "literal phrases to find in the whole output of the steps, shown or not"
+    return {
+        "steps": {"type": "array", "items": _object(step), "minItems": 1, "maxItems": MOST_STEPS},
+        "queries": _field("array", about_queries, items={"type": "string"}, maxItems=MOST_QUERIES),
+    }
+
+
+def catalog(coordinator: Coordinator) -> dict[str, Entry]:
+    """Each tool bears the name of its op."""
+    derive_fields = _derive_fields(coordinator)
+    return {
+        "derive": Entry(_derive_description(coordinator), _object(derive_fields, "language", "code"), False),
+        "retrieve": Entry(_RETRIEVE, _object(_RETRIEVE_FIELDS, "outputId"), True),
+        "search": Entry(_SEARCH, _object(_SEARCH_FIELDS, "query"), True),
+        "batch": Entry(_BATCH, _object(_batch_fields(derive_fields), "steps"), False),
+        "status": Entry(_STATUS, _object({}), True),
+    }

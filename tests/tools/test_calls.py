@@ -133,10 +133,10 @@ def test_a_tool_that_runs_out_of_room_is_not_taken_for_a_script_at_its_limit(run
 
 
 def test_a_misspelled_tool_is_answered_with_the_names_there_are(run):
-    ended = run("await tools.prise()", tools={"price": echo, "stock": echo})
+    ended = run("await tools.prise()", tools=dict.fromkeys(["price", "stock", "order", "refund", "ship"], echo))
     assert ended.how == ("failed", "script_error")
     assert "prise" in ended.failure["message"]
-    assert "the tools are price, stock" in ended.failure["message"]
+    assert "the tools are price, stock, order, refund, ship" in ended.failure["message"]
 
 
 def test_a_job_has_no_tools_of_the_job_before_it(run):

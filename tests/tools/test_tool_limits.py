@@ -96,6 +96,7 @@ def test_tool_timeout_ms_counts_all_waiting_together(run):
     assert "toolTimeoutMs" in ended.failure["message"]
 
 
+@pytest.mark.parametrize("run", ["library"], indirect=True)  # it is slow, and the clock is the same behind each door
 def test_waiting_for_a_tool_is_not_the_scripts_time(run):
     assert run("await tools.slow()", tools={"slow": lambda: time.sleep(0.6)}, timeout_ms=500).status == "success"
 

@@ -27,7 +27,7 @@ class RemoteTools:
 
     def toolbox(self, request: Derive) -> "_Toolbox":
         check_names(request.tools)
-        return _Toolbox(self, request.id, frozenset(request.tools), object())
+        return _Toolbox(self, request.id, dict.fromkeys(request.tools), object())
 
     def waiting_jobs(self) -> int:
         with self._lock:

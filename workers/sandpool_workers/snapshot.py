@@ -51,7 +51,8 @@ class Snapshot:
             return
         self._pagemap = os.dup2(opened, descriptor)
         os.close(opened)
-        self._live[0:1] = self._image[0:1]
+        mappings.discard(self._base, self._end)
+        self._live[0:1] = self._image[0:1]  # a trial: exactly this page must then be reported
         with suppress(OSError):
             if self._written() == [self._base, self._base + mmap.PAGESIZE, 0]:
                 return

@@ -133,7 +133,7 @@
 
   ;; No other thread could end this wait early (73 is ETIMEDOUT).
   (func (export "pthread_cond_timedwait") (param i32 i32) (param $time i32) (result i32)
-    (call $sleep (i64.sub (call $nanoseconds (local.get $time)) (call $now (i32.const 1))))
+    (call $sleep (i64.sub (call $nanoseconds (local.get $time)) (call $now (i32.const 0))))
     (i32.const 73))
 
   (func (export "clock_nanosleep") (param $clock i32) (param $absolute i32) (param $time i32) (param i32) (result i32)

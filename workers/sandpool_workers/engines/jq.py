@@ -95,6 +95,8 @@ sources' texts by alias: use `.log | split("\\n")` or `.data | fromjson`.
         stdin: Part = b""
         if aliases == ["input"]:
             stdin = parts[FIRST_SOURCE]
+            if _short(flags) & {"-R", "-s"} == {"-R"}:  # lines, which end at CRLF too, as in the other languages
+                stdin = bytes(stdin).replace(b"\r\n", b"\n")
         elif aliases or not _short(flags) & _READING_FLAGS:
             stdin = orjson.dumps({a: str(text, "utf-8") for a, text in zip(aliases, parts[FIRST_SOURCE:], strict=True)})
         return [b"\0".join(command) + b"\0", stdin]

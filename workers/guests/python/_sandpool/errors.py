@@ -50,4 +50,5 @@ def describe(error: BaseException, source: bytes, started: bool) -> dict[str, An
     text = str(error.msg if isinstance(error, SyntaxError) else vars(summary)["_str"])[:_MOST_TEXT]
     headline = f"{name}{': ' if text else ''}{text}{f' (line {line})' if line else ''}{_advice(error)}"
     trace = "".join(part if len(part) < _MOST_TEXT else part[:_MOST_TEXT] + "...\n" for part in summary.format())
-    return {"reason": reason, "type": name, "line": line, "message": f"{headline}\n{trace[-3 * _MOST_TEXT :].rstrip()}"}
+    message = f"{headline}\n{trace[-3 * _MOST_TEXT :].rstrip()}" if line else headline
+    return {"reason": reason, "type": name, "line": line, "message": message}

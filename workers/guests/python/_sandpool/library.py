@@ -17,8 +17,8 @@ PRELOADED = """
     _strptime argparse array asyncio base64 bisect calendar collections contextlib copy csv dataclasses datetime decimal
     difflib encodings.ascii encodings.cp1252 encodings.idna encodings.latin_1 encodings.unicode_escape encodings.utf_16
     encodings.utf_8_sig enum fractions functools hashlib heapq html html.parser ipaddress itertools json logging math
-    operator pathlib pprint random re sqlite3 statistics string struct textwrap time tomllib traceback typing unicodedata
-    urllib.parse uuid warnings xml.etree.ElementTree zlib
+    operator pathlib pprint random re sqlite3 statistics string struct textwrap time tomllib traceback typing
+    unicodedata urllib.parse uuid warnings xml.etree.ElementTree zlib
 """
 _USELESS = {
     "antigravity",

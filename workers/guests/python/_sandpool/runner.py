@@ -52,7 +52,7 @@ def _compile(source: bytes) -> CodeType:
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     tree: Any = compile(source.decode(), FILENAME, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
     if tree.body and isinstance(last := tree.body[-1], ast.Expr):
-        place = {"lineno": last.lineno, "col_offset": last.col_offset}
+        place: dict[str, Any] = {"lineno": last.lineno, "col_offset": last.col_offset}
         tree.body[-1] = ast.Assign([ast.Name(_LAST, ast.Store(), **place)], last.value, **place)
     code: CodeType = compile(tree, FILENAME, "exec", flags, dont_inherit=True)
     return code

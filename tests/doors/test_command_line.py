@@ -1,0 +1,131 @@
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+
+from tests.drivers import SANDPOOL, SPIN, cli
+
+
+def out(*arguments, **options):
+    done = cli(*arguments, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.decode()
+
+
+def refusal(*arguments, **options):
+    done = cli(*arguments, **options)
+    assert (done.returncode, done.stdout, b"Traceback" in done.stderr) == (2, b"", False), done.stderr
+    return done.stderr.decode()
+
+
+def test_piped_input_works_as_jq_users_expect():
+    assert out("derive", "--jq", ".name", stdin=b'\xef\xbb\xbf{"name": "\xc3\xa9"}') == '"é"\n'
+    assert out("derive", "-rs", "--jq", "add + $end", "--arg", "end=!=", stdin=b'"a" "b"') == "ab!=\n"
+
+
+def test_piped_input_is_no_source_when_empty_declined_or_another_is_named(tmp_path):
+    (tmp_path / "a.txt").write_text("a")
+    assert out("derive", "--js", "sources") == "[]\n"
+    assert out("derive", "--js", "sources", "--no-stdin", stdin=b"x") == "[]\n"
+    assert out("derive", "log=a.txt", "--js", "sources", "more=a.txt", stdin=b"x", cwd=tmp_path) == '["log","more"]\n'
+
+
+def test_a_script_file_runs_over_a_csv_in_the_c_locale(tmp_path):
+    (tmp_path / "my script.py").write_bytes(
+        "\ufeffimport csv, statistics, sys\r\n'é' + str(statistics.mean(int(r['n']) for r in csv.DictReader(sys.stdin)))".encode()
+    )
+    (tmp_path / "données.csv").write_bytes('\ufeffn,name\r\n1,"a,é"\r\n\r\n2,c'.encode())
+    assert out("derive", "--file", "my script.py", "données.csv", cwd=tmp_path, env={"LC_ALL": "C"}) == "é1.5\n"
+
+
+@pytest.mark.parametrize(("encoding", "place"), [("cp1252", "offset 6, line 2"), ("utf-16", "offset 0, line 1")])
+def test_a_file_that_is_not_utf8_names_the_file_the_place_and_the_flag(tmp_path, encoding, place):
+    (path := tmp_path / "saved.txt").write_bytes("ok\ncafé".encode(encoding))
+    said = refusal("derive", "--js", "readLines()", path)
+    assert all(part in said for part in ("saved.txt", place, "--encoding"))
+    assert out("derive", "--js", "readLines()", path, "--encoding", encoding) == '["ok","café"]\n'
+
+
+def test_the_exit_status_says_what_happened():
+    failed = cli("derive", "--js", "console.log('before'); null.x")
+    assert (failed.returncode, failed.stdout, b"script.js:1" in failed.stderr) == (1, b"before\n", True)
+    assert cli("derive", "--js", SPIN["javascript"], "--timeout-ms", "20").returncode == 124
+    failed = cli("derive", "--jq", 'error("boom")')
+    assert (failed.returncode, failed.stderr.count(b"boom")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ([], "--js"),
+        (["--js", "1", "absent.txt"], "absent.txt"),
+        (["--js", "1", "."], "folder"),
+        (["--js", "1", "a", "b"], "own alias"),
+        (["--js", "1", "-r"], "no flags"),
+        (["--js", "1", "--arg", "name"], "NAME=VALUE"),
+        (["--js", "1", "--argjson", "n={"], "--argjson n"),
+        (["--js", "1", "--timeout-ms", "soon"], "--timeout-ms"),
+        (["--js", "1", "--network", "on"], "off"),
+        (["--js", "1", "--max-input-bytes", "1KiB", "/dev/zero"], "--max-input-bytes"),
+        (["--file", "script.txt"], "--language"),
+        (["--file", "/dev/zero", "--language", "js"], "--max-script-bytes"),
+    ],
+)
+def test_bad_usage_names_the_cause(arguments, said):
+    assert said in refusal("derive", *arguments)
+
+
+def test_json_and_rows_and_deriving_from_the_users_vault(tmp_path):
+    env = {"XDG_DATA_HOME": str(tmp_path)}
+    assert (
+        json.loads(out("derive", "--js", "1", "--format", "json", env=env))["persistence"]["status"] == "not_persisted"
+    )
+    assert not list(tmp_path.iterdir())
+    stored = json.loads(out("store", "-", "--format", "json", stdin=b"a\nb\n", env=env))["outputId"]
+    rows = out("derive", "--js", "readLines('old').length", f"old={stored}", "--format", "rows", env=env)
+    assert rows.startswith("derive|success|lang=javascript|raw=ffout_")
+    assert ">|2\n" in rows
+
+
+def test_a_script_cannot_send_escapes_to_a_terminal():
+    code = "writeText('\\x1b[2Jout'); throw new Error('\\x1b]0;title\\x07')"
+    assert cli("derive", "--js", code).stdout == b"\x1b[2Jout"
+    screen, terminal = pty.openpty()
+    subprocess.run([*SANDPOOL, "derive", "--js", code], stdin=terminal, stdout=terminal, stderr=terminal, check=False)
+    shown = os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+    assert b"\\x1b[2Jout" in shown
+    assert b"\x1b" not in shown.rpartition(b"\x1b[K")[2]  # what clears the note of a first compile is ours
+
+
+def test_settings_come_from_flags_then_variables_then_the_named_file(tmp_path):
+    toml = "\ufeffworkers = 3\r\nmax-queue = 4\r\n[limits]\r\ntimeout_ms = 5\r\n[max_limits]\r\ntimeout_ms = 9"
+    (tmp_path / "sandpool.toml").write_text(toml, encoding="utf-8")
+    env = {"SANDPOOL_WORKERS": "6", "SANDPOOL_MAX_QUEUE": "7"}
+    report = json.loads(out("status", "--json", "--config", "sandpool.toml", "--workers", "8", env=env, cwd=tmp_path))
+    assert (report["pool"]["workers"], report["pool"]["maxQueue"]) == (8, 7)
+    assert (report["limits"]["timeoutMs"], report["maxLimits"]["timeoutMs"]) == (5, 9)
+    assert json.loads(out("status", "--json", cwd=tmp_path))["limits"]["timeoutMs"] == 5000
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (b"wrokers = 1", "'wrokers' is not a setting"),
+        (b"workers = 'many'", "whole number"),
+        (b"workers =", "not valid TOML"),
+        ("workers = 1".encode("utf-16"), "not UTF-8"),
+        (b"vault = 'v'\nvault_policy = 'threshold-exact'", "loses failures"),
+    ],
+)
+def test_a_bad_settings_file_names_the_cause(tmp_path, content, said):
+    (tmp_path / "bad.toml").write_bytes(content)
+    assert said in refusal("status", "--config", tmp_path / "bad.toml")
+
+
+def test_status_says_what_is_available():
+    assert "disabled" in out("status")
+    assert "available (jq-wasm" in out("status", env={"SANDPOOL_ENABLE": "jq"})

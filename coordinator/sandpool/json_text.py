@@ -1,7 +1,7 @@
 """JSON that crosses into or out of a script, with every digit kept."""
 
+import dataclasses
 import json
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -10,17 +10,29 @@ import orjson
 MOST_DEPTH = 200
 _AS_SQUARE = bytes.maketrans(b"{}", b"[]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
-_careful = json.JSONEncoder(
+_any_integer = json.JSONEncoder(
     ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=lambda value: orjson.loads(orjson.dumps(value))
-)
+).encode
+
+
+def _fields(value: Any) -> list[Any]:
+    return (
+        [getattr(value, field.name) for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
+    )
+
+
+_refuse_nan = json.JSONEncoder(allow_nan=False, skipkeys=True, default=_fields).encode
 
 
 def dumps(value: Any) -> bytes:
     """As orjson writes it; but orjson refuses integers past 64 bits, and would write a NaN as null."""
-    with suppress(TypeError):
-        if b"null" not in (data := orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS)):
-            return data
-    return _careful.encode(value).encode()
+    try:
+        data = orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS)
+    except TypeError:
+        return _any_integer(value).encode()
+    if b"null" in data:
+        _refuse_nan(value)
+    return data
 
 
 def too_deep(data: bytes) -> bool:

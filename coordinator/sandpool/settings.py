@@ -34,6 +34,10 @@ class Settings:
             raise invalid(f'network is {self.network!r}, but scripts never have a network: its only value is "off"')
         if self.root and not self.root.is_dir():
             raise invalid(f"the root {self.root} is not a folder")
+        if self.vault_policy != "dedupe":  # even with no vault named, since a command may fall back to one
+            from sandpool.vault.policy import policy_named
+
+            policy_named(self.vault_policy)
         try:
             "x".encode(self.encoding)
         except (LookupError, ValueError):

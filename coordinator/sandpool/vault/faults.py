@@ -46,7 +46,7 @@ def translated(directory: Path) -> Iterator[None]:
         raise from_system(error, directory) from error
     except sqlite3.Error as error:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # the low byte of an extended code is the primary one
-        if code == sqlite3.SQLITE_FULL:
+        if code == sqlite3.SQLITE_FULL or getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_IOERR_SHMSIZE:
             raise _disk_full(directory) from error
         if code == sqlite3.SQLITE_BUSY:
             raise storage_error("busy", f"another process keeps the vault in {directory} locked; try again") from error

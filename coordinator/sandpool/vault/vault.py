@@ -7,7 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Self
 
-from sandpool.errors import invalid
+from sandpool.errors import StorageError, invalid
 from sandpool.limits import GIB
 from sandpool.vault import records, upkeep
 from sandpool.vault.arguments import LARGEST, line_range, lineage_columns, output_ids, whole
@@ -39,8 +39,12 @@ class Vault:
             self._directory = Path(directory).absolute()
         # Two connections, so that a long search and a long store never wait for each other.
         self._reader, self._writer = Link(self._directory), Link(self._directory)
-        with self._writer.connection():
-            pass  # a vault that cannot be opened says so now
+        try:
+            with self._writer.connection():
+                pass  # a vault that cannot be opened says so now
+        except StorageError as error:
+            if error.failure.reason != "disk_full":  # which may pass, and must not keep scripts from running
+                raise
 
     @property
     def directory(self) -> Path:

@@ -15,7 +15,7 @@ class Loop(asyncio.BaseEventLoop):
     def select(self, timeout: float | None) -> list[Any]:
         if timeout is None and not calls.unanswered:
             raise RuntimeError("the script awaits something that nothing will ever finish")
-        if timeout != 0:
+        if timeout != 0 or calls.unanswered:
             calls.wait(timeout)
         return []
 

@@ -21,9 +21,9 @@ def _error(name: str, message: str) -> Exception:
     if name == ToolError.__name__:
         return ToolError(message)
     bases: tuple[type, ...] = (ToolError,)
-    # So that `except KeyError` works too; but a tool must not be able to end an iteration.
+    # So that `except KeyError` works too; but not those that end an iteration, or would pass for the script's own limits.
     builtin = getattr(builtins, name, None)
-    special = (StopIteration, StopAsyncIteration, BaseExceptionGroup, UnicodeError)
+    special = (StopIteration, StopAsyncIteration, BaseExceptionGroup, UnicodeError, MemoryError, RecursionError)
     if isinstance(builtin, type) and issubclass(builtin, Exception) and not issubclass(builtin, special):
         bases += (builtin,)
     error: Exception = type(name, bases, {"__module__": "builtins", "__str__": Exception.__str__})(message)
@@ -37,20 +37,24 @@ class Calls:
         self.names: list[str] = []
         self.free = 0
         self.unanswered: dict[int, asyncio.Future[Any]] = {}
-        self._unsent: deque[bytes] = deque()
+        self._unsent: deque[tuple[int, bytes]] = deque()
         self._ids = itertools.count(1)
 
     def start(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> asyncio.Future[Any]:
         call = next(self._ids)
-        self._unsent.append(to_json([call, name, args, kwargs]))
+        self._unsent.append((call, to_json([call, name, args, kwargs])))
         future = self.unanswered[call] = asyncio.get_running_loop().create_future()
         self._send()
         return future
 
     def _send(self) -> None:
         while self.free and self._unsent:
-            self.free -= 1
-            put(TOOL_CALL, self._unsent.popleft())
+            call, request = self._unsent.popleft()
+            if self.unanswered[call].cancelled():
+                del self.unanswered[call]
+            else:
+                self.free -= 1
+                put(TOOL_CALL, request)
 
     def wait(self, seconds: float | None) -> None:
         if not wait(-1.0 if seconds is None else seconds * 1000.0):

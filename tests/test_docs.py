@@ -1,0 +1,51 @@
+"""The examples in the manual run, and its links lead somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.M | re.S)
+
+
+def shell(command, folder):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env = {**os.environ, "PATH": path, "XDG_DATA_HOME": str(folder / ".data")}
+    options = {"cwd": folder, "env": env, "stdin": subprocess.DEVNULL, "capture_output": True, "encoding": "utf-8"}
+    return subprocess.run(["bash", "-c", command], check=False, **options)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+def test_every_example_runs_and_prints_what_is_shown(page, tmp_path):
+    for kind, text in BLOCK.findall(page.read_text()):
+        if kind == "python":
+            (tmp_path / "example.py").write_text(text)
+            done = shell("python example.py", tmp_path)
+            assert done.returncode == 0, f"{text}\n{done.stderr}"
+            continue
+        for step in re.split(r"^\$ ", text, flags=re.M)[1:]:
+            command, shown = re.fullmatch(r"((?:.*\\\n)*.*)\n((?s:.*))", step).groups()
+            done = shell(f"exec 2>&1; {command}", tmp_path)
+            pattern = ".*".join(map(re.escape, shown.split("...")))
+            assert re.fullmatch(pattern, done.stdout, re.S), f"{command}\n{done.stdout}"
+
+
+def test_the_demo_runs():
+    done = subprocess.run([sys.executable, ROOT / "examples/demo.py"], capture_output=True, text=True, check=True)
+    assert done.stdout.count(" 20 in ") == 3
+    assert all(reason in done.stdout for reason in ("timeout", "output_limit", "memory_limit", "script_error"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_page_and_a_heading(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]

@@ -1,0 +1,133 @@
+"""The plans of one script over many files, and over the lines of one."""
+
+import codecs
+import dataclasses
+import glob
+import os
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from sandpool import request
+from sandpool.batch.plan import InputStamps, Item, Plan, fingerprint, status_of
+from sandpool.batch.results_file import Destination
+from sandpool.batch.steady_file import SteadyFile, lines_of
+from sandpool.errors import SandpoolError, invalid
+from sandpool.job import Job, Source
+from sandpool.limits import Allowance
+from sandpool.protocol import operations, requests
+from sandpool.protocol.lines import Line
+from sandpool.settings import Settings
+from sandpool.sources import over_input_limit, unreadable
+
+
+class _OwnDerive(requests.Derive, frozen=True, kw_only=True):
+    """The owner's own job, whose paths need no root. No line can be parsed into one."""
+
+    own: Job
+
+    def job(self) -> Job:
+        return self.own
+
+
+class _Script:
+    """Checked once, so that a mistake in it is one message and not a file of them."""
+
+    def __init__(self, job: Job, settings: Settings) -> None:
+        checked = request.check(
+            dataclasses.replace(job, input=""), Allowance(settings.limits, settings.max_limits), None
+        )
+        self._operation = requests.Operation(
+            job.language, job.code, args=msgspec.Raw(checked.args), flags=checked.flags
+        )
+        self.most_input = checked.bounds.max_input_bytes
+        self.fingerprints = {
+            "script": fingerprint(b"%b\0%b" % (job.language.encode(), checked.script)),
+            "arguments": fingerprint(b"%b\0%b" % (" ".join(checked.flags).encode(), checked.args)),
+        }
+
+    def over(self, name: str | int, source: Source) -> _OwnDerive:
+        script = self._operation
+        args: object = script.args  # already JSON, which a Job takes from doors
+        job = Job(script.language, script.code, input=source, args=args, flags=script.flags, id=name)  # type: ignore[arg-type]
+        return _OwnDerive(id=name, operation=script, own=job)
+
+    def refused(self, name: str | int, error: SandpoolError) -> Item:
+        return Item(operations.refuse(self.over(name, ""), error.failure))
+
+
+def _files_under(folder: str) -> Iterator[str]:
+    def fail(error: OSError) -> None:
+        raise unreadable(error.filename, error)
+
+    for parent, folders, files in os.walk(folder, onerror=fail):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        yield from (os.path.join(parent, name) for name in files if not name.startswith("."))  # noqa: PTH118
+
+
+def _matches(word: str) -> list[str]:
+    """A name that exists is never taken for a pattern. They are sorted as bytes, which no locale changes."""
+    names = [word] if os.path.lexists(word) else glob.glob(word, recursive=True)  # noqa: PTH207 - keeps the spelling
+    found = {file for name in names for file in (_files_under(name) if os.path.isdir(name) else [name])}  # noqa: PTH112
+    if not found:
+        raise invalid(f"--each {word}: no file has that name, matches it, or is in that folder")
+    return sorted(found, key=os.fsencode)
+
+
+def plan_each_file(job: Job, words: Sequence[str], settings: Settings, destination: Destination) -> Plan:
+    script, stamps = _Script(job, settings), InputStamps(settings.encoding)
+    is_special: dict[str, bool] = {}
+    for word in words:
+        for name in _matches(word):
+            status = status_of(name)
+            # A folder or a pattern may take in this batch's own results, from the run that is being resumed.
+            if name in is_special or (name != word and destination.was_written_by_a_batch(status)):
+                continue
+            destination.refuse_input(name, status)
+            stamps.add(name, status)
+            is_special[name] = status is not None and not stat.S_ISREG(status.st_mode)
+
+    def items() -> Iterator[Item]:
+        for name, special in is_special.items():
+            shown = os.fsencode(name).decode(errors="backslashreplace")
+            if special:  # opening a pipe would wait for good
+                yield script.refused(shown, invalid(f"{shown} is a pipe or a device; save its data in a regular file"))
+            else:
+                yield Item(script.over(shown, Path(name)))
+
+    return Plan(len(is_special), script.fingerprints | {"inputs": stamps.fingerprint()}, items)
+
+
+def _as_utf8(blocks: Iterable[bytes], path: Path, encoding: str) -> Iterator[bytes]:
+    """One bad byte refuses the whole file: in the wrong encoding, the lines that do decode may be misread."""
+    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
+    try:
+        for block in blocks:
+            yield (data := decoder.decode(block).encode())
+            line += data.count(b"\n")
+        yield decoder.decode(b"", final=True).encode()
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            line += error.object[: error.start].decode(encoding, "replace").count("\n")
+        advice = "if it is text, name its encoding with --encoding, such as utf-16 or cp1252"
+        raise invalid(f"{path} is not {encoding.upper()} (line {line}); {advice}") from None
+
+
+def plan_each_line(job: Job, path: Path, settings: Settings, destination: Destination) -> Plan:
+    script, file = _Script(job, settings), SteadyFile(path)
+    destination.refuse_input(path, file.status)
+
+    def lines(hashing: bool) -> Iterator[Line]:
+        most = script.most_input + len(codecs.BOM_UTF8 + b"\r")
+        return lines_of(_as_utf8(file.blocks(hashing=hashing), path, settings.encoding), most)
+
+    def item(line: Line) -> Item:
+        if line.over_limit is not None:
+            return script.refused(line.number, over_input_limit(f"line {line.number}", script.most_input))
+        return Item(script.over(line.number, line.data.removesuffix(b"\r").decode()), len(line.data))
+
+    total = sum(1 for _ in lines(hashing=True))
+    inputs = fingerprint(f"{settings.encoding}\0{file.fingerprint()}".encode())
+    return Plan(total, script.fingerprints | {"inputs": inputs}, lambda: map(item, lines(hashing=False)))

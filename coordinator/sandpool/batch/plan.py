@@ -1,0 +1,54 @@
+"""What a batch is to do, whichever way it was asked for."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from sandpool.protocol.answers import Answer
+from sandpool.protocol.requests import Request
+
+
+class Item(NamedTuple):
+    """A request, or the answer to what could not become one; and about how many bytes it holds."""
+
+    work: Request | Answer
+    size: int = 0
+
+    @property
+    def id(self) -> object:
+        return self.work.id if isinstance(self.work, Request) else self.work["id"]
+
+
+class Plan(NamedTuple):
+    """`fingerprints` are hashes, by the name of what they cover; a resume must bring the same ones."""
+
+    total: int
+    fingerprints: dict[str, str]
+    items: Callable[[], Iterator[Item]]
+
+
+def fingerprint(data: bytes) -> str:
+    return "sha256_" + hashlib.sha256(data).hexdigest()
+
+
+class InputStamps:
+    """One fingerprint for many files, from their names, sizes and times: reading them all would double the work."""
+
+    def __init__(self, encoding: str) -> None:
+        self._hash = hashlib.sha256(encoding.encode() + b"\0")
+
+    def add(self, name: str, status: os.stat_result | None) -> None:
+        size, time = (status.st_size, status.st_mtime_ns) if status else (-1, -1)
+        self._hash.update(b"%b\0%d %d\0" % (os.fsencode(name), size, time))
+
+    def fingerprint(self) -> str:
+        return "sha256_" + self._hash.hexdigest()
+
+
+def status_of(path: str | os.PathLike[str]) -> os.stat_result | None:
+    """None for a file that cannot be reached, which its job will report."""
+    try:
+        return os.stat(path)  # noqa: PTH116 - a Path for each of a million names costs more than the call
+    except (OSError, ValueError):
+        return None

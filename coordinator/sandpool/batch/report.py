@@ -1,0 +1,64 @@
+"""What a person sees of a batch: a live line on a terminal, and a summary at the end."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from sandpool.batch.tally import Tally
+from sandpool.terminal import printable
+
+_REDRAW_SECONDS = 0.2
+
+
+@contextmanager
+def progress(tally: Tally, total: int) -> Iterator[Callable[[], None]]:
+    """Gives a function to call often, which draws on standard error if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeRemainingColumn
+
+    bar = Progress(
+        BarColumn(bar_width=20),
+        "{task.completed:,}/{task.total:,}  {task.fields[rate]:,.1f} jobs/s  {task.fields[failed]:,} failed ",
+        TimeRemainingColumn(),
+        "left",
+        console=Console(stderr=True),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    task = bar.add_task("", total=total, completed=tally.done, rate=0, failed=tally.failed)
+    drawn = 0.0
+
+    def draw() -> None:
+        nonlocal drawn
+        if (now := time.monotonic()) - drawn >= _REDRAW_SECONDS:
+            drawn = now
+            bar.update(task, completed=tally.done, rate=bar.tasks[0].speed or 0, failed=tally.failed, refresh=True)
+
+    with bar:
+        yield draw
+
+
+def summary(tally: Tally, total: int, resumed: int, seconds: float) -> str:
+    """The counts and times cover the whole results file; the rate, only this run."""
+    counts = ", ".join(f"{count:,} {status}" for status, count in tally.by_status.most_common())
+    ran = tally.done - resumed
+    lines = [
+        f"{tally.done:,} of {total:,} jobs done" + f": {counts}" * bool(counts),
+        f"ran {ran:,} in {seconds:.1f} s, {ran / seconds:,.1f} a second"
+        + f"; {resumed:,} were done before" * bool(resumed),
+    ]
+    if times := tally.percentiles(50, 90, 99, 100):
+        named = zip(("p50", "p90", "p99", "max"), times, strict=True)
+        lines.append("latency in ms: " + ", ".join(f"{name} {ms:,.10g}" for name, ms in named))
+    if tally.first_trouble:
+        number, message = tally.first_trouble
+        lines.append(f"first failure, in result {number}: " + printable(" ".join(message[:500].split())))
+    if tally.done < total:
+        lines.append("to go on, run the same command with --resume")
+    return "\n".join(lines)

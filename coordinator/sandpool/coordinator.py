@@ -1,7 +1,9 @@
 """The path of every job, from every door: request, gate, sources, pool, vault, result."""
 
+import dataclasses
 import hashlib
 import os
+import threading
 import time
 import weakref
 from collections.abc import Callable
@@ -9,13 +11,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from sandpool import persistence, request
 from sandpool.errors import SandpoolError, UnavailableError, invalid
-from sandpool.failure import Failure
+from sandpool.failure import STORAGE, Failure
 from sandpool.gate.gate import Gate
 from sandpool.job import Job
 from sandpool.languages import enabled_languages
 from sandpool.limits import Allowance
 from sandpool.pool import attempt, threads
-from sandpool.pool.backoff import unavailable
+from sandpool.pool.backoff import no_thread, unavailable
 from sandpool.pool.crew import Crew
 from sandpool.pool.outcome import CANCELLED, Outcome
 from sandpool.pool.scheduler import Scheduler, Ticket
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
     from sandpool.vault import Vault
 
 Cancel = Callable[[], bool]  # true if the job was still in flight
+# A cancelled job ends at once. This bounds the wait for one whose answer is stuck, as when its reader has stopped.
+_CLOSING_SECONDS = 2.0
 _living: "weakref.WeakSet[Coordinator]" = weakref.WeakSet()
 
 
@@ -61,6 +65,7 @@ class Coordinator:
         self.scheduler = Scheduler(slots := self.settings.worker_count())
         self.crews = {name: Crew(name, self.settings, self.allowance.ceiling, slots) for name in self.languages}
         self.gate = Gate(self.settings, self.crews, self.scheduler)
+        self._delivering = threading.local()
 
     def require_vault(self) -> "Vault":
         if self.vault is None:
@@ -76,9 +81,12 @@ class Coordinator:
         scheduler = self.scheduler
         try:
             scheduler.wait_for_slot(admitted.ticket)
-            return self._execute(admitted)
-        finally:
+            result = self._execute(admitted)
             scheduler.leave(admitted.ticket)
+        except BaseException:  # not `finally`, since Ctrl-C may come inside the first `leave`
+            scheduler.leave(admitted.ticket)
+            raise
+        return result
 
     def start(
         self, job: Job, deliver: Callable[[Result], object], toolbox: Toolbox | None = None, *, quick: bool = True
@@ -101,22 +109,29 @@ class Coordinator:
         def work() -> None:
             result = self._execute(admitted)
             if not quick:
-                leave()
+                scheduler.leave(ticket, lingering=True)  # so that `close` returns only once it is delivered
+                self._delivering.ticket = ticket
             deliver(result)
 
         def wake() -> None:
             try:
                 if ticket.has_slot:
-                    return threads.start(work, leave if quick else None)
+                    return threads.start(work, leave)
                 failure = CANCELLED
             except RuntimeError as error:
-                failure = unavailable(ticket.language, "worker_start_failed", str(error), retryable=True).failure
+                failure = no_thread(ticket.language, error).failure if ticket.end() else CANCELLED
             try:
+                self._delivering.ticket = ticket
                 deliver(self._result(admitted, Outcome(failure=failure), time.monotonic()))
             finally:
                 leave()
 
-        scheduler.enter(ticket, wake)
+        try:
+            scheduler.enter(ticket, wake)
+        except BaseException:  # Ctrl-C: the caller will have no way to cancel it, and it may have no thread
+            scheduler.cancel(ticket)
+            leave()
+            raise
         return lambda: scheduler.cancel(ticket)
 
     def _admit(self, job: Job, toolbox: Toolbox | None) -> _Admitted:
@@ -140,7 +155,11 @@ class Coordinator:
             outcome = outcome._replace(value=None, value_omitted=None, failure=CANCELLED)
         result = self._result(admitted, outcome, began)
         if self.vault and admitted.job.persist and result.failure is None:
-            return persistence.store(self.vault, admitted.request, result)
+            try:
+                return persistence.store(self.vault, admitted.request, result)
+            except Exception as error:
+                why = f"the output could not be stored ({type(error).__name__}: {error})"
+                return dataclasses.replace(result, failure=Failure(STORAGE, "internal_error", why, retryable=True))
         return result
 
     def _outcome(self, checked: request.Request, ticket: Ticket) -> Outcome:
@@ -178,6 +197,8 @@ class Coordinator:
     def close(self, cancel: bool = False) -> None:
         """Finishes or cancels the jobs in flight, and leaves no process."""
         self._closed = True
+        if own := getattr(self._delivering, "ticket", None):  # a result's callback must not wait for itself
+            self.scheduler.leave(own)
         try:
             if not cancel:
                 self.scheduler.wait_until_empty()
@@ -186,7 +207,7 @@ class Coordinator:
             for crew in self.crews.values():
                 crew.close()
             self.gate.close()
-            self.scheduler.wait_until_empty()
+            self.scheduler.wait_until_empty(_CLOSING_SECONDS)
             if self.vault:
                 self.vault.close()
 

@@ -50,11 +50,12 @@ class _Proofs:
         for _ in range(_TRIES):
             seen = self._subject.run(str(code), source or self._source.path, args, self._limits)
             # jq can ask for a file only as it compiles, so there the sign of an attempt is its loader's refusal.
-            if seen.shows(f"ran {nonce}") or seen.shows(f"module not found: {nonce}"):
-                return seen
-            if seen.reason != "timeout":  # which a busy machine can cause
+            ran = seen.shows(f"ran {nonce}") or seen.shows(f"module not found: {nonce}")
+            # A busy machine can time out any script, before or after its sign. That is no evidence either way.
+            if seen.reason != "timeout" or (ran and name == "spin"):
                 break
-        raise _DisprovedError(f"its script did not run: {seen.message or 'it printed no sign of it'}"[:300])
+        _require(ran, f"its script did not run: {seen.message or 'it printed no sign of it'}"[:300])
+        return seen
 
     def _no_means(self, to: str) -> str:
         return f"{self._language} has no means to {to}, so this rests on its imports: {self.imports_allowed()}"

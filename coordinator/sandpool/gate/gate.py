@@ -7,7 +7,7 @@ from sandpool.errors import SandpoolError, UnavailableError
 from sandpool.failure import DISABLED, Failure
 from sandpool.gate.passes import Passes
 from sandpool.pool import threads
-from sandpool.pool.backoff import Backoff, unavailable
+from sandpool.pool.backoff import Backoff, no_thread, unavailable
 from sandpool.pool.crew import Crew
 from sandpool.pool.scheduler import Scheduler
 from sandpool.settings import Settings
@@ -20,7 +20,7 @@ class Gate:
         self._open: set[str] = set()
         self._checks: dict[str, threading.Event] = {}
         self._backoffs = {language: Backoff() for language in crews}
-        self._closers: list[Callable[[], None]] = []
+        self._closers: dict[str, Callable[[], None]] = {}
         self._closed = False
 
     def knock(self, language: str) -> None:
@@ -32,12 +32,20 @@ class Gate:
             raise UnavailableError(
                 Failure(DISABLED, "not_enabled", f"{language} is not enabled in this pool; {advice}")
             )
-        with self._lock:
-            if language in self._open or language in self._checks or self._backoffs[language].standing():
-                return
-            threads.start(lambda: self._check(language))
-            self._checks[language] = threading.Event()
-            self._scheduler.hold(language)
+        done = threading.Event()
+        try:
+            with self._lock:
+                if language in self._open or language in self._checks or self._backoffs[language].standing():
+                    return
+                self._checks[language] = done
+                self._scheduler.hold(language)
+            threads.start(lambda: self._check(language, done))
+        except RuntimeError as error:
+            self._backoffs[language].failed(no_thread(language, error).failure)
+            self._end_check(language, done)
+        except BaseException:  # Ctrl-C, perhaps before there was a thread to end the check
+            self._end_check(language, done)
+            raise
 
     def failure(self, language: str) -> Failure | None:
         """Why a language that has been checked may not run."""
@@ -52,7 +60,7 @@ class Gate:
         for done in list(self._checks.values()):
             done.wait()
 
-    def _check(self, language: str) -> None:
+    def _check(self, language: str, done: threading.Event) -> None:
         try:
             self._prove(language)
             self._open.add(language)
@@ -62,28 +70,35 @@ class Gate:
             why = f"its proofs could not be run: {error}"
             self._backoffs[language].failed(unavailable(language, "not_proven", why, retryable=True).failure)
         finally:
-            with self._lock:
+            self._end_check(language, done)
+
+    def _end_check(self, language: str, done: threading.Event) -> None:
+        with self._lock:
+            if self._checks.get(language) is done:
                 # Within the lock, so that the hold of a later knock cannot come before this release.
                 self._scheduler.unhold(language)
-                done = self._checks.pop(language)
-            self._scheduler.dispatch()
-            done.set()
+                del self._checks[language]
+        self._scheduler.dispatch()
+        done.set()
 
     def _prove(self, language: str) -> None:
-        passes = Passes(language, self._settings, self._crews[language].start())
+        passes = Passes(language, self._settings, facts := self._crews[language].start())
         if passes.known():
             return
         from sandpool.gate.proving import prove
 
-        verdicts, _ = prove(language, self._settings, self._track)
+        verdicts, proven = prove(language, self._settings, lambda close: self._track(language, close))
         if failed := [verdict for verdict in verdicts if not verdict.passed]:
             why = f"the proof {failed[0].proof} failed ({failed[0].evidence}); see `sandpool proofs`"
             raise unavailable(language, "proof_failed", why)
+        if proven != facts:
+            why = "the proofs' workers were not confined or built as the pool's are; see `sandpool proofs`"
+            raise unavailable(language, "not_proven", why, retryable=True)
         passes.remember()
 
-    def _track(self, close: Callable[[], None]) -> None:
+    def _track(self, language: str, close: Callable[[], None]) -> None:
         with self._lock:
-            self._closers.append(close)
+            self._closers[language] = close
             if self._closed:
                 close()
 
@@ -91,7 +106,7 @@ class Gate:
         """Call once the crews are closed. It ends the proofs' own processes too."""
         with self._lock:
             self._closed = True
-            closers, checks = list(self._closers), list(self._checks.values())
+            closers, checks = list(self._closers.values()), list(self._checks.values())
         for close in closers:
             close()
         for done in checks:

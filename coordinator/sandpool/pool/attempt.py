@@ -34,18 +34,21 @@ class Task(NamedTuple):
 
 def run(crew: Crew, scheduler: Scheduler, ticket: Ticket, task: Task) -> Outcome:
     """A worker that dies before the script starts costs the job nothing: it moves to another."""
-    for worker in crew.workers():
-        attempt = _Attempt(crew.language, worker, scheduler, ticket, task)
-        try:
+    try:
+        for worker in crew.workers(ticket):
+            attempt = _Attempt(crew.language, worker, scheduler, ticket, task)
             outcome = attempt.outcome()
-        finally:
             ticket.watch(None)
             if attempt.reusable and not ticket.cancelled:
                 crew.give_back(worker, attempt.seconds)
             else:
-                crew.discard(worker)
-        if outcome is not None:
-            return outcome
+                crew.discard(worker, lost=attempt.died and not ticket.cancelled)
+            if outcome is not None:
+                return outcome
+    except BaseException:  # Ctrl-C can come at any point above, even between one owner of the worker and the next
+        ticket.watch(None)
+        crew.abandon(ticket)
+        raise
     raise AssertionError("a crew raises when it has no more workers")
 
 
@@ -55,7 +58,7 @@ class _Attempt:
         self._scheduler, self._ticket = scheduler, ticket
         self._calls = Calls(task.toolbox, task.bounds) if task.toolbox else None
         self._sent = self._deadline = self._waited = self.seconds = 0.0
-        self._heard = self.reusable = False
+        self._heard = self.reusable = self.died = False
 
     def outcome(self) -> Outcome | None:
         """None if the script never started."""
@@ -67,6 +70,7 @@ class _Attempt:
             self.reusable = True
         except (EOFError, FrameError, ScriptError) as trouble:
             worker.kill()
+            self.died = isinstance(trouble, EOFError)
             self.seconds = time.monotonic() - self._sent if self._sent else 0.0
             if (stopped := self._stopped(trouble)) is None:
                 return None
@@ -115,6 +119,8 @@ class _Attempt:
             if frame := worker.receive(look_at, allowed):
                 self._heard = True
                 if frame[0] == frames.DONE:
+                    if worker.unread:  # which would be taken for the next job's answer
+                        raise FrameError("more after its report")
                     return frame[1]
                 self._serve_tools(*frame)
                 if time.monotonic() < self._deadline:

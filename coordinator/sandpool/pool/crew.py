@@ -20,6 +20,8 @@ from sandpool_workers.engines.base import BINARIES
 # Before each try at a worker. A kill from outside rarely strikes twice; constant crashes take 5 s to tell.
 _PAUSES = (0, 0, 0, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1, 1, 1)
 _MOST_CRASHES = 3
+# With this many workers lost and no job finished, their fork server is the suspect: its cache file damaged, say.
+_MOST_LOSSES = 3
 _BLOATED_BYTES = 96 * MIB
 _JOBS_BETWEEN_WEIGHINGS, _LONG_JOB_SECONDS = 256, 0.02
 CONTEXT_ROOM = MIB  # for aliases and tool names
@@ -34,7 +36,9 @@ class Crew:
         self._server: ForkServer | None = None
         self._facts: Facts | None = None
         self._idle: deque[Worker] = deque()  # the most recently used is last, and is the next to be used
-        self._busy: set[Worker] = set()
+        self._busy: dict[Worker, object] = {}  # and who holds each
+        self._retired: set[ForkServer] = set()  # each lasts until its busy workers are done
+        self._losses = 0
         self._closed = False
         self.backoff = Backoff()
 
@@ -44,7 +48,7 @@ class Crew:
         assert self._facts is not None
         return self._facts
 
-    def workers(self) -> Iterator[Worker]:
+    def workers(self, holder: object = None) -> Iterator[Worker]:
         """Ready workers, until the caller finds one that starts its job. It must `give_back` or `discard` each."""
         if failure := self.backoff.standing():
             raise UnavailableError(failure)
@@ -53,7 +57,7 @@ class Crew:
             if pause:
                 time.sleep(pause)
             try:
-                worker = self._take()
+                worker = self._take(holder)
             except StartError as error:
                 why, crashes = str(error), crashes + (not error.killed)
                 if crashes == _MOST_CRASHES:
@@ -65,34 +69,32 @@ class Crew:
                 yield worker
         gave_up = unavailable(self.language, "worker_start_failed", why, retryable=True)
         self.backoff.failed(gave_up.failure)
-        if not self._busy:
-            self._stop_server()  # it may be what is broken
         raise gave_up
 
-    def _take(self) -> Worker:
-        worker = self._idle_or_new()
+    def _take(self, holder: object) -> Worker:
+        worker = self._idle_or_new(holder)
         try:
             if not (worker.process or self._greet(worker)):
                 raise StartError("a worker did not start in time")
             if not self._idle:
                 self._add_spare()
-        except BaseException:
-            self.discard(worker)
+        except BaseException as error:
+            self.discard(worker, lost=isinstance(error, StartError))
             raise
         return worker
 
     def _greet(self, worker: Worker) -> bool:
         if greeted := worker.greet():
             self.backoff.succeeded()
-        elif worker.server is self._server:
-            self._stop_server()  # it is stopped, or stuck
+        else:
+            self._retire(worker.server)  # it is stopped or stuck, or the worker is, which only its end can reach
         return greeted
 
-    def _idle_or_new(self) -> Worker:
+    def _idle_or_new(self, holder: object) -> Worker:
         while True:
             with self._lock:
                 if self._idle:
-                    self._busy.add(worker := self._idle.pop())
+                    self._busy[worker := self._idle.pop()] = holder
                     return worker
             try:
                 worker = Worker(self._running_server(), self._layout)
@@ -102,20 +104,21 @@ class Crew:
                 time.sleep(0.005)  # out of descriptors, but a busy worker will come free
             else:
                 with self._lock:
-                    self._busy.add(worker)
+                    self._busy[worker] = holder
                 return worker
 
     def _add_spare(self) -> None:
         """So that the job after a kill need not wait for a fork. This only asks for one, which takes no time."""
         with self._lock, suppress(OSError):
-            if self._server and self._facts and not self._idle and not self._starting.locked():
+            if self._server and self._server.ready and not self._idle:
                 self._idle.appendleft(Worker(self._server, self._layout))
 
     def _running_server(self) -> ForkServer:
         with self._starting:
-            if (server := self._server) and server.alive():
-                return server
-            self._stop_server()
+            if server := self._server:
+                if server.ready and server.alive():
+                    return server
+                self._retire(server)
             with self._lock:
                 if self._closed:
                     raise unavailable(self.language, "pool_closed", "the pool is closed")
@@ -123,8 +126,9 @@ class Crew:
             try:
                 self._facts = self._checked(server.wait_until_ready())
             except BaseException:
-                self._stop_server()
+                self._retire(server)
                 raise
+            server.ready = True
             return server
 
     def _launch(self) -> Launch:
@@ -140,46 +144,74 @@ class Crew:
         if facts.unconfined_because and self._settings.require_confinement:
             why = f"confinement is required, but {facts.unconfined_because}"
             raise unavailable(self.language, "confinement_unavailable", why)
+        if facts.unconfined_because and self._facts and not self._facts.unconfined_because:
+            raise StartError(f"it was proven with confined workers, but now {facts.unconfined_because}", killed=False)
         return facts
 
-    def _stop_server(self) -> None:
+    def _retire(self, server: ForkServer) -> None:
+        """No more workers come from it, but the jobs that its workers hold are left to finish."""
         with self._lock:
-            server, self._server = self._server, None
-            idle, self._idle = self._idle, deque()
+            if server is not self._server:
+                return
+            self._retired.add(server)
+            idle, self._idle, self._server, self._losses = self._idle, deque(), None, 0
         for worker in idle:
             worker.close()
-        if server:
+        self._close_retired()
+
+    def _close_retired(self) -> None:
+        with self._lock:
+            unused = self._retired - {worker.server for worker in self._busy if not self._closed}
+        for server in unused:
             server.close()
+            with self._lock:  # only now, so that a `close` in another thread waits for it too
+                self._retired.discard(server)
 
     def give_back(self, worker: Worker, seconds: float) -> None:
         """`seconds` is how long its job took: bloat comes of long jobs, and weighing costs as much as a short one."""
+        self._losses = 0
         worker.jobs += 1
         weigh = seconds > _LONG_JOB_SECONDS or worker.jobs % _JOBS_BETWEEN_WEIGHINGS == 0
-        if worker.jobs != self._settings.max_jobs_per_worker and not (weigh and worker.memory()[1] > _BLOATED_BYTES):
-            with self._lock:
-                if len(self._idle) <= self._size and worker.server is self._server:
-                    self._busy.discard(worker)
-                    self._idle.append(worker)
-                    return
+        if worker.jobs == self._settings.max_jobs_per_worker or (weigh and worker.memory()[1] > _BLOATED_BYTES):
+            self.discard(worker)
+        else:
+            self._keep(worker)
+
+    def _keep(self, worker: Worker) -> None:
+        with self._lock:
+            if len(self._idle) <= self._size and worker.server is self._server:
+                del self._busy[worker]
+                self._idle.append(worker)
+                return
         self.discard(worker)
 
-    def discard(self, worker: Worker) -> None:
-        with self._lock:
-            self._busy.discard(worker)
+    def discard(self, worker: Worker, *, lost: bool = False) -> None:
+        """`lost` if it died or stalled by no doing of ours."""
         worker.close()
+        with self._lock:
+            self._busy.pop(worker, None)
+            self._losses += lost and worker.server is self._server
+        if self._losses >= _MOST_LOSSES:
+            self._retire(worker.server)
+        if self._retired:
+            self._close_retired()
+
+    def abandon(self, holder: object) -> None:
+        """For a holder that was interrupted, and cannot tell whether it has a worker."""
+        with self._lock:
+            held = [worker for worker, its_holder in self._busy.items() if its_holder is holder]
+        for worker in held:
+            self.discard(worker)
 
     def start(self) -> Facts:
         """Has a worker ready, or raises UnavailableError."""
-        worker = next(self.workers())
-        with self._lock:
-            self._busy.discard(worker)
-            self._idle.append(worker)
+        self._keep(next(self.workers()))
         return self.facts
 
     def census(self) -> list[dict[str, object]]:
         with self._lock:
             for worker in self._idle:
-                with suppress(StartError):
+                with suppress(StartError, OSError):
                     worker.greet(0)
             found = [(w, "busy") for w in self._busy] + [(w, "idle") for w in self._idle]
         return [
@@ -189,5 +221,9 @@ class Crew:
         ]
 
     def close(self) -> None:
-        self._closed = True
-        self._stop_server()
+        with self._lock:
+            self._closed = True
+            server = self._server
+        if server:
+            self._retire(server)
+        self._close_retired()

@@ -20,6 +20,7 @@ from sandpool_workers.buffer import Layout
 
 _START = "import sys; sys.path += sys.argv[7:]; from sandpool_workers.forkserver import main; main(*sys.argv[1:7])"
 _PACKAGES = ("sandpool_workers", "wasmtime", "orjson", "msgspec", "multiprocess", "dill", "pyseccomp")
+_TO_START_PYTHON = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")  # some builds find libpython in no other way
 _LOADING_SECONDS, _COMPILING_SECONDS = 60, 900
 
 
@@ -57,19 +58,22 @@ def _import_path() -> list[str]:
 class ForkServer:
     def __init__(self, launch: Launch) -> None:
         self._language = launch.language
+        self.ready = False  # its owner sets this, once it has accepted the facts
+        self._ended = False
         self._control, theirs = socket.socketpair()
         close_in_forks(self._control)
+        close_in_forks(theirs)
         self._control.setblocking(False)
         arguments = map(str, (launch.language, launch.file, launch.sha256, launch.cache, *launch.layout))
         with theirs:
             try:
-                # By exec, with no environment and no descriptors of ours, and out of reach of the terminal's Ctrl-C.
+                # By exec, without our environment or descriptors, and out of reach of the terminal's Ctrl-C.
                 self._process = subprocess.Popen(
                     [sys.executable, "-I", "-S", "-c", _START, *arguments, *_import_path()],
                     stdin=theirs.fileno(),
                     stdout=theirs.fileno(),
                     stderr=theirs.fileno(),
-                    env={},
+                    env={name: os.environ[name] for name in _TO_START_PYTHON if name in os.environ},
                     cwd="/",
                     start_new_session=True,
                 )
@@ -84,7 +88,7 @@ class ForkServer:
         began, patience, shown, text = time.monotonic(), _LOADING_SECONDS, False, b""
         try:
             while (waited := time.monotonic() - began) < patience:
-                if not poller.poll(1000):
+                if not (poller.poll(1000) or self._ended):
                     if patience == _COMPILING_SECONDS and sys.stderr and sys.stderr.isatty():
                         shown = True
                         note = f"compiling the {self._language} engine, once for this machine: {waited + 1:.0f} s"
@@ -120,6 +124,9 @@ class ForkServer:
 
     def close(self) -> None:
         """Ends it and its workers. Any thread may call this, at any time."""
+        if self._control.fileno() < 0:  # closed already, so its id may be another's; or this is a fork of the caller
+            return
+        self._ended = True
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)
         # Where a process is still loading or is stopped, it will not notice the hang-up soon.

@@ -3,12 +3,18 @@
 A job needs a slot to run, and there is one for each worker that the owner asked for. Its ticket goes:
 
     queued -> running <-> paused (waiting for a tool, without a slot; then queued again, ahead of the rest) -> left
+
+Ctrl-C can strike the main thread at any call. So no call parts two changes that belong together, and `leave` may be
+repeated.
 """
 
 import itertools
 import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
+from contextlib import suppress
+
+from sandpool.pool import threads
 
 # Each paused job keeps its process. Past this many, new jobs wait, unless a tool started them.
 MOST_PAUSED = 128
@@ -54,8 +60,7 @@ class Scheduler:
         self.slots = self._free = slots
         self.queued = 0
         self._lock = threading.Lock()
-        self._changed = threading.Condition(self._lock)
-        self._watchers = 0
+        self._watchers: dict[threading.Lock, Callable[[], bool]] = {}
         self._queues: defaultdict[tuple[str, bool], OrderedDict[Ticket, None]] = defaultdict(OrderedDict)
         self._held: set[str] = set()
         self._present: set[Ticket] = set()
@@ -98,15 +103,16 @@ class Scheduler:
             ticket.urgent = True
         self.dispatch()
 
-    def leave(self, ticket: Ticket) -> None:
-        """Right in any state, so that an interrupted caller can always call it."""
+    def leave(self, ticket: Ticket, *, lingering: bool = False) -> None:
+        """Right in any state. A `lingering` job frees its slot, but the pool is not empty until it leaves again."""
         with self._lock:
             self._unqueue(ticket)
             self._give_up_slot(ticket)
             self._paused.discard(ticket)
-            self._present.discard(ticket)
+            if not lingering:
+                self._present.discard(ticket)
             if self._watchers:
-                self._changed.notify_all()
+                self._tell_watchers()
         self.dispatch()
 
     def cancel(self, ticket: Ticket) -> bool:
@@ -136,18 +142,27 @@ class Scheduler:
             self._held.discard(language)
 
     def wait_for_room(self, most_queued: int) -> None:
-        self._wait_until(lambda: self.queued < most_queued)
+        while self.queued >= most_queued:
+            self._wait_until(lambda: self.queued < most_queued)
 
-    def wait_until_empty(self) -> None:
-        self._wait_until(lambda: not self._present)
+    def wait_until_empty(self, seconds: float = -1) -> None:
+        self._wait_until(lambda: not self._present, seconds)
 
-    def _wait_until(self, condition: Callable[[], bool]) -> None:
+    def _wait_until(self, condition: Callable[[], bool], seconds: float = -1) -> None:
+        """On a plain lock, since Ctrl-C inside a Condition's wait can leave the scheduler's lock in either state."""
+        woken = threading.Lock()
+        woken.acquire()
         with self._lock:
-            self._watchers += 1
-            try:
-                self._changed.wait_for(condition)
-            finally:
-                self._watchers -= 1
+            if condition():
+                return
+            self._watchers[woken] = condition
+        woken.acquire(timeout=seconds)
+
+    def _tell_watchers(self) -> None:
+        for woken, condition in list(self._watchers.items()):
+            if condition():
+                del self._watchers[woken]
+                woken.release()
 
     def _may_start(self, ticket: Ticket) -> bool:
         return ticket.language not in self._held and (ticket.urgent or len(self._paused) < MOST_PAUSED)
@@ -162,10 +177,19 @@ class Scheduler:
             del self._queues[ticket.language, ticket.urgent][ticket]
             self.queued -= 1
             if self._watchers:
-                self._changed.notify_all()
+                self._tell_watchers()
         return wake
 
     def dispatch(self) -> None:
+        if self._free and self.queued:
+            # Not on the main thread, where Ctrl-C could come between giving another's job a slot and waking it.
+            if threading.get_ident() == threading.main_thread().ident:
+                with suppress(RuntimeError):
+                    return threads.start(self._fill_slots)
+            self._fill_slots()
+        return None
+
+    def _fill_slots(self) -> None:
         while self._free and self.queued:
             with self._lock:
                 heads = (next(iter(queue)) for queue in self._queues.values() if queue)

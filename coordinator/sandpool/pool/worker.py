@@ -10,9 +10,9 @@ import socket
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
-import orjson
+import msgspec
 
 from sandpool.pool.forkserver import ForkServer, StartError
 from sandpool.pool.inherited import close_in_forks
@@ -26,6 +26,11 @@ _STARTING_SECONDS = 5.0
 _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
 _STEP = 4 << 20  # copying holds the GIL, so large parts go in steps that let other jobs' deadlines be served
 _ZEROS = memoryview(bytes(_STEP))
+
+
+class _Hello(msgspec.Struct):
+    pid: Annotated[int, msgspec.Meta(gt=0, lt=1 << 31)]
+    denied: list[str]
 
 
 class Written(NamedTuple):
@@ -42,8 +47,11 @@ class Worker:
         self.process: psutil.Process | None = None
         self.denied: list[str] = []
         self._input_bytes = 0
-        self._reader = frames.FrameReader()
+        self._hello: _Hello | None = None
+        self.unread = frames.FrameReader()
         self._pipe, theirs = socket.socketpair()
+        close_in_forks(self._pipe)
+        close_in_forks(theirs)
         try:
             with theirs, open(unnamed_file(layout.size), "rb", buffering=0) as shared:  # noqa: PTH123
                 self._buffer = mmap.mmap(shared.fileno(), layout.size)
@@ -51,7 +59,6 @@ class Worker:
         except OSError:
             self._pipe.close()
             raise
-        close_in_forks(self._pipe)
         close_in_forks(self._buffer)
         self._pipe.setblocking(False)
         self._poller = select.poll()
@@ -62,10 +69,14 @@ class Worker:
         import psutil
 
         try:
-            if self.process is None and (frame := self.receive(time.monotonic() + seconds, {frames.HELLO: 4096})):
-                hello = orjson.loads(frame[1])
-                self.denied, self.process = hello["denied"], psutil.Process(hello["pid"])
-        except (EOFError, frames.FrameError, psutil.Error) as error:
+            if self._hello is None and (frame := self.receive(time.monotonic() + seconds, {frames.HELLO: 4096})):
+                self._hello = msgspec.json.decode(frame[1], type=_Hello)
+            if self._hello and self.process is None:
+                # A spare's hello may be days old. If it has died since, its id may be a stranger's, not ours to kill.
+                if (process := psutil.Process(self._hello.pid)).ppid() != self.server.pid:
+                    raise EOFError
+                self.denied, self.process = self._hello.denied, process
+        except (EOFError, ValueError, frames.FrameError, psutil.Error) as error:
             raise StartError("a worker died while it started") from error
         return self.process is not None
 
@@ -102,7 +113,7 @@ class Worker:
     def receive(self, deadline: float, allowed: dict[int, int]) -> tuple[int, bytes] | None:
         """The next frame, or None at the deadline. Raises EOFError if the worker is dead or was interrupted."""
         late = False
-        while (frame := self._reader.take(allowed)) is None:
+        while (frame := self.unread.take(allowed)) is None:
             left = deadline - time.monotonic()
             # Once past the deadline it looks one last time, so that a drip of bytes cannot hold it.
             if late or not self._poller.poll(max(0.0, left) * 1000):
@@ -114,12 +125,12 @@ class Worker:
                 raise EOFError from None
             if not data:
                 raise EOFError
-            self._reader.feed(data)
+            self.unread.feed(data)
         return frame
 
     def silent(self) -> bool:
         """A worker that is idle, or waiting for a tool, has nothing to say: else it is dead or misbehaving."""
-        return not self._reader and not self._poller.poll(0)
+        return not self.unread and not self._poller.poll(0)
 
     def started_at(self) -> float:
         """When it says that the script began, or 0."""
@@ -169,7 +180,7 @@ class Worker:
     def kill(self) -> None:
         import psutil
 
-        if self.process:
+        if self.process and self._pipe.fileno() >= 0:  # it is closed in a fork of the caller, whose worker this is not
             try:
                 self.process.kill()  # which checks that the id still names the same process
             except psutil.Error:

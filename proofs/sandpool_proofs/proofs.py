@@ -18,7 +18,7 @@ from sandpool_proofs.subject import Observation, Subject, Verdict, proof_limits
 
 FLOOD_TURNS = 1000
 _SPIN_MS = 2000  # a loop ends by itself after this long, so a sandbox with no timeout fails the proof and does not hang
-_TRIES = 5
+_TRIES = 10
 _ESCAPES = ("open a file", "make a socket", "start a process", "signal a process")
 
 

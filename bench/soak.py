@@ -1,0 +1,230 @@
+"""Mixed jobs through a real `sandpool serve`, with a worker killed at random every 50 ms. Exits with 1 on a violation.
+
+Run: python bench/soak.py 100000
+
+Every job prints its own number first, so an answer that is lost, repeated or another job's cannot pass.
+"""
+
+import argparse
+import os
+import random
+import select
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import IO, Any, NamedTuple
+
+import orjson
+import psutil
+
+MIB = 1 << 20
+KILL_EVERY_SECONDS = 0.05
+SILENT_SECONDS = 60  # with no answer for this long, the rest are lost
+CAP = 4096
+LANGUAGES = ("javascript", "jq", "python")
+PRINT_NUMBER = ("console.log(args.n);", "$n,", "print(args['n'], flush=True)\n")
+
+
+class Kind(NamedTuple):
+    weight: float
+    reason: str | None
+    limits: dict[str, int]
+    scripts: tuple[str, str, str]
+    text: str = ""
+
+
+KINDS = {
+    "small": Kind(88, None, {}, ("", "empty", "")),
+    "source": Kind(
+        4,
+        None,
+        {},
+        ("if (readJson().length !== 2e4) throw 1", "(select(length != 2e4) | error)", "assert len(read_json()) == 2e4"),
+        str(list(range(20_000))),
+    ),
+    "error": Kind(3, "script_error", {}, ("null.x", 'error("no")', "1 / 0")),
+    "flood": Kind(
+        3,
+        "output_limit",
+        {"maxOutputBytes": CAP},
+        ("for (;;) console.log('x')", 'repeat("x")', "while True: print('x')"),
+    ),
+    "timeout": Kind(1, "timeout", {"timeoutMs": 10}, ("for (;;);", "(def f: f; f)", "while True: pass")),
+    "bomb": Kind(
+        1,
+        "memory_limit",
+        {"maxMemoryBytes": 64 * MIB},
+        (
+            "for (const a = []; ; ) a.push(new Uint8Array(1e6).fill(1))",
+            '([repeat("x" * 1e6)] | length)',
+            "a = []\nwhile True: a.append(b'x' * 10**6)",
+        ),
+    ),
+}
+
+
+class Sample(NamedTuple):
+    coordinator_bytes: int
+    coordinator_descriptors: int
+    server_bytes: int
+    server_descriptors: int
+    largest_worker_bytes: int
+    processes: int
+
+
+# How far each may rise from the run's second fifth to its last: room for one more worker or a fuller heap.
+ALLOWED_RISE = Sample(16 * MIB, 8, 8 * MIB, 4, 32 * MIB, 4)
+
+
+def requests(plan: list[tuple[str, int]]) -> Iterator[dict[str, Any]]:
+    for number, (name, language) in enumerate(plan):
+        kind = KINDS[name]
+        code = PRINT_NUMBER[language] + kind.scripts[language]
+        yield {
+            "id": number,
+            "operation": {"language": LANGUAGES[language], "code": code, "args": {"n": number}},
+            "sources": [{"alias": "input", "text": kind.text}] if kind.text else [],
+            "limits": kind.limits,
+        }
+
+
+def send(pipe: IO[bytes], lines: Iterator[dict[str, Any]]) -> None:
+    with suppress(BrokenPipeError):
+        pipe.writelines(orjson.dumps(line) + b"\n" for line in lines)
+        pipe.flush()
+
+
+def answers(pipe: IO[bytes]) -> Iterator[dict[str, Any]]:
+    rest = b""
+    while select.select([pipe], [], [], SILENT_SECONDS)[0] and (data := os.read(pipe.fileno(), MIB)):
+        *lines, rest = (rest + data).split(b"\n")
+        yield from map(orjson.loads, lines)
+
+
+class Killer(threading.Thread):
+    """Kills only grandchildren of the server that we started, which are its workers; and measures them all."""
+
+    def __init__(self, pid: int, seed: int) -> None:
+        super().__init__(daemon=True)
+        self._coordinator, self._random = psutil.Process(pid), random.Random(seed)
+        self.finished = threading.Event()
+        self.samples: list[Sample] = []
+        self.seen: set[psutil.Process] = set()
+        self.kills = 0
+
+    def run(self) -> None:
+        due = time.monotonic()
+        while not self.finished.wait((due := due + KILL_EVERY_SECONDS) - time.monotonic()):
+            with suppress(psutil.NoSuchProcess):
+                self._strike()
+
+    def _strike(self) -> None:
+        coordinator, servers, workers = self._coordinator, [], []
+        for process in coordinator.children(recursive=True):
+            self.seen.add(process)
+            with suppress(psutil.NoSuchProcess):
+                if process.ppid() == coordinator.pid:
+                    servers.append((process.memory_info().rss, process.num_fds()))
+                else:
+                    workers.append((process.memory_info().rss, process))
+        if workers:
+            self._random.choice(workers)[1].kill()
+            self.kills += 1
+            own = (coordinator.memory_info().rss, coordinator.num_fds())
+            theirs = (sum(size for size, _ in servers), sum(count for _, count in servers))
+            self.samples.append(Sample(*own, *theirs, max(size for size, _ in workers), len(servers) + len(workers)))
+
+
+def fault_in(answer: dict[str, Any], kind: Kind, reason: str | None) -> str | None:
+    own, stdout = f"{answer['id']}\n", answer.get("stdout", "")
+    if reason not in (kind.reason, "worker_crashed"):
+        return f"ended with {answer.get('failure') or 'success'}"
+    if reason in ("worker_crashed", "timeout") and own.startswith(stdout):  # killed before it had printed
+        return None
+    rest = stdout.removeprefix(own).strip('"x\n') if kind.reason == "output_limit" else stdout.removeprefix(own)
+    return None if stdout.startswith(own) and not rest and len(stdout) <= CAP else f"has the output {stdout!r:.60}"
+
+
+def check_flat(samples: list[Sample]) -> Iterator[str]:
+    if not (fifth := len(samples) // 5):
+        yield "the run was too short to measure; give it more jobs"
+        return
+    for at, name in enumerate(Sample._fields):
+        early, late = (
+            statistics.median(s[at] for s in part) for part in (samples[fifth : 2 * fifth], samples[-fifth:])
+        )
+        unit, suffix = (MIB, " MiB") if name.endswith("bytes") else (1, "")
+        print(f"{name:25}{early / unit:.1f} -> {late / unit:.1f}{suffix}")
+        if late - early > ALLOWED_RISE[at]:
+            yield f"{name} rose from {early} to {late}"
+
+
+def soak(server: "subprocess.Popen[bytes]", count: int, seed: int) -> Iterator[str]:
+    """Prints the figures, and yields each violation."""
+    assert server.stdin and server.stdout
+    chance, incoming = random.Random(seed), answers(server.stdout)
+    names = chance.choices(list(KINDS), [kind.weight for kind in KINDS.values()], k=count)
+    plan = [(name, chance.randrange(len(LANGUAGES))) for name in names]
+    send(server.stdin, iter([{"op": "status"}]))
+    select.select([server.stdout], [], [])  # a first start may compile for minutes
+    if unavailable := next(incoming)["unavailableLanguages"]:
+        yield from unavailable.values()
+        return
+    killer, began = Killer(server.pid, seed), time.monotonic()
+    killer.start()
+    threading.Thread(target=send, args=(server.stdin, requests(plan)), daemon=True).start()
+    waiting, endings = set(range(count)), Counter[str]()
+    for answer in incoming:
+        if (number := answer.get("id")) not in waiting:
+            yield f"a second answer, or one to no request: {answer!r:.200}"
+            continue
+        waiting.remove(number)
+        reason = answer.get("failure", {}).get("reason")
+        endings[reason or "success"] += 1
+        name, language = plan[number]
+        if fault := fault_in(answer, KINDS[name], reason):
+            yield f"job {number} ({name}, {LANGUAGES[language]}) {fault}"
+        if not waiting:
+            break
+    killer.finished.set()
+    killer.join()
+    seconds = time.monotonic() - began
+    print(f"{count - len(waiting)} of {count} jobs answered in {seconds:.1f} s, with {killer.kills} workers killed")
+    print(", ".join(f"{name} {total}" for name, total in endings.most_common()))
+    yield from check_flat(killer.samples)
+    if endings["worker_crashed"] > killer.kills:
+        yield "more jobs crashed than workers were killed"
+    if waiting:
+        yield f"{len(waiting)} answers were lost, the first being job {min(waiting)}'s"
+        return
+    server.stdin.close()
+    yield from (f"an answer after the last: {answer!r:.200}" for answer in incoming)
+    if status := server.wait(SILENT_SECONDS):
+        yield f"the server exited with status {status}"
+    left = psutil.wait_procs(killer.seen, timeout=5)[1]
+    print(f"{len(left)} left of the {len(killer.seen)} processes seen")
+    yield from (f"process {process.pid} outlived the server" for process in left)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("jobs", type=int, nargs="?", default=100_000)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    command = [sys.executable, "-m", "sandpool", "serve", "--enable", "all"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        try:
+            violations = list(soak(server, options.jobs, options.seed))
+        finally:
+            server.kill()
+    print(*violations[:20], f"{len(violations)} violations", sep="\n")
+    return 1 if violations else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

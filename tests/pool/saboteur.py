@@ -1,0 +1,162 @@
+"""Runs in place of a fork server's start line: the real fork server, with faults wrapped around it.
+
+Its plan is a folder. A file `STAGE.ACTION.N` makes one process do that, and `STAGE.ACTION.always` makes all of them.
+A script that holds `FAULT:name` makes its worker misbehave once the script has run.
+"""
+
+import ctypes
+import mmap
+import os
+import re
+import resource
+import signal
+import socket
+import struct
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import orjson
+
+from sandpool_workers import buffer, forkserver, frames, mappings, runtime, worker
+from sandpool_workers.confinement import PIPE
+from sandpool_workers.sandbox import Sandbox
+
+plan = Path(globals()["PLAN"])
+holdings = {}
+ballast = []
+
+
+def planned(stage):
+    with (plan / f"{stage}s").open("a") as log:
+        print(os.getpid(), file=log)
+    for path in sorted(plan.glob(f"{stage}.*")):
+        with suppress(FileNotFoundError):
+            if path.suffix != ".always":
+                path.unlink()
+            return path.name.split(".")[1]
+    return None
+
+
+def obey(action):
+    if action == "crash":
+        raise RuntimeError("a planned crash")
+    if action in ("kill", "stop"):
+        os.kill(os.getpid(), getattr(signal, f"SIG{action.upper()}"))
+
+
+def note_holdings():
+    """As late as it can be done: a confined process cannot look at itself."""
+    links = {}
+    for name in os.listdir("/proc/self/fd"):  # noqa: PTH208
+        with suppress(OSError):
+            links[name] = str(Path("/proc/self/fd", name).readlink())
+    maps = [line.split() for line in Path("/proc/self/maps").read_text().splitlines()]
+    holdings.update(
+        descriptors=links,
+        shared=[(fields[1], fields[5]) for fields in maps if fields[1].endswith("s")],
+        core_limit=resource.getrlimit(resource.RLIMIT_CORE),
+        dumpable=ctypes.CDLL(None).prctl(3, 0, 0, 0, 0),
+        environment=sorted(os.environ),
+    )
+
+
+def serve(sandbox, pipe, shared, layout, confine, real=worker.serve):
+    obey(action := planned("worker"))
+    if action == "garbage":
+        os.write(pipe, frames.pack(frames.HELLO, b'{"pid": "none"}'))
+    if action == "impostor":
+        os.write(pipe, frames.pack(frames.HELLO, b'{"pid": %b, "denied": []}' % (plan / "stranger").read_bytes()))
+        os._exit(0)
+
+    def note_and_confine():
+        note_holdings()
+        confine()
+
+    real(sandbox, pipe, shared, layout, confine and note_and_confine)
+
+
+def escapes():
+    """What code that had broken out of wasmtime would try, aimed at the plan's folder and at our own fork server."""
+    page = mappings.map_at(0, mmap.PAGESIZE, mmap.MAP_PRIVATE | mmap.MAP_ANON)
+    attempts = {
+        "read a file": lambda: (plan / "workers").read_bytes(),
+        "write a file": lambda: (plan / "escaped").write_text(""),
+        "make a socket": lambda: socket.socket(socket.AF_UNIX).close(),
+        "fork": lambda: os.fork() or os._exit(0),
+        "run a program": lambda: os.execv(plan / "absent", ["absent"]),
+        "signal": lambda: os.kill(server, 0),
+        "make code": lambda: mappings.protect(page, mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_EXEC),
+        "share memory": lambda: mmap.mmap(-1, mmap.PAGESIZE),
+    }
+    refused = {}
+    for name, attempt in attempts.items():
+        try:
+            attempt()
+            refused[name] = False
+        except OSError as error:
+            refused[name] = isinstance(error, PermissionError)
+    return refused
+
+
+def leftovers(sandbox):
+    """Secrets anywhere in the buffer that this worker shares."""
+    store, memory = sandbox._store, sandbox._shared
+    whole = runtime.view(runtime.address_of(store, memory), memory.data_len(store))
+    return sorted({found.decode() for found in re.findall(rb"secret-\w+", whole)})
+
+
+def say(data, then=lambda: time.sleep(600)):
+    os.write(PIPE, data)
+    then()
+
+
+def drip():
+    say(struct.pack("<BQ", frames.DONE, frames.MOST_REPORT_BYTES), lambda: None)
+    while True:
+        say(b" ", lambda: time.sleep(0.001))
+
+
+def start_late(sandbox, when):
+    struct.pack_into("<d", sandbox._header, 0, when)
+    time.sleep(600)
+
+
+def told(value):
+    return {"reason": "script_error", "message": orjson.dumps(value).decode()}
+
+
+FAULTS = {
+    "garbage": lambda _: say(b"\xff" * 100),
+    "oversized": lambda _: say(struct.pack("<BQ", frames.DONE, 1 << 60)),
+    "half_then_exit": lambda _: say(frames.pack(frames.DONE, b"{}" * 20)[:15], lambda: os._exit(1)),
+    "half_then_hang": lambda _: say(frames.pack(frames.DONE, b"{}" * 20)[:15]),
+    "two_answers": lambda _: say(frames.pack(frames.DONE) * 2),
+    "not_json": lambda _: say(frames.pack(frames.DONE, b"\xff{")),
+    "tool_call": lambda _: say(frames.pack(frames.CALL, b'[1, "absent", [], {}]')),
+    "invented_reason": lambda _: {"reason": "cancelled"},
+    "past_the_cap": lambda sandbox: struct.pack_into("<I", sandbox._header, 8, (1 << 32) - 1),
+    "broken_value": lambda sandbox: buffer.PROGRESS.pack_into(sandbox._header, 0, 1, 0, 0, 5, 0, 0, 0),
+    "drip": lambda _: drip(),
+    "never_starting": lambda sandbox: start_late(sandbox, float("inf")),
+    "nan_start": lambda sandbox: start_late(sandbox, float("nan")),
+    "bloat": lambda _: ballast.append(b"x" * (128 << 20)) or time.sleep(0.03),
+    "holdings": lambda _: told(holdings),
+    "escapes": lambda _: told(escapes()),
+    "leftovers": lambda sandbox: told(leftovers(sandbox)),
+}
+
+
+def run(sandbox, parts, *rest, real=Sandbox.run):
+    fault = re.search(rb"FAULT:(\w+)", parts[0])
+    report = real(sandbox, parts, *rest)
+    return FAULTS[fault[1].decode()](sandbox) if fault else report
+
+
+server = os.getpid()
+obey(server_action := planned("server"))
+if server_action == "unconfined":
+    sys.modules["pyseccomp"] = None
+worker.serve, Sandbox.run = serve, run
+forkserver.main(*sys.argv[1:7])

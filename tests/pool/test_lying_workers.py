@@ -1,0 +1,66 @@
+"""A worker that has been taken over can fail its own job, and nothing else."""
+
+import pytest
+
+from sandpool import Limits, Pool
+from tests.drivers import LANGUAGES, eventually, gone
+from tests.pool.processes import assert_works, idle_workers, workers
+
+BREACHES = {
+    "garbage": "an unexpected frame",
+    "oversized": f"a frame of {1 << 60} bytes",
+    "half_then_exit": "the worker died",
+    "two_answers": "more after its report",
+    "not_json": "a report that cannot be read",
+    "invented_reason": "a report that cannot be read",
+    "tool_call": "an unexpected frame",
+    "past_the_cap": "bytes of output, where 4096 is the most",
+}
+
+
+def misbehave(pool, fault, language="jq", **options):
+    """The result, once the worker that gave it is gone and another has worked."""
+    assert_works(pool, language)
+    culprit = idle_workers(pool)[-1]
+    result = pool.run(language, f'"FAULT:{fault}"', **options)
+    eventually(lambda: gone(culprit))
+    assert_works(pool, language)
+    return result
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_a_worker_that_breaks_the_protocol_is_killed_and_fails_only_its_job(sabotage, language):
+    with Pool(language, limits=Limits(max_output_bytes=4096, timeout_ms=60_000)) as pool:
+        for fault, message in BREACHES.items():
+            result = misbehave(pool, fault, language)
+            assert (fault, result.failure.reason) == (fault, "worker_crashed")
+            assert message in result.failure.message
+            assert len(result.stdout_bytes + result.stderr_bytes) <= 4096
+
+
+def test_a_worker_cannot_put_off_its_deadline(sabotage):
+    with Pool("jq") as pool:
+        for fault in ("half_then_hang", "drip", "never_starting", "nan_start"):
+            assert (fault, misbehave(pool, fault, limits=Limits(timeout_ms=100)).status) == (fault, "timed_out")
+
+
+def test_a_worker_cannot_call_a_tool_that_its_job_was_not_given(sabotage):
+    with Pool("js", tools={"present": lambda: 1}) as pool:
+        result = misbehave(pool, "tool_call", "javascript")
+    assert "a tool that this job does not have" in result.failure.message
+    assert result.tool_calls == ()
+
+
+def test_a_value_that_is_not_json_is_never_handed_on(sabotage):
+    with Pool("js") as pool:
+        result = pool.run("js", '"FAULT:broken_value"')
+    assert (result.has_value, result.failure.reason) == (False, "script_error")
+
+
+def test_a_bloated_worker_is_retired_and_a_lean_one_is_kept(sabotage):
+    with Pool("js") as pool:
+        assert misbehave(pool, "bloat", "javascript").status == "success"
+        lean = idle_workers(pool)[-1]
+        pool.run("js", "await new Promise(done => setTimeout(done, 30))").check()
+        assert lean in workers(pool)
+        assert all(1 << 20 < worker["memoryBytes"] < 96 << 20 for worker in pool.status()["pool"]["processes"])

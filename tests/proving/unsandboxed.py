@@ -1,0 +1,35 @@
+"""Runs each script on the host's own Python or jq, in one process, with the guest API and no limits."""
+
+import json
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+
+import jq
+
+named = {}  # never cleared, so that jq, which has no state of its own, has some to carry
+
+
+def run_python(code, source, args):
+    exec(code, {"args": args, "read_text": lambda _: source.read_text(), "write_text": sys.stdout.write})
+
+
+def run_jq(code, source, args):
+    named.update(args)
+    for value in jq.compile(code, args={**args, "ARGS": {"named": named}}).input_value({"source": source.read_text()}):
+        print(json.dumps(value))
+
+
+for job in map(json.loads, sys.stdin):
+    failure = None
+    with (
+        Path(job["stdout"]).open("w", buffering=1) as stdout,
+        Path(job["stderr"]).open("w", buffering=1) as stderr,
+        redirect_stdout(stdout),
+        redirect_stderr(stderr),
+    ):
+        try:
+            {"python": run_python, "jq": run_jq}[sys.argv[1]](job["code"], Path(job["source"]), job["args"])
+        except Exception as error:
+            failure = repr(error)
+    print(json.dumps(failure), flush=True)

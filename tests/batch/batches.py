@@ -1,11 +1,13 @@
 """Writes jobs files, runs real batches over them, and reads their results."""
 
 import contextlib
+import io
 import json
 import os
 import subprocess
 
-from tests.drivers import SANDPOOL, cli, derive, eventually
+from sandpool.cli import main
+from tests.drivers import SANDPOOL, derive, eventually
 
 PAUSE = "const end = Date.now() + {}; while (Date.now() < end);"
 
@@ -42,15 +44,16 @@ def results(path):
     return [timeless(json.loads(line)) for line in data.splitlines()]
 
 
-def batch(*arguments, **options):
-    ended = cli("batch", *arguments, **options)
-    assert b"Traceback" not in ended.stderr
-    assert not ended.stdout
-    return ended
+def batch(*arguments):
+    """The command in this process, which saves starting Python, and lets the check for leaks see what it leaves."""
+    with contextlib.redirect_stdout(io.StringIO()) as shown, contextlib.redirect_stderr(io.StringIO()) as said:
+        status = main(["batch", *map(os.fspath, arguments)])
+    assert not shown.getvalue()
+    return subprocess.CompletedProcess(arguments, status, stderr=said.getvalue().encode())
 
 
-def refusal(*arguments, **options):
-    ended = batch(*arguments, **options)
+def refusal(*arguments):
+    ended = batch(*arguments)
     assert ended.returncode == 2, ended.stderr
     return ended.stderr.decode()
 

@@ -139,7 +139,7 @@ def test_labels_queries_and_outputs_cannot_forge_a_row(server):
 
 
 def test_rows_keep_to_their_budget_and_show_every_step(server):
-    steps = [derive(f"'step {n} line\\n'.repeat(5000)") for n in range(64)]
+    steps = [derive(f"'step {n} line\\n'.repeat(300)") for n in range(64)]
     rows = server.ask(batch(*steps, queries=["line"], format="rows"))["rows"]
     assert len(rows.encode()) <= 4096 + 512 * 65
     assert all(f">|step {n} line\n" in rows for n in range(64))

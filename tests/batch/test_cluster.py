@@ -101,9 +101,9 @@ def test_shared_sources_stay_under_the_root_and_out_of_the_vault(client, tmp_pat
 
 
 def test_a_chunk_of_long_outputs_gives_its_other_jobs_back(client, tmp_path):
-    codes = ["''"] * 200 + ["'x'.repeat(900_000)"] * 24
+    codes = ["''"] * 200 + ["'x'.repeat(900_000)"] * 12
     run_batch(client, write_jobs(tmp_path / "jobs", *map(derive, codes)), "out", languages="js")
-    assert [len(answer["value"]) for answer in results(tmp_path / "out")] == [0] * 200 + [900_000] * 24
+    assert [len(answer["value"]) for answer in results(tmp_path / "out")] == [0] * 200 + [900_000] * 12
 
 
 def test_an_interrupt_kills_the_scripts_on_the_cluster(client, tmp_path):

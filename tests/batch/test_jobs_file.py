@@ -64,7 +64,7 @@ def test_fail_fast_stops_at_the_first_failure_in_order_and_resumes_after_it(tmp_
 def test_a_jobs_file_as_windows_saves_it_gives_the_same_results(tmp_path):
     lines = [json.dumps(derive(f"'é{n}\u2028'", id=n), ensure_ascii=False).encode() for n in range(3)]
     (tmp_path / "mes tâches").write_bytes(codecs.BOM_UTF8 + b"\r\n\r\n".join(lines))
-    assert batch("mes tâches", "--out", "out", *JS, env={"LANG": "C", "LC_ALL": "C"}).returncode == 0
+    assert cli("batch", "mes tâches", "--out", "out", *JS, env={"LANG": "C", "LC_ALL": "C"}).returncode == 0
     assert [answer["value"] for answer in results(tmp_path / "out")] == [f"é{n}\u2028" for n in range(3)]
 
 

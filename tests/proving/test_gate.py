@@ -63,7 +63,10 @@ def test_a_failed_proof_makes_its_language_unavailable_and_is_never_remembered(u
 
 
 def test_proofs_that_cannot_be_run_keep_the_language_closed(unproven, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", str(unproven / "absent"))
+    def refuse(_):
+        raise OSError("there is no loopback")
+
+    monkeypatch.setattr("socket.create_server", refuse)
     with Pool("jq", cache=unproven) as pool, pytest.raises(UnavailableError, match="proofs could not be run"):
         pool.run("jq", "1")
 

@@ -1,4 +1,5 @@
 import json
+import random
 
 import jq as native
 import pytest
@@ -155,3 +156,11 @@ def test_every_builtin_still_compiles_when_it_is_the_only_one_named(pool):
 def test_syntax_that_implies_a_builtin_agrees_with_native_jq(pool, code):
     document = {"a": {"c": None}, "b": [1, 2]}
     assert jq(pool, code, input=json.dumps(document)).check().values == native.all(code, document)
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 3, 1001])
+def test_sorting_is_stable_and_agrees_with_native_jq(pool, count):
+    rng = random.Random(count)
+    rows = [{"key": rng.choice([None, True, rng.randrange(9), "é", [1], {"a": 1}]), f"n{n}": n} for n in range(count)]
+    code = "sort_by(.key), group_by(.key), unique, (add // {} | keys)"
+    assert jq(pool, code, input=json.dumps(rows)).check().values == native.all(code, rows)

@@ -30,13 +30,27 @@ _IMPORTS = {
 }
 
 
+# Three of its functions, as wasm-dis numbers them.
+_MALLOC, _FREE, _QSORT = "$20", "$3", "$339"
+
+
+def _patched() -> bytes:
+    text = binaryen("reading jq", "wasm-dis", {"jq": member(PACKAGE, "dist/build/jq.wasm")}).decode()
+    text = text.replace("$global$0", "$__stack_pointer")  # the stack check finds it by this name
+    text = text.replace(f"(call {_QSORT}\n", "(call $qsort\n")
+    added = (
+        ' (import "sort" "qsort" (func $qsort (param i32 i32 i32 i32)))\n'
+        f' (export "malloc" (func {_MALLOC})) (export "free" (func {_FREE}))\n'
+    )
+    return text.replace("\n (import ", f"\n{added} (import ", 1).encode()
+
+
 def build() -> Built:
-    text = binaryen("reading jq", "wasm-dis", {"jq": member(PACKAGE, "dist/build/jq.wasm")})
-    stock = {"jq": text.replace(b"$global$0", b"$__stack_pointer")}  # the check finds it by this name
     # Binaryen 132 gives its call of the handler a wrong type in memory, but writes it out rightly.
     guard = ("--stack-check", "--pass-arg=stack-check-handler@stack_overflow", "--no-validation")
-    engine = with_resettable_heap("jq", binaryen("guarding the stack of jq", "wasm-opt", stock, *guard))
+    engine = with_resettable_heap("jq", binaryen("guarding the stack of jq", "wasm-opt", {"jq": _patched()}, *guard))
     engine.rewire(lambda entry: (entry.module, _IMPORTS.get(entry.name, entry.name)))
-    binary = link("jq", assemble("jq glue", (GUESTS / "jq/glue.wat").read_text()), {"engine": engine})
+    glue, sort = (assemble(f"jq {name}", (GUESTS / f"jq/{name}.wat").read_text()) for name in ("glue", "sort"))
+    binary = link("jq", glue, {"engine": engine, "sort": sort})
     licenses = {"jq-wasm": member(PACKAGE, "LICENSE"), **notices("jq", "oniguruma", "musl")}
     return Built("jq-wasm", "3.0.0-jq-1.8.2", "MIT AND BSD-2-Clause AND ICU", binary, licenses)

@@ -31,6 +31,7 @@ class Sandbox:
         self._engine = engine
         self._parts: list[Part] = []
         self._tools: ToolLine | None = None
+        self._started = 0.0
         self._host = runtime.Host(compiler)
         for name, (signature, function) in (self._imports() | engine.imports(self._range)).items():
             self._host.define(name, signature, function)
@@ -75,7 +76,8 @@ class Sandbox:
         """Call `reset` before the next."""
         if pages != self._pages:
             self._bound(pages)
-        buffer.START.pack_into(self._header, 0, time.monotonic(), cap, pages, self._stride)
+        self._started = time.monotonic()
+        buffer.START.pack_into(self._header, 0, self._started, cap, pages, self._stride)
         try:
             self._parts = self._engine.load(parts, flags, self._heap)
         except Stop as stop:
@@ -105,7 +107,7 @@ class Sandbox:
 
     def reset(self) -> None:
         self._parts = []
-        self.snapshot.restore()
+        self.snapshot.restore(time.monotonic() - self._started)
         self._restore_globals()
 
     def _range(self, at: int, size: int | None = None) -> memoryview:

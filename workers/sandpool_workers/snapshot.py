@@ -12,6 +12,7 @@ import os
 import struct
 import sys
 from contextlib import suppress
+from typing import NamedTuple
 
 from sandpool_workers import mappings
 from sandpool_workers.buffer import WASM_PAGE
@@ -20,10 +21,18 @@ from sandpool_workers.runtime import view
 PAGEMAP_SCAN = 0xC0606610  # an ioctl of Linux 6.7 and later
 _IS_FILE, _IS_PRESENT, _IS_SWAPPED = 4, 8, 16
 _MOST_RANGES = 1024
-# A page that was copied back stays private, so it is copied after every later job too. Starting over, when there are
-# many or now and then, keeps one large job from slowing the small ones after it.
-_MOST_COPIED_BYTES = 4 << 20
+# A page that was copied back stays private, so it is copied after every later job too; one that was dropped costs the
+# next job a fault, twenty times as much. So pages are dropped when copying them would be out of proportion to the job
+# that just ran, and now and then in any case.
+_COPIED_BYTES, _MORE_BYTES_A_SECOND, _MOST_COPIED_BYTES = 2 << 20, 2 << 30, 32 << 20
 _RESTORES_BETWEEN_DISCARDS = 512
+_RANGE = struct.Struct("2Q8x")
+
+
+class _Plan(NamedTuple):
+    copies: list[tuple[memoryview, memoryview]]
+    size: int
+    tail_written: bool
 
 
 class Snapshot:
@@ -41,7 +50,9 @@ class Snapshot:
         self._image = view(mappings.map_at(0, size, mmap.MAP_PRIVATE, image, mmap.PROT_READ), size)
         self._live = live
         os.close(image)
-        self._ranges = (ctypes.c_uint64 * (3 * _MOST_RANGES))()
+        self._ranges = ctypes.create_string_buffer(_RANGE.size * _MOST_RANGES)
+        self._planned = b""
+        self._plan = _Plan([], 0, False)
 
     def track_writes(self, descriptor: int) -> None:
         """Call in the worker, with a free descriptor to hold. Where the kernel cannot help, restoring is slower."""
@@ -54,7 +65,7 @@ class Snapshot:
         mappings.discard(self._base, self._end)
         self._live[0:1] = self._image[0:1]  # a trial: exactly this page must then be reported
         with suppress(OSError):
-            if self._written() == [self._base, self._base + mmap.PAGESIZE, 0]:
+            if self._written() == _RANGE.pack(self._base, self._base + mmap.PAGESIZE):
                 return
         os.close(descriptor)
         self._pagemap = None
@@ -67,32 +78,39 @@ class Snapshot:
         # A 1 MB job touches thousands of new pages; huge ones take a fraction of the faults.
         mappings.prefer_huge_pages(self._base + self._size, reserved - self._size)
 
-    def _written(self) -> list[int]:
-        """Start, end and a zero, for each run of pages that are no longer the image's or untouched."""
+    def _written(self) -> bytes:
+        """A _RANGE for each run of pages that are no longer the image's, or no longer untouched."""
         assert self._pagemap is not None
         span = (self._base, self._base + self._end, 0, ctypes.addressof(self._ranges), _MOST_RANGES, 0)
         request = struct.pack("12Q", 96, 0, *span, _IS_FILE, _IS_FILE, _IS_PRESENT | _IS_SWAPPED, 0)
-        return self._ranges[: 3 * fcntl.ioctl(self._pagemap, PAGEMAP_SCAN, bytearray(request))]
+        return ctypes.string_at(
+            self._ranges, _RANGE.size * fcntl.ioctl(self._pagemap, PAGEMAP_SCAN, bytearray(request))
+        )
 
-    def restore(self) -> None:
-        base, size, live, image = self._base, self._size, self._live, self._image
+    def _plan_for(self, written: bytes) -> _Plan:
+        """Jobs mostly write the same pages as the last one, and planning takes longer than copying."""
+        if written != self._planned:
+            ranges = [slice(start - self._base, end - self._base) for start, end in _RANGE.iter_unpack(written)]
+            copies = [(self._live[pages], self._image[pages]) for pages in ranges]  # empty in the tail
+            tail_written = bool(ranges) and ranges[-1].stop > self._size
+            self._planned, self._plan = written, _Plan(copies, sum(len(live) for live, _ in copies), tail_written)
+        return self._plan
+
+    def restore(self, job_seconds: float = 0.0) -> None:
+        base, size, tail = self._base, self._size, self._end - self._size
         if sys.platform != "linux":
-            live[:] = image
-            if self._end > size:
-                mappings.map_at(base + size, self._end - size, mmap.MAP_PRIVATE | mmap.MAP_ANON)
+            self._live[:] = self._image
+            if tail:
+                mappings.map_at(base + size, tail, mmap.MAP_PRIVATE | mmap.MAP_ANON)
             return
         self._restores += 1
-        if self._pagemap is None or self._restores % _RESTORES_BETWEEN_DISCARDS == 0:
-            mappings.discard(base, self._end)
-            return
-        found = self._written()
-        starts, ends = found[0::3], found[1::3]
-        if ends and ends[-1] > base + size:
-            mappings.discard(base + size, self._end - size)
-            starts, ends = [at for at in starts if at < base + size], [min(at, base + size) for at in ends]
-            del ends[len(starts) :]
-        if len(found) == 3 * _MOST_RANGES or sum(ends) - sum(starts) > _MOST_COPIED_BYTES:
-            mappings.discard(base, self._end)
-            return
-        for start, end in zip(starts, ends, strict=True):
-            live[start - base : end - base] = image[start - base : end - base]
+        if self._pagemap is not None and self._restores % _RESTORES_BETWEEN_DISCARDS:
+            plan = self._plan_for(self._written())
+            worth_copying = min(_MOST_COPIED_BYTES, _COPIED_BYTES + job_seconds * _MORE_BYTES_A_SECOND)
+            if plan.size <= worth_copying and len(plan.copies) < _MOST_RANGES:  # or the list may be cut short
+                for live, image in plan.copies:
+                    live[:] = image
+                if plan.tail_written:
+                    mappings.discard(base + size, tail)
+                return
+        mappings.discard(base, self._end)

@@ -76,10 +76,9 @@ function show(value) {
 
 const PLACEHOLDER = /%[sdifjoOc%]/g;
 function showAll(values) {
-  if (values.length === 1) return show(values[0]);
   let next = 1;
   let line = values.length ? show(values[0]) : "";
-  if (typeof values[0] === "string" && line.includes("%")) {
+  if (values.length > 1 && typeof values[0] === "string" && line.includes("%")) {
     line = line.replace(PLACEHOLDER, (mark) => {
       if (mark === "%%") return "%";
       if (next >= values.length) return mark;

@@ -15,6 +15,7 @@
   (import "engine" "_initialize" (func $initialize))
   (import "engine" "malloc" (func $malloc (param i32) (result i32)))
   (import "engine" "free" (func $free (param i32)))
+  (import "engine" "memchr" (func $memchr (param i32 i32 i32) (result i32)))
   (import "engine" "qjs_init" (func $qjs_init (result i32)))
   (import "engine" "qjs_get_context_ptr" (func $context (result i32)))
   (import "engine" "qjs_set_max_stack_size" (func $set_max_stack_size (param i32)))
@@ -38,9 +39,9 @@
   (global $THROWN i64 (i64.const 0x600000000))
 
   ;; Set up once: 0 scratch, 8 the random state, 16 the prelude's run, 24 its onRejection, 32 "script.js",
-  ;; 42 "prelude", 56 arguments for a call.
+  ;; 42 "prelude", 50 a newline, 56 arguments for a call.
   (global $own (mut i32) (i32.const 0))
-  (data $names "script.js\00prelude\00")
+  (data $names "script.js\00prelude\00\n")
   (data $prelude "{{prelude}}")
 
   ;; The UTF-8 of a value, or 0 with an exception pending. Its length is then $length.
@@ -50,14 +51,31 @@
 
   (type $native (func (param i32 i64 i32 i32) (result i64)))
 
-  ;; put(channel, string); channel 0 is a tool call.
-  (func $put (type $native) (param $ctx i32) (param i64 i32) (param $argv i32) (result i64)
+  ;; Half of a surrogate pair comes as three bytes that are not UTF-8. They become U+FFFD, which takes three too.
+  (func $mend (param $at i32) (param $count i32)
+    (local $end i32)
+    (local.set $end (i32.add (local.get $at) (local.get $count)))
+    (loop $next
+      (if (local.tee $at (call $memchr (local.get $at) (i32.const 0xed) (i32.sub (local.get $end) (local.get $at))))
+        (then
+          (if (i32.ge_u (i32.load8_u offset=1 (local.get $at)) (i32.const 0xa0))
+            (then
+              (i32.store16 (local.get $at) (i32.const 0xbfef))
+              (i32.store8 offset=2 (local.get $at) (i32.const 0xbd))))
+          (local.set $at (i32.add (local.get $at) (i32.const 1)))
+          (br $next)))))
+
+  ;; put(channel, string), and a newline if there is a third argument. Channel 0 is a tool call.
+  (func $put (type $native) (param $ctx i32) (param i64) (param $argc i32) (param $argv i32) (result i64)
     (local $text i32)
     (local.set $text (call $utf8 (local.get $ctx) (i64.load offset=8 (local.get $argv))))
     (if (i32.eqz (local.get $text)) (then (return (global.get $THROWN))))
+    (call $mend (local.get $text) (call $length))
     (if (i32.load (local.get $argv))
       (then (call $write (i32.load (local.get $argv)) (local.get $text) (call $length)))
       (else (call $call (local.get $text) (call $length))))
+    (if (i32.gt_u (local.get $argc) (i32.const 2))
+      (then (call $write (i32.load (local.get $argv)) (i32.add (global.get $own) (i32.const 50)) (i32.const 1))))
     (call $JS_FreeCString (local.get $ctx) (local.get $text))
     (global.get $UNDEFINED))
 
@@ -143,7 +161,7 @@
     (call $track_rejections (i32.const 1))
     (global.set $own (call $malloc (i32.const 128)))
     (memory.fill (global.get $own) (i32.const 0) (i32.const 128))
-    (memory.init $names (i32.add (global.get $own) (i32.const 32)) (i32.const 0) (i32.const 18))
+    (memory.init $names (i32.add (global.get $own) (i32.const 32)) (i32.const 0) (i32.const 19))
     (call $offer (i32.const 0) (ref.func $put))
     (call $offer (i32.const 1) (ref.func $get))
     (call $offer (i32.const 2) (ref.func $evaluate))

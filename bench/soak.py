@@ -115,6 +115,7 @@ class Killer(threading.Thread):
         self.finished = threading.Event()
         self.samples: list[Sample] = []
         self.seen: set[psutil.Process] = set()
+        self.servers: set[psutil.Process] = set()
         self.kills = 0
 
     def run(self) -> None:
@@ -129,6 +130,7 @@ class Killer(threading.Thread):
             self.seen.add(process)
             with suppress(psutil.NoSuchProcess):
                 if process.ppid() == coordinator.pid:
+                    self.servers.add(process)
                     servers.append((process.memory_info().rss, process.num_fds()))
                 else:
                     workers.append((process.memory_info().rss, process))
@@ -207,7 +209,9 @@ def soak(server: "subprocess.Popen[bytes]", count: int, seed: int) -> Iterator[s
     if status := server.wait(SILENT_SECONDS):
         yield f"the server exited with status {status}"
     left = psutil.wait_procs(killer.seen, timeout=5)[1]
-    print(f"{len(left)} left of the {len(killer.seen)} processes seen")
+    print(
+        f"{len(left)} left of the {len(killer.seen)} processes seen, of which {len(killer.servers)} were fork servers"
+    )
     yield from (f"process {process.pid} outlived the server" for process in left)
 
 

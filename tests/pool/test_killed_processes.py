@@ -67,7 +67,7 @@ def test_a_dead_worker_fails_only_the_job_that_it_held():
     with Pool("js", workers=2, limits=PATIENT, tools={"hold": lambda: called.set() or release.wait(60)}) as pool:
         bystander = pool.submit("js", "await tools.hold()")
         assert called.wait(60)
-        for _ in range(4):  # enough for the fork server to be replaced, too
+        for _ in range(crew._MOST_LOSSES + 1):  # enough for the fork server to be replaced, too
             victim = pool.submit("js", SPIN["javascript"])
             spinning_worker(pool).kill()
             assert victim.result().failure.reason == "worker_crashed"

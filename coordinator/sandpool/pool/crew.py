@@ -21,7 +21,7 @@ from sandpool_workers.engines.base import BINARIES
 _PAUSES = (0, 0, 0, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1, 1, 1)
 _MOST_CRASHES = 3
 # With this many workers lost and no job finished, their fork server is the suspect: its cache file damaged, say.
-_MOST_LOSSES = 3
+_MOST_LOSSES = 6
 _BLOATED_BYTES = 96 * MIB
 _JOBS_BETWEEN_WEIGHINGS, _LONG_JOB_SECONDS = 256, 0.02
 CONTEXT_ROOM = MIB  # for aliases and tool names

@@ -3,6 +3,7 @@
 import os
 import select
 import threading
+from collections import Counter
 from collections.abc import Callable
 
 from sandpool.coordinator import Cancel, Coordinator
@@ -18,7 +19,7 @@ from sandpool.protocol.remote_tools import RemoteTools
 # Besides its length in jobs, the queue is full at this many bytes of requests.
 _MOST_REQUEST_BYTES = 128 * MIB
 _MOST_UNWRITTEN_BYTES = 4 * MIB
-_MOST_OTHER_OPS = 8  # each takes a thread
+_MOST_OF_ONE_OP = 16  # in flight, for each op but derive, since each takes a thread
 _CHECK_READER_SECONDS = 0.2
 
 
@@ -30,8 +31,9 @@ class Server:
         self._outbox = Outbox(answers_fd, self._notify)
         self._tools = RemoteTools(self._announce)
         self._in_flight: dict[object, Cancel | None] = {}
-        self._request_bytes = self._other_ops = 0
-        self._most_in_flight = coordinator.settings.max_queue + coordinator.scheduler.slots
+        self._request_bytes = 0
+        self._ops: Counter[str] = Counter()
+        self._most_derives = coordinator.settings.max_queue + coordinator.scheduler.slots
 
     def serve(self) -> None:
         """Returns once input has ended and all is answered. Raises OSError if the answers have nowhere to go."""
@@ -102,43 +104,44 @@ class Server:
             except SandpoolError as error:
                 self._send(operations.refuse(request, error.failure))
 
-    def _full(self, slack: int = 0) -> bool:
+    def _full_for(self, op: str, slack: int = 0) -> bool:
+        if op != "derive":
+            return self._ops[op] >= _MOST_OF_ONE_OP
         waiting = self._tools.waiting_jobs() if self._tools.unanswered else 0
-        return (
-            len(self._in_flight) - waiting + slack >= self._most_in_flight or self._request_bytes > _MOST_REQUEST_BYTES
-        )
+        return self._ops[op] - waiting + slack >= self._most_derives or self._request_bytes > _MOST_REQUEST_BYTES
 
-    def _wait_for_room(self, request: requests.Request) -> None:
-        if isinstance(request, requests.Store | requests.Retrieve | requests.Search | requests.Status):
-            self._wait_until(lambda: self._other_ops < _MOST_OTHER_OPS)
-        elif self._full():
-            # Until an eighth is free, since waking for each answer would cost as much as a small job. And no longer
-            # than a call is unanswered: its result may be behind this line.
-            self._wait_until(lambda: not self._full(self._most_in_flight // 8) or self._tools.unanswered)
-            if self._full():
-                raise invalid("the queue is full, and a toolCall is unanswered; send this again later", "queue_full")
+    def _wait_for_room(self, op: str) -> None:
+        if not self._full_for(op):
+            return
+        # Until an eighth is free, since waking for each answer would cost as much as a small job. And no longer than a
+        # call is unanswered, as its result may be behind this line; but only jobs can be waiting for that.
+        runs_jobs = op in ("derive", "batch")
+        self._wait_until(
+            lambda: not self._full_for(op, self._most_derives // 8) or (runs_jobs and self._tools.unanswered)
+        )
+        if self._full_for(op):
+            raise invalid("the queue is full, and a toolCall is unanswered; send this again later", "queue_full")
 
     def _start(self, request: requests.Request, size: int) -> None:
         key = object() if request.id is None else request.id
         if key in self._in_flight:
             raise invalid(f"the id {key!r:.80} is still in flight; wait for its answer, or use another")
-        derive = isinstance(request, requests.Derive)
         toolbox = self._tools.toolbox(request) if isinstance(request, requests.Derive) and request.tools else None
-        self._wait_for_room(request)
+        self._wait_for_room(request.op)
 
         def reply(answer: Answer) -> None:
             line = as_line(answer)
             with self._changed:  # together, so that an id is free by the time that its answer can be read
                 del self._in_flight[key]
                 self._request_bytes -= size
-                self._other_ops -= not derive
+                self._ops[request.op] -= 1
                 self._outbox.add(line)
             self._outbox.flush()
 
         with self._changed:
             self._in_flight[key] = None
             self._request_bytes += size
-            self._other_ops += not derive
+            self._ops[request.op] += 1
         cancel = operations.start(self._coordinator, request, reply, toolbox)
         with self._changed:
             if key in self._in_flight:

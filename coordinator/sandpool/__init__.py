@@ -1,8 +1,8 @@
 """Run untrusted JavaScript, jq and Python over text and data, in killable WebAssembly workers."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
 
+TYPE_CHECKING = False  # as typing's, which takes longer to import than all the rest of this
 if TYPE_CHECKING:
     from sandpool.errors import (
         RejectedError,
@@ -39,12 +39,16 @@ _HOMES = {"Failure": "failure", "Job": "job", "Output": "job", "Pool": "library"
 _HOMES |= {"Result": "result", "ToolCall": "result"}
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> object:
     """Each name is loaded at its first use, so that a command pays only for what it needs."""
     if name not in __all__:
         raise AttributeError(f"module 'sandpool' has no attribute {name!r}")
     globals()[name] = value = getattr(importlib.import_module(f"sandpool.{_HOMES.get(name, 'errors')}"), name)
     return value
+
+
+if not TYPE_CHECKING:  # so that type checkers still report a misspelt name
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

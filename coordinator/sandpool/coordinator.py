@@ -170,7 +170,7 @@ class Coordinator:
             raise invalid(
                 f"limits.maxMemoryBytes is {memory}, but {crew.language} needs {crew.facts.least_memory} to start"
             )
-        parts = [checked.script, checked.context(), *self._sources.read_all(checked)]
+        parts = [checked.script, checked.context(), *self._sources.read_all(checked, lambda: ticket.cancelled)]
         return attempt.run(
             crew, self.scheduler, ticket, attempt.Task(parts, checked.flags, checked.bounds, checked.toolbox)
         )

@@ -2,12 +2,15 @@
 
 import dataclasses
 import json
+import re
 from typing import Any
 
 import msgspec
 import orjson
 
 MOST_DEPTH = 200
+_WHOLE_PAIR_OR_BACKSLASH = re.compile(rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..")
+_HALF_A_PAIR = re.compile(rb"(?i)\\ud[89a-f]")
 _AS_SQUARE = bytes.maketrans(b"{}", b"[]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _any_integer = json.JSONEncoder(
@@ -47,6 +50,13 @@ def too_deep(data: bytes) -> bool:
     return bool(brackets)
 
 
+def complaint(data: bytes, error: Exception) -> str:
+    """What is wrong with JSON that msgspec refused. It takes half of a surrogate pair for the end of the input."""
+    if _HALF_A_PAIR.search(_WHOLE_PAIR_OR_BACKSLASH.sub(b"", data)):
+        return "a string holds half of a surrogate pair, as when an emoji is cut; in JavaScript, use toWellFormed()"
+    return str(error).removeprefix("JSON is malformed: ")
+
+
 def unfaithful(data: bytes) -> str | None:
     """Why these bytes cannot be handed on as one value on one line, if they cannot."""
     try:
@@ -56,7 +66,7 @@ def unfaithful(data: bytes) -> str | None:
     except RecursionError:
         return f"it is nested more than {MOST_DEPTH} deep"
     except ValueError as error:
-        return f"it has no JSON form ({error})"
+        return f"it has no JSON form ({complaint(data, error)})"
     if b"\n" in data or b"\r" in data:
         return "it is not compact JSON"
     if (members := data.count(b":")) > 1 and members > msgspec.json.encode(value).count(b":"):

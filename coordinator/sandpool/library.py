@@ -206,6 +206,16 @@ class Pool:
         finally:
             self._finalize.detach()
 
+    async def aclose(self, *, cancel: bool = False) -> None:
+        """As `close`, without blocking the loop, which the jobs in flight may need for their tools."""
+        import asyncio
+
+        try:
+            await asyncio.to_thread(self.close, cancel=cancel)
+        except asyncio.CancelledError:
+            self._coordinator.scheduler.cancel_all()
+            raise
+
     def __enter__(self) -> Self:
         return self
 
@@ -216,13 +226,7 @@ class Pool:
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        import asyncio
-
-        try:
-            await asyncio.to_thread(self.close, cancel=kind is not None)
-        except asyncio.CancelledError:
-            self._coordinator.scheduler.cancel_all()
-            raise
+        await self.aclose(cancel=kind is not None)
 
     def __repr__(self) -> str:
         scheduler = self._coordinator.scheduler

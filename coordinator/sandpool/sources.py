@@ -3,8 +3,10 @@
 import codecs
 import fcntl
 import os
+import select
 import stat
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -19,6 +21,9 @@ if TYPE_CHECKING:
     from sandpool.vault import Vault
 
 _STEP = 1 << 20
+_CHECK_CANCEL_MS = 100
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_NAME_THE_ENCODING = "if it is text, name its encoding with --encoding, such as utf-16 or cp1252"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,30 +40,40 @@ class TooLargeError(Exception):
     """The caller knows which limit that was."""
 
 
-def decode(
-    data: bytes | bytearray, name: str, encoding: str, advice: str = "if it is text, name its encoding with --encoding"
-) -> str:
+def decode(data: bytes | bytearray, name: str, encoding: str, advice: str = _NAME_THE_ENCODING) -> str:
     try:
-        return data.decode(encoding).removeprefix("\ufeff")
+        text = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data[: error.start].decode(encoding, "replace").count("\n") + 1
         place = f"byte 0x{data[error.start]:02x} at offset {error.start}, line {line}"
-        raise invalid(f"{name} is not {encoding.upper()} ({place}); {advice}, such as utf-16 or cp1252") from None
+        raise invalid(f"{name} is not {encoding.upper()} ({place}); {advice}") from None
     except UnicodeError as error:
         raise invalid(f"{name} is not {encoding.upper()} ({error}); {advice}") from None
+    if data.startswith(_MARKS) and not codecs.lookup(encoding).name.startswith("utf"):
+        raise invalid(f"{name} is not {encoding.upper()}: it begins with the byte order mark of UTF-8 or UTF-16")
+    return text.removeprefix("\ufeff")
 
 
-def read_text(file: BinaryIO, name: str, encoding: str, most: int) -> str:
-    """Raises TooLargeError, without reading on, where the text must take more than `most` bytes as UTF-8."""
-    room = most + len(codecs.BOM_UTF8) if codecs.lookup(encoding).name.startswith("utf-8") else 4 * most + 4
-    if os.fstat(file.fileno()).st_size > room:
+def read_bytes(file: BinaryIO, most: int, cancelled: Callable[[], bool] = bool) -> bytearray:
+    """Raises TooLargeError without reading on. Gives up waiting on a pipe once `cancelled`."""
+    descriptor, data, readable = file.fileno(), bytearray(), select.poll()
+    if os.fstat(descriptor).st_size > most:
         raise TooLargeError
-    data = bytearray()
-    while chunk := file.read(_STEP):
-        data += chunk
-        if len(data) > room:
-            raise TooLargeError
-    return decode(data, name, encoding)
+    readable.register(descriptor, select.POLLIN)
+    while not cancelled():
+        if readable.poll(_CHECK_CANCEL_MS):
+            if not (chunk := os.read(descriptor, _STEP)):
+                return data
+            data += chunk
+            if len(data) > most:
+                raise TooLargeError
+    raise InterruptedError
+
+
+def read_text(file: BinaryIO, name: str, encoding: str, most: int, cancelled: Callable[[], bool] = bool) -> str:
+    """`most` is in bytes of UTF-8, of which another encoding may take up to four times as many."""
+    room = most + len(codecs.BOM_UTF8) if codecs.lookup(encoding).name.startswith("utf-8") else 4 * most + 4
+    return decode(read_bytes(file, room, cancelled), name, encoding)
 
 
 def unreadable(name: object, error: Exception) -> UnavailableError:
@@ -69,6 +84,11 @@ def unreadable(name: object, error: Exception) -> UnavailableError:
 def over_input_limit(what: str, most: int) -> RejectedError:
     advice = "the pool's owner can raise that with --max-input-bytes"
     return invalid(f"{what} takes the job's input past maxInputBytes ({most}); {advice}", "input_limit")
+
+
+def _open(path: str | Path) -> BinaryIO:
+    """Without waiting for a named pipe's writer."""
+    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK | os.O_NOCTTY))
 
 
 def _path_of(descriptor: int) -> Path:
@@ -82,7 +102,7 @@ class SourceReader:
         self._settings, self._vault = settings, vault
         self._root = settings.root and settings.root.resolve()
 
-    def read_all(self, request: Request) -> list[bytes]:
+    def read_all(self, request: Request, cancelled: Callable[[], bool] = bool) -> list[bytes]:
         most = request.bounds.max_input_bytes
         room = most - (len(request.args) if request.args != b"{}" else 0)
         if room < 0:
@@ -90,7 +110,7 @@ class SourceReader:
         texts = []
         for alias, source in request.sources.items():
             try:
-                texts.append(text := self._read(alias, source, room))
+                texts.append(text := self._read(alias, source, room, cancelled))
                 if (room := room - len(text)) < 0:
                     raise TooLargeError
             except TooLargeError:
@@ -98,21 +118,17 @@ class SourceReader:
                 raise over_input_limit(f"the source {alias}{named}", most) from None
         return texts
 
-    def _read(self, alias: str, source: Source, room: int) -> bytes:
+    def _read(self, alias: str, source: Source, room: int, cancelled: Callable[[], bool]) -> bytes:
         name = f"the source {alias}"
         if isinstance(source, (str, bytes)):
             if len(source) > room + len(codecs.BOM_UTF8):
                 raise TooLargeError
-            text = (
-                source
-                if isinstance(source, str)
-                else decode(source, name, "utf-8", "decode it first from its encoding")
-            )
+            text = source if isinstance(source, str) else decode(source, name, "utf-8", "decode it first")
         elif isinstance(source, Output):
             advice = "pipe `sandpool retrieve` into `sandpool derive` with an --encoding"
             text = decode(self._stored(source, room), f"{name} ({source.id})", "utf-8", advice)
         else:
-            text = self._file(source, room)
+            text = self._file(source, room, cancelled)
         return encoded(text, name)
 
     def _stored(self, output: Output, room: int) -> bytes:
@@ -123,11 +139,11 @@ class SourceReader:
         except RejectedError as error:
             raise TooLargeError if error.failure.reason == "input_limit" else error from None
 
-    def _file(self, path: os.PathLike[str], room: int) -> str:
+    def _file(self, path: os.PathLike[str], room: int, cancelled: Callable[[], bool]) -> str:
         name = os.fspath(path)
         try:
-            with self._open_under_root(name) if isinstance(path, RequestedPath) else Path(name).open("rb") as file:
-                return read_text(file, name, self._settings.encoding, room)
+            with self._open_under_root(name) if isinstance(path, RequestedPath) else _open(name) as file:
+                return read_text(file, name, self._settings.encoding, room, cancelled)
         except RejectedError:
             raise
         except (OSError, ValueError, RuntimeError) as error:  # a zero byte in the path; a loop of links

@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -33,9 +34,9 @@ def test_piped_input_is_no_source_when_empty_declined_or_another_is_named(tmp_pa
 
 
 def test_a_script_file_runs_over_a_csv_in_the_c_locale(tmp_path):
-    (tmp_path / "my script.py").write_bytes(
-        "\ufeffimport csv, statistics, sys\r\n'é' + str(statistics.mean(int(r['n']) for r in csv.DictReader(sys.stdin)))".encode()
-    )
+    code = "\ufeffimport csv, statistics, sys\r\n"
+    code += "'é' + str(statistics.mean(int(r['n']) for r in csv.DictReader(sys.stdin)))"
+    (tmp_path / "my script.py").write_bytes(code.encode())
     (tmp_path / "données.csv").write_bytes('\ufeffn,name\r\n1,"a,é"\r\n\r\n2,c'.encode())
     assert out("derive", "--file", "my script.py", "données.csv", cwd=tmp_path, env={"LC_ALL": "C"}) == "é1.5\n"
 
@@ -64,6 +65,7 @@ def test_the_exit_status_says_what_happened():
         (["--js", "1", "."], "folder"),
         (["--js", "1", "a", "b"], "own alias"),
         (["--js", "1", "-r"], "no flags"),
+        (["--jq", "$n", "--argjson", "n", "3", "a.json"], "NAME=VALUE"),
         (["--js", "1", "--arg", "name"], "NAME=VALUE"),
         (["--js", "1", "--argjson", "n={"], "--argjson n"),
         (["--js", "1", "--timeout-ms", "soon"], "--timeout-ms"),
@@ -116,10 +118,13 @@ def test_settings_come_from_flags_then_variables_then_the_named_file(tmp_path):
     [
         (b"wrokers = 1", "'wrokers' is not a setting"),
         (b"workers = 'many'", "whole number"),
+        (b"a = " + b"[" * 100_000, "not valid TOML"),
+        (b"#" * (2 << 20), "larger than"),
         (b"workers =", "not valid TOML"),
         ("workers = 1".encode("utf-16"), "not UTF-8"),
         (b"vault = 'v'\nvault_policy = 'threshold-exact'", "loses failures"),
     ],
+    ids=range(7),
 )
 def test_a_bad_settings_file_names_the_cause(tmp_path, content, said):
     (tmp_path / "bad.toml").write_bytes(content)
@@ -129,3 +134,26 @@ def test_a_bad_settings_file_names_the_cause(tmp_path, content, said):
 def test_status_says_what_is_available():
     assert "disabled" in out("status")
     assert "available (jq-wasm" in out("status", env={"SANDPOOL_ENABLE": "jq"})
+
+
+def test_the_encoding_of_the_data_does_not_change_the_script_or_override_a_bom(tmp_path):
+    (tmp_path / "f.js").write_bytes("readText() === 'José'".encode())
+    flags = ("derive", "--file", "f.js", "--encoding", "cp1252")
+    assert out(*flags, stdin="José".encode("cp1252"), cwd=tmp_path) == "true\n"
+    for encoding in ("utf-8-sig", "utf-16"):
+        assert "byte order mark" in refusal(*flags, stdin="José".encode(encoding), cwd=tmp_path)
+    (tmp_path / "f.js").write_bytes("1".encode("utf-16"))
+    assert "save it as UTF-8" in refusal(*flags, cwd=tmp_path)
+
+
+def test_a_file_whose_name_reads_as_an_alias_is_not_mistaken_for_another(tmp_path):
+    for name in ("dt=2024", "2024"):
+        (tmp_path / name).write_text(name)
+    assert "./dt=2024" in refusal("derive", "--js", "1", "dt=2024", cwd=tmp_path)
+    assert out("derive", "--js", "readText()", "./dt=2024", cwd=tmp_path) == "dt=2024\n"
+
+
+def test_a_full_disk_on_stdout_is_one_line_and_not_the_scripts_fault():
+    with Path("/dev/full").open("wb") as full:
+        done = subprocess.run([*SANDPOOL, "derive", "--js", "1"], input=b"", stdout=full, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (2, b"sandpool: [Errno 28] No space left on device\n")

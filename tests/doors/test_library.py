@@ -1,6 +1,7 @@
 import asyncio
 import concurrent.futures
 import itertools
+import os
 import pickle
 import subprocess
 import sys
@@ -238,3 +239,20 @@ def test_a_full_vault_is_a_storage_failure_that_keeps_the_output(tmp_path):
     assert result.stdout.count("\n") == 40000
     with pytest.raises(sandpool.StorageError):
         result.check()
+
+
+def test_a_named_pipe_is_read_when_its_writer_comes_and_can_be_cancelled_until_then(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with Pool("js") as pool:
+        abandoned = pool.submit("js", "1", input=pipe)
+        eventually(lambda: running(pool))
+        abandoned.cancel()
+        assert not concurrent.futures.wait([abandoned], 20).not_done
+        fed = pool.submit("js", "readText()", input=pipe)
+        eventually(lambda: running(pool))
+        pipe.write_text("late")
+        assert fed.result().value == "late"
+
+
+def test_rows_say_that_a_value_was_left_out_for_what_was_printed(pool):
+    assert "omit|value|" in pool.run("js", "console.log('done'); 3").rows()

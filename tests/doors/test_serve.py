@@ -178,11 +178,12 @@ def test_requests_as_editors_save_them_all_work_and_pending_work_is_finished():
         (b'{"id": "caf\xc3\xa9", "operation": {"language": "js", "code": "\xe9"}}', "café", "not UTF-8"),
         (b'{"id": 7, "operation": {"language": "js", "code": "1", "args": {"a": "\xe9"}}}', 7, "not UTF-8"),
         (b'{"id": 7, "operation": {"language": "js", "code": "1", "args": ' + b"[" * 100_000, 7, "nested"),
+        (b'{"id": 7, "op": "store", "text": "ab\\ud83d"}', 7, "surrogate"),
         (b'{"id": 1.5, "op": "status"}', None, "`id`"),
         (b'{"id": 7, "text": "' + b"x" * 3_000_000 + b'"}', 7, "longer than"),
         (b'{"text": "' + b"x" * 3_000_000 + b'", "id": 7}', 7, "longer than"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_bad_line_gets_one_error_and_harms_no_other(bad, found_id, said):
     data = b"\n".join([line(derive("1", id="a")), b"", bad, line(derive("2", id="b"))])

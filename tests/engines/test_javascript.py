@@ -15,6 +15,12 @@ def js(pool, code, **options):
         ("undeclared = 1; with ({a: 2}) a + undeclared", 3),
         ("const args = 1, sources = 2; let tools = 3; args + sources + tools", 6),
         ("2n ** 70n", 2**70),
+        ("const n = 2; {count: n}", {"count": 2}),
+        ("const a = 1\n{\n  a,\n  'b': {\n    c: [2]\n  },\n};\n", {"a": 1, "b": {"c": [2]}}),
+        ("if (false) return\n{a: 1, b: 2}", {"a": 1, "b": 2}),
+        ("const a = 5\nif (a)\n{ a }", 5),
+        ("1; // {a: 2}\n3 // ; {a: 2}", 3),
+        ("['b', 'A', 'C', 'é', 'a', 'e', 'f'].sort((a, b) => a.localeCompare(b)).join('')", "aAbCeéf"),
         ("[new Date(0), new (class { a = 1 }), {b: undefined}]", ["1970-01-01T00:00:00.000Z", {"a": 1}, {}]),
         ("new Date(2026, 0, 1).toISOString()", "2026-01-01T00:00:00.000Z"),
         ("function f() { f() } try { f() } catch (e) { e.name }", "RangeError"),
@@ -64,8 +70,8 @@ def test_a_script_may_return_and_still_end_in_its_value(pool, code, value):
         ("const o = {}; o.o = o", "circular"),
         ("() => 1", "function"),
         ("new Date(NaN)", "Date"),
-        ("[Promise.resolve(1)]", "Promise"),
-        ("'\\ud83d'", "JSON"),
+        ("[Promise.resolve(1)]", "await it"),
+        ("'\\ud83d'", "surrogate"),
     ],
 )
 def test_a_value_is_faithful_or_refused(pool, code, named):
@@ -87,6 +93,7 @@ def test_a_value_is_faithful_or_refused(pool, code, named):
         ("JSON.parse('{')", "SyntaxError"),
         ("await import('fs')", "no modules"),
         ("require('fs')", "no modules"),
+        ("JSON.parse(input)", "readJson"),
         ("(1234567.5).toLocaleString('de-DE')", "Intl"),
         ("new Date().toLocaleDateString(undefined, {month: 'long'})", "Intl"),
         ("'a'.localeCompare('b', 'sv')", "Intl"),
@@ -130,7 +137,8 @@ def test_timers_run_in_order_and_the_script_waits_for_them(pool):
     code = """
         setTimeout(writeText, 30, 'c'); setTimeout(() => writeText('b')); clearTimeout(setTimeout(writeText, 1e9, 'x'))
         Promise.resolve().then(() => writeText('a'))
-        setTimeout(() => { let n = 0; const id = setInterval(() => { writeText(++n); if (n == 2) clearInterval(id) }, 1) }, 40)
+        let n = 0, id
+        setTimeout(() => id = setInterval(() => { writeText(++n); if (n == 2) clearInterval(id) }, 1), 40)
     """
     assert js(pool, code).check().stdout == "abc12"
 
@@ -171,3 +179,11 @@ def test_nothing_carries_over_even_from_a_script_that_was_stopped_midway(pool):
     spoil = "globalThis.left = 1; Array.prototype.map = null; const once = 1; (function f() { console.log(1); f() })()"
     assert js(pool, spoil, limits=Limits(max_output_bytes=100)).failure.reason == "output_limit"
     assert js(pool, "const once = 2; [typeof left, [1].map(x => x + once)]").value == ["undefined", [3]]
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [("import fs from 'fs'", "no modules"), ("```js\n1\n```", "Markdown fence"), ("price(1)", "tools.price")],
+)
+def test_a_models_usual_slips_get_advice(pool, code, said):
+    assert said in js(pool, code, tools={"price": abs}).failure.message

@@ -12,11 +12,13 @@ def py(pool, code, **options):
     [
         ("from collections import Counter\nCounter('abca').most_common(1)", [["a", 2]]),
         ("{1: 'a'}", {"1": "a"}),
+        ("{'a': 1}.keys(), {'a': 1}.items()", [["a"], [["a", 1]]]),
         ("__name__", "__main__"),
         ("import sys; sys.maxsize", 2**31 - 1),
         ("import os; dict(os.environ)", {}),
         (
-            "from dataclasses import dataclass\n@dataclass\nclass P:\n    x: int\nmatch P(2):\n    case P(x=n): pass\nP(n)",
+            "from dataclasses import dataclass\n@dataclass\nclass P:\n    x: int\n"
+            "match P(2):\n    case P(x=n): pass\nP(n)",
             {"x": 2},
         ),
         ("import datetime; datetime.datetime.strptime('01 Mar 2026', '%d %b %Y')", "2026-03-01T00:00:00"),
@@ -111,7 +113,7 @@ def test_input_is_standard_input_however_it_is_read(pool, code, value):
         "f = open(1, 'w'); f.write(text)",
         "sys.stdout = io.TextIOWrapper(sys.stdout.buffer); print(text, end='')",
         "f = io.BufferedWriter(sys.stdout.buffer); f.write(text.encode())",
-        "logging.basicConfig(stream=sys.stdout, format='%(message)s'); logging.root.handlers[0].terminator = ''; logging.error(text)",
+        "h = logging.StreamHandler(sys.stdout); h.terminator = ''; logging.root.addHandler(h); logging.error(text)",
         "atexit.register(write_text, text)",
     ],
 )
@@ -207,3 +209,10 @@ def test_nothing_carries_over(pool):
     py(pool, "import json, builtins, shlex\njson.dumps = None\nbuiltins.left = mine = 1").check()
     code = "import json, sys\n[json.dumps(1), 'left' in dir(__builtins__), 'mine' in globals(), 'shlex' in sys.modules]"
     assert py(pool, code).value == ["1", False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("code", "said"), [("return 1", "end the script with"), ("len(data)", "read_text"), ("price(1)", "tools.price")]
+)
+def test_a_models_usual_slips_get_advice(pool, code, said):
+    assert said in py(pool, code, tools={"price": abs}).failure.message

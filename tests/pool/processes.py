@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from sandpool.pool import forkserver
+from sandpool.pool import clean_process
 from tests.drivers import eventually
 
 ECHO = {"javascript": "args.n", "jq": "$n", "python": "args['n']"}
@@ -66,8 +66,8 @@ class Sabotage:
         self.folder = folder
         folder.mkdir()
         wrapper = str(Path(__file__).with_name("saboteur.py"))
-        start = f"import runpy, sys; sys.path += sys.argv[7:]; runpy.run_path({wrapper!r}, {{'PLAN': {str(folder)!r}}})"
-        monkeypatch.setattr(forkserver, "_START", start)
+        start = f"import runpy, sys; sys.path += sys.argv[1:]; runpy.run_path({wrapper!r}, {{'PLAN': {str(folder)!r}}})"
+        monkeypatch.setattr(clean_process, "_START", start)
 
     def plan(self, stage, action, times="always"):
         for name in [times] if times == "always" else range(times):

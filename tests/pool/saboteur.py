@@ -159,4 +159,4 @@ obey(server_action := planned("server"))
 if server_action == "unconfined":
     sys.modules["pyseccomp"] = None
 worker.serve, Sandbox.run = serve, run
-forkserver.main(*sys.argv[1:7])
+forkserver.main()

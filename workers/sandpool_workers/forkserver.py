@@ -1,16 +1,19 @@
 """The clean process that one language's workers are forked from. It never sees a job.
 
-Standard input is a socket to the coordinator. Each byte on it carries a new worker's pipe and buffer; its end, however
-the coordinator went, ends this process and every worker. Lines of JSON go the other way, until one says "ready".
+Standard input is a socket to the coordinator. Its first line says what to load, and lines of JSON go the other way
+until one says "ready". Each byte after that carries a new worker's pipe and buffer. Its end, however the coordinator
+went, ends this process and every worker.
 """
 
 import gc
+import json
 import os
+import resource
 import signal
 import socket
+import sys
 import threading
 import time
-import traceback
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -62,15 +65,18 @@ def _end_workers() -> NoReturn:
     os._exit(0)
 
 
-def main(language: str, file: str, sha256: str, cache: str, stride: str, input_room: str) -> None:
+def main() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM, signal.SIGCHLD):
         signal.signal(number, signal.SIG_DFL)
     warnings.simplefilter("ignore", DeprecationWarning)  # of forking with threads: the only other one is idle
     os.environ["TZ"] = "UTC0"
     time.tzset()
-    engine = ENGINES[language]
     confine, unconfined_because = confinement.prepare(PAGEMAP_SCAN)
+    if not (launch := sys.stdin.buffer.readline()):
+        return
+    language, file, sha256, cache, stride, input_room = json.loads(launch)  # not orjson: a path may not be UTF-8
+    engine = ENGINES[language]
     try:
         compiler, module = module_cache.load(
             Path(file), sha256, engine.stack_bytes, Path(cache), _CONTROL, lambda: _say(compiling=True)
@@ -90,10 +96,13 @@ def main(language: str, file: str, sha256: str, cache: str, stride: str, input_r
                     "unconfined_because": unconfined_because,
                 }
             )
-            _fork_workers(sandbox, Layout(int(stride), int(input_room)), confine)
-        except Exception:
+            _fork_workers(sandbox, Layout(stride, input_room), confine)
+        except Exception as error:
+            why = " ".join(f"{type(error).__name__}: {error}".split())
+            if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+                why = f"lift `ulimit -v`, since WebAssembly reserves gigabytes of addresses that it never uses: {why}"
             with suppress(OSError):
-                traceback.print_exc()
+                print(why, file=sys.stderr)
 
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps workers
     # A worker is a copy of this thread alone, and needs a stack that the main thread may not be allowed.

@@ -6,7 +6,7 @@ import os
 import tempfile
 
 READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
-_FIXED = 0x10
+_FIXED, _CLOSE_ON_EXEC = 0x10, 1
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_ssize_t
 _libc.mmap.argtypes = (ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64)
@@ -40,8 +40,8 @@ def prefer_huge_pages(address: int, size: int) -> None:
 
 def unnamed_file(size: int) -> int:
     """The descriptor of `size` zero bytes that no path leads to."""
-    if hasattr(os, "memfd_create"):
-        descriptor = os.memfd_create("sandpool")
+    if hasattr(_libc, "memfd_create"):  # some builds of Python leave it out of `os`
+        descriptor = _checked(_libc.memfd_create(b"sandpool", _CLOSE_ON_EXEC))
     else:
         descriptor, name = tempfile.mkstemp()
         os.unlink(name)  # noqa: PTH108

@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import platform
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -68,14 +69,19 @@ def load(
         if found != sha256:
             raise ValueError(f"{file} has SHA-256 {found}, not the {sha256} recorded when sandpool was built")
 
-    with file.open("rb") as opened:
-        verified(hashlib.file_digest(opened, "sha256").hexdigest())
     settings = hashlib.sha256(Path(runtime.__file__).read_bytes()).hexdigest()
     key = repr((sha256, runtime.version(), settings, stack_bytes, platform.machine(), _processor()))
     path = cache / f"{file.stem}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.cwasm"
+    intact: list[bool] = []
+    with file.open("rb") as opened:
+        # Both files at once: CPython's two take 40 ms to read.
+        (checking := threading.Thread(target=lambda: intact.append(cache_folder.intact(path)))).start()
+        found = hashlib.file_digest(opened, "sha256").hexdigest()
+        checking.join()
+    verified(found)
     engine = runtime.new_engine(stack_bytes)
     with suppress(wasmtime.WasmtimeError):
-        if cache_folder.intact(path):
+        if intact == [True]:
             return engine, wasmtime.Module.deserialize_file(engine, str(path))
     on_compile()
     verified(hashlib.sha256(source := file.read_bytes()).hexdigest())  # the very bytes that are compiled

@@ -110,6 +110,14 @@ class Sandbox:
         self.snapshot.restore(time.monotonic() - self._started)
         self._restore_globals()
 
+    def warm_up(self) -> None:
+        """A new worker shares its pages with the fork server. This takes the faults before a job has to."""
+        self._parts = self._engine.load([self._engine.idle_script, b"[[],[],0,{}]", b""], [], self._heap)
+        self._started = time.monotonic()
+        self._run()
+        self.reset()
+        self._header[: buffer.REPORT_AT] = bytes(buffer.REPORT_AT)
+
     def _range(self, at: int, size: int | None = None) -> memoryview:
         """Every address from the guest passes through here."""
         if at + (size or 0) > len(self._heap):

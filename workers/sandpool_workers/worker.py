@@ -64,6 +64,7 @@ def serve(
     pid = os.getpid()
     if confine:
         confine()
+    sandbox.warm_up()
     pipe.send(frames.HELLO, orjson.dumps({"pid": pid, "denied": confinement.denied() if confine else []}))
     while True:
         cap, pages, pipe.most_call_bytes, flags, sizes = orjson.loads(pipe.receive())

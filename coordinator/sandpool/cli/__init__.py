@@ -1,14 +1,14 @@
 """The `sandpool` command. Each subcommand is a module with `configure(parser)` and `run(options) -> int`."""
 
 import argparse
+import gc
 import importlib
 import os
 import signal
 import sys
 from collections.abc import Sequence
 
-from sandpool.errors import SandpoolError
-from sandpool.terminal import printable
+from sandpool.pool import clean_process
 
 # Only the chosen command's module is imported, which keeps a one-shot `derive` quick.
 COMMANDS = {
@@ -57,17 +57,31 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     return parse(argv[1:])
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def _run(argv: Sequence[str]) -> int:
+    if argv and argv[0] == "derive":
+        clean_process.start_early()
+    from sandpool.errors import SandpoolError
+    from sandpool.terminal import printable
+
     try:
-        options = _parse(sys.argv[1:] if argv is None else argv)
+        options = _parse(argv)
         status: int = options.run(options)
-        sys.stdout.flush()
     except SandpoolError as error:
         print(f"sandpool: {printable(str(error))}", file=sys.stderr)
         return BAD_INPUT
+    sys.stdout.flush()
+    gc.freeze()  # the process is about to end, and a last collection would take a tenth of a short command's time
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        return _run(sys.argv[1:] if argv is None else argv)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except BrokenPipeError:
+    except OSError as error:  # most likely from stdout, since the commands explain their own files
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would complain again
-        return 128 + signal.SIGPIPE
-    return status
+        if isinstance(error, BrokenPipeError):
+            return 128 + signal.SIGPIPE
+        print(f"sandpool: {error}", file=sys.stderr)
+        return BAD_INPUT

@@ -56,6 +56,8 @@ def _check_usage(options: argparse.Namespace, script: Job | None) -> None:
         raise invalid("--each and --each-line need a script: --js, --jq, --python or --file")
     if options.jobs is not None and (script or options.arg or options.argjson or options.flags or options.language):
         raise invalid("a jobs file holds its own scripts and arguments; to run one script, use --each or --each-line")
+    if str(options.out) == "-":
+        raise invalid("--out must be a file, so that it can be resumed; to stream answers, use `sandpool serve`")
     if options.shared_sources and options.scheduler is None:
         raise invalid("--shared-sources is for a cluster; give --scheduler too")
     if options.workers and options.scheduler is not None:

@@ -10,6 +10,7 @@ Exit status: 0 success, 1 the script failed, 2 bad usage or input, 124 timeout.
 
 import argparse
 import dataclasses
+import os
 import re
 import sys
 from pathlib import Path
@@ -46,6 +47,8 @@ def _named(words: list[str]) -> dict[str, str]:
         alias, equals, place = word.partition("=")
         if not (equals and ALIAS.fullmatch(alias)):
             alias, place = "input", word
+        elif os.path.lexists(word):
+            raise invalid(f"{word} is a file, but reads as ALIAS=FILE; write ./{word} for that file")
         if alias in places:
             raise invalid(f"two sources are called {alias}; give each its own alias, as in a={places[alias]} b={place}")
         places[alias] = place
@@ -80,8 +83,8 @@ def _show_text(result: Result) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    settings, places = read_settings(options), _named(options.sources)
-    job = script_job(options, settings)
+    settings = read_settings(options)
+    job, places = script_job(options, settings), _named(options.sources)
     assert job is not None
     if settings.vault is None and any(map(_STORED.fullmatch, places.values())):
         from sandpool.vault import default_directory

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sandpool.errors import invalid
-from sandpool.limits import Bounds, Limits, flag_name
+from sandpool.limits import MIB, Bounds, Limits, flag_name
 from sandpool.settings import Settings
 
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
@@ -64,7 +64,7 @@ _OPTIONS = {
     "engines": Option("sandbox", _folder, "DIR", "load the engines from here; they must match this build's hashes"),
     "cache": Option("sandbox", _folder, "DIR", "where compiled engines and passed proofs are kept"),
     "root": Option("files", _folder, "DIR", "requests may name files under this folder (otherwise none)"),
-    "encoding": Option("files", str, "NAME", "the encoding of files, such as utf-16 or cp1252 (utf-8)"),
+    "encoding": Option("files", str, "NAME", "the encoding of sources, such as utf-16 or cp1252 (utf-8)"),
     "vault": Option("vault", _folder, "DIR", "the vault that keeps outputs"),
     "vault_policy": Option("vault", str, "NAME", "dedupe (the default), store-everything, hybrid or hybrid-dedupe"),
     "max_vault_bytes": Option("vault", byte_size, "N", "the most that the vault may take on disk (1GiB)"),
@@ -115,12 +115,15 @@ def _read_config(path: Path) -> dict[str, Any]:
     import tomllib
 
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        with path.open("rb") as file:
+            if len(content := file.read(MIB + 1)) > MIB:
+                raise invalid(f"{path} is larger than 1 MiB, which no file of settings is")
+        table = tomllib.loads(content.decode("utf-8-sig"))
     except OSError as error:
         raise invalid(f"cannot read the settings in {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         raise invalid(f"{path} is not UTF-8 (at byte {error.start}); save it as UTF-8, as TOML requires") from None
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise invalid(f"{path} is not valid TOML: {error}") from None
     tables = {name: table.pop(name, {}) for name in ("limits", "max_limits")}
     if not all(isinstance(inner, dict) for inner in tables.values()):

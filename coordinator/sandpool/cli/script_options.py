@@ -12,7 +12,7 @@ from sandpool.languages import engine_named, language_of
 from sandpool.limits import Allowance
 from sandpool.request import over_script_limit
 from sandpool.settings import Settings
-from sandpool.sources import TooLargeError, read_text, unreadable
+from sandpool.sources import TooLargeError, decode, read_bytes, unreadable
 from sandpool_workers.engines import ENGINES
 from sandpool_workers.engines.jq import FLAGS
 
@@ -50,7 +50,8 @@ def _read_script(path: Path, settings: Settings) -> str:
     most = Allowance(settings.limits, settings.max_limits).defaults.max_script_bytes
     try:
         with path.open("rb") as file:
-            return read_text(file, str(path), settings.encoding, most)
+            # Always UTF-8: --encoding describes the data, and would silently change a script's own strings.
+            return decode(read_bytes(file, most + 3), str(path), "utf-8", "save it as UTF-8, whatever --encoding says")
     except TooLargeError:
         raise over_script_limit(most) from None
     except OSError as error:

@@ -10,7 +10,6 @@ import sys
 
 from sandpool.cli.options import add_settings, read_settings
 from sandpool.coordinator import Coordinator
-from sandpool.errors import invalid
 from sandpool.protocol.server import Server
 
 
@@ -22,10 +21,6 @@ def run(options: argparse.Namespace) -> int:
     coordinator = Coordinator(read_settings(options))
     try:
         Server(coordinator, sys.stdin.fileno(), sys.stdout.fileno()).serve()
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise invalid(f"cannot read requests or write answers: {error.strerror}") from None
     finally:
         coordinator.close(cancel=True)
     return 0

@@ -21,6 +21,7 @@ from sandpool_workers.frames import FrameError
 # when the script began, so this is the most that it is believed.
 _MOST_DELAY_SECONDS = 1.0
 _ONLY_DONE = {frames.DONE: frames.MOST_REPORT_BYTES}
+_LONG_JOB_SECONDS = 0.01
 _KEEP_SLOT_SECONDS = 0.002  # a tool that answers this soon is not worth starting another job for
 _CHECK_WORKER_SECONDS = 0.1
 
@@ -36,7 +37,7 @@ def run(crew: Crew, scheduler: Scheduler, ticket: Ticket, task: Task) -> Outcome
     """A worker that dies before the script starts costs the job nothing: it moves to another."""
     try:
         for worker in crew.workers(ticket):
-            attempt = _Attempt(crew.language, worker, scheduler, ticket, task)
+            attempt = _Attempt(crew, worker, scheduler, ticket, task)
             outcome = attempt.outcome()
             ticket.watch(None)
             if attempt.reusable and not ticket.cancelled:
@@ -53,8 +54,8 @@ def run(crew: Crew, scheduler: Scheduler, ticket: Ticket, task: Task) -> Outcome
 
 
 class _Attempt:
-    def __init__(self, language: str, worker: Worker, scheduler: Scheduler, ticket: Ticket, task: Task) -> None:
-        self._language, self._worker, self._task = language, worker, task
+    def __init__(self, crew: Crew, worker: Worker, scheduler: Scheduler, ticket: Ticket, task: Task) -> None:
+        self._crew, self._language, self._worker, self._task = crew, crew.language, worker, task
         self._scheduler, self._ticket = scheduler, ticket
         self._calls = Calls(task.toolbox, task.bounds) if task.toolbox else None
         self._sent = self._deadline = self._waited = self.seconds = 0.0
@@ -113,16 +114,20 @@ class _Attempt:
         if self._calls:
             allowed = {**allowed, frames.CALL: bounds.max_tool_bytes + frames.CALL_ENVELOPE_BYTES, frames.WAIT: 64}
         delay_granted = False
+        frame = worker.receive(min(self._deadline, self._sent + _LONG_JOB_SECONDS), allowed)
+        if frame is None:
+            self._crew.add_spare()  # this one may end in a kill
         while True:
             # A worker that has not begun in this long is stopped or stuck, however long its job may take.
             look_at = self._deadline if delay_granted else min(self._deadline, self._sent + _MOST_DELAY_SECONDS)
-            if frame := worker.receive(look_at, allowed):
+            if frame := frame or worker.receive(look_at, allowed):
                 self._heard = True
                 if frame[0] == frames.DONE:
                     if worker.unread:  # which would be taken for the next job's answer
                         raise FrameError("more after its report")
                     return frame[1]
                 self._serve_tools(*frame)
+                frame = None
                 if time.monotonic() < self._deadline:
                     continue
             if delay_granted:

@@ -76,8 +76,8 @@ class Crew:
         try:
             if not (worker.process or self._greet(worker)):
                 raise StartError("a worker did not start in time")
-            if not self._idle:
-                self._add_spare()
+            if worker.jobs + 1 == self._settings.max_jobs_per_worker:
+                self.add_spare()
         except BaseException as error:
             self.discard(worker, lost=isinstance(error, StartError))
             raise
@@ -107,10 +107,13 @@ class Crew:
                     self._busy[worker] = holder
                 return worker
 
-    def _add_spare(self) -> None:
-        """So that the job after a kill need not wait for a fork. This only asks for one, which takes no time."""
+    def add_spare(self, beside: int = 0) -> None:
+        """Unless more than `beside` are idle. It is what spares the job after a kill from waiting for a fork.
+
+        This only asks for one; but the fork competes for the cores, so it is kept away from that next job.
+        """
         with self._lock, suppress(OSError):
-            if self._server and self._server.ready and not self._idle:
+            if self._server and self._server.ready and len(self._idle) <= beside:
                 self._idle.appendleft(Worker(self._server, self._layout))
 
     def _running_server(self) -> ForkServer:
@@ -176,6 +179,8 @@ class Crew:
             self.discard(worker)
         else:
             self._keep(worker)
+            if worker.jobs == 1:
+                self.add_spare(beside=1)
 
     def _keep(self, worker: Worker) -> None:
         with self._lock:

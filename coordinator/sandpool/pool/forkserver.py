@@ -1,11 +1,10 @@
 """Starts, uses and ends the process that forks one language's workers."""
 
-import importlib.util
+import json
 import os
 import select
 import signal
 import socket
-import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -14,13 +13,12 @@ from typing import NamedTuple
 
 import orjson
 
+from sandpool.pool import clean_process
 from sandpool.pool.backoff import unavailable
 from sandpool.pool.inherited import close_in_forks
 from sandpool_workers.buffer import Layout
 
-_START = "import sys; sys.path += sys.argv[7:]; from sandpool_workers.forkserver import main; main(*sys.argv[1:7])"
-_PACKAGES = ("sandpool_workers", "wasmtime", "orjson", "msgspec", "multiprocess", "dill", "pyseccomp")
-_TO_START_PYTHON = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")  # some builds find libpython in no other way
+_NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
 _LOADING_SECONDS, _COMPILING_SECONDS = 60, 900
 
 
@@ -49,37 +47,17 @@ class StartError(Exception):
         self.killed = killed
 
 
-def _import_path() -> list[str]:
-    """Where this process finds the packages. Not all of sys.path, which may hold the working directory."""
-    specs = [spec for name in _PACKAGES if (spec := importlib.util.find_spec(name)) and spec.origin]
-    return list({str(Path(str(s.origin)).parents[bool(s.submodule_search_locations)]): None for s in specs})
-
-
 class ForkServer:
     def __init__(self, launch: Launch) -> None:
         self._language = launch.language
         self.ready = False  # its owner sets this, once it has accepted the facts
         self._ended = False
-        self._control, theirs = socket.socketpair()
+        self._process, self._control = clean_process.start()
         close_in_forks(self._control)
-        close_in_forks(theirs)
+        arguments = (launch.language, str(launch.file), launch.sha256, str(launch.cache), *launch.layout)
+        with suppress(OSError):  # if it has died, waiting for it says so
+            self._control.sendall(json.dumps(arguments).encode() + b"\n", _NO_SIGNAL)
         self._control.setblocking(False)
-        arguments = map(str, (launch.language, launch.file, launch.sha256, launch.cache, *launch.layout))
-        with theirs:
-            try:
-                # By exec, without our environment or descriptors, and out of reach of the terminal's Ctrl-C.
-                self._process = subprocess.Popen(
-                    [sys.executable, "-I", "-S", "-c", _START, *arguments, *_import_path()],
-                    stdin=theirs.fileno(),
-                    stdout=theirs.fileno(),
-                    stderr=theirs.fileno(),
-                    env={name: os.environ[name] for name in _TO_START_PYTHON if name in os.environ},
-                    cwd="/",
-                    start_new_session=True,
-                )
-            except OSError:
-                self._control.close()
-                raise
         self.pid = self._process.pid
 
     def wait_until_ready(self) -> Facts:
@@ -94,7 +72,10 @@ class ForkServer:
                         note = f"compiling the {self._language} engine, once for this machine: {waited + 1:.0f} s"
                         print(f"\rsandpool: {note}\x1b[K", end="", file=sys.stderr, flush=True)
                     continue
-                if not (more := self._control.recv(1 << 16)):
+                more = b""
+                with suppress(ConnectionResetError):  # it died before reading what to load
+                    more = self._control.recv(1 << 16)
+                if not more:
                     raise self._death(text)
                 text = (text + more)[-(1 << 16) :]
                 for message in (orjson.loads(line) for line in text.split(b"\n")[:-1] if line.startswith(b'{"')):
@@ -120,7 +101,7 @@ class ForkServer:
 
     def fork(self, pipe: int, buffer: int) -> None:
         """Asks for a worker, and does not wait for it."""
-        socket.send_fds(self._control, [b"w"], [pipe, buffer], getattr(socket, "MSG_NOSIGNAL", 0))
+        socket.send_fds(self._control, [b"w"], [pipe, buffer], _NO_SIGNAL)
 
     def close(self) -> None:
         """Ends it and its workers. Any thread may call this, at any time."""
@@ -130,8 +111,9 @@ class ForkServer:
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)
         # Where a process is still loading or is stopped, it will not notice the hang-up soon.
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(0.25)
+        give_up = time.monotonic() + 0.25
+        while self.alive() and time.monotonic() < give_up:
+            time.sleep(0.001)  # Popen.wait doubles its naps, and would oversleep by half
         if self._process.returncode != 0:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, signal.SIGKILL)

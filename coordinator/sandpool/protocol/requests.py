@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from sandpool import json_text
 from sandpool.errors import RejectedError, invalid
 from sandpool.job import Job, Output, Source
 from sandpool.limits import Limits
@@ -191,7 +192,7 @@ def _advice(data: bytes, what: str, error: Exception) -> RejectedError:
         )
     if isinstance(error, msgspec.ValidationError):
         return invalid(f"{what} is invalid: {str(error).replace('`$.', '`'):.500}")
-    return invalid(f"{what} is not JSON: {str(error).removeprefix('JSON is malformed: '):.500}")
+    return invalid(f"{what} is not JSON: {json_text.complaint(data, error):.500}")
 
 
 def parse(data: bytes) -> Request:

@@ -35,6 +35,8 @@ def add_derive(rows: Rows, result: Result, *labels: str) -> None:
     add_failure(rows, result.failure)
     if result.value_omitted:
         rows.note("w", f"value omitted: {result.value_omitted}")
+    elif result.has_value and result.stdout_bytes:
+        rows.keep("omit", "value", "not shown, since the script printed")
     streams = {"stdout": result.stdout_bytes, "value": value_text(result) or b"", "stderr": result.stderr_bytes}
     lines = {name: count_lines(data) for name, data in streams.items()}
     for name, data in streams.items():

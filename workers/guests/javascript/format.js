@@ -33,7 +33,8 @@ function faithful(key, value) {
       if (value === null) {
         if (this[key] instanceof Date) throw new Unfit("an invalid Date has no JSON form");
       } else if (!isArray(value) && getPrototypeOf(value) !== plain && kindOf(value) !== "Object") {
-        throw new Unfit(`${kindOf(value)} objects have no JSON form; convert to an array or a plain object`);
+        const advice = value instanceof Promise ? "await it" : "convert to an array or a plain object";
+        throw new Unfit(`${kindOf(value)} objects have no JSON form; ${advice}`);
       }
   }
   return value;

@@ -101,6 +101,17 @@ function refuseLocales(prototype, names, position = 0) {
 for (const type of [Number, BigInt, Array, getPrototypeOf(Uint8Array)]) refuseLocales(type.prototype, ["toLocaleString"]);
 refuseLocales(Date.prototype, ["toLocaleString", "toLocaleDateString", "toLocaleTimeString"]);
 refuseLocales(String.prototype, ["toLocaleLowerCase", "toLocaleUpperCase"]);
+
+// As locales agree to: by letters first, then by accents, then small before capital. QuickJS would put "C" before "a".
+const order = (a, b) => (a < b ? -1 : a > b ? 1 : 0);
+const ACCENTS = /[\u0300-\u036f]/g;
+define(String.prototype, {
+  localeCompare(other) {
+    const [a, b] = [`${this}`.normalize("NFD"), `${other}`.normalize("NFD")];
+    const [smallA, smallB] = [a.toLowerCase(), b.toLowerCase()];
+    return order(smallA.replace(ACCENTS, ""), smallB.replace(ACCENTS, "")) || order(smallA, smallB) || order(b, a);
+  },
+});
 refuseLocales(String.prototype, ["localeCompare"], 1);
 
 define(uniform, { name: "random" });

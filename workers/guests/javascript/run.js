@@ -28,7 +28,22 @@ function returningLastExpression(code) {
   return code;
 }
 
+// A last statement that looks like an object is meant as one, though JavaScript would take it for a block.
+const OBJECT_START = /(?<=^|[;\n])[ \t]*\{\s*(\.\.\.|["'][^\n]*?["']\s*:|[\w$]+\s*[:,}])/g;
+function withLastObjectAsValue(code) {
+  const end = code.trimEnd();
+  if (!end.endsWith("}") && !end.endsWith("};")) return code;
+  for (const { index } of Array.from(code.matchAll(OBJECT_START)).slice(-20).reverse()) {
+    const [before, last] = [code.slice(0, index), end.slice(index).replace(/;$/, "")];
+    const isStatement = compiles(`return (${last}\n)`) && compiles(before) && !compiles(`${before} @`);
+    if (isStatement) return `${before};(${last}\n)`;
+  }
+  return code;
+}
+
 function start(code) {
+  if (code.startsWith("```")) throw new SyntaxError("the script is inside a Markdown fence; send only the code");
+  code = withLastObjectAsValue(code);
   try {
     return evaluate(code);
   } catch (problem) {
@@ -70,9 +85,15 @@ function finish(promise) {
 
 class Stuck {}
 
-const ABSENT = /^(require|process|fetch|Buffer|Intl|URL|URLSearchParams|crypto) is not defined|^could not load module/;
-function advice(message) {
-  if (ABSENT.test(message)) return "; there are no modules, files, network, Intl or Node APIs here: read data with readText";
+const ABSENT = /^(require|module|process|fetch|Buffer|Intl|URL|URLSearchParams|crypto) is not defined|^could not load module/;
+const GUESSED = /^(input|data|text|print|stdin|read\w+) is not defined/;
+function advice(type, message) {
+  if (ABSENT.test(message) || (type === "SyntaxError" && /^\s*(import|export)\s/m.test(get(SCRIPT)))) {
+    return "; there are no modules, files, network, Intl or Node APIs here: read data with readText";
+  }
+  const name = /^(\w+) is not defined/.exec(message)?.[1];
+  if (toolNames.includes(name)) return `; call it as await tools.${name}(...)`;
+  if (GUESSED.test(message)) return "; read a source with readText, readLines or readJson, and write with console.log";
   if (missingTool === undefined || !message.includes("not a function")) return "";
   return `; there is no tool called ${missingTool} (${toolNames.length ? `the tools are ${toolNames.join(", ")}` : "this job has none"})`;
 }
@@ -87,7 +108,7 @@ function describe(problem, reason) {
   const frames = `${problem.stack}`.split("\n").filter((frame) => /[ (]script\.js:\d/.test(frame)).slice(0, 10);
   const line = frames.length ? Number(/script\.js:(\d+)/.exec(frames[0])[1]) : undefined;
   const trace = frames.length > 1 ? "\n" + frames.join("\n").slice(0, 2000) : "";
-  return { reason, type, line, message: `${type}: ${text}${line ? ` (script.js:${line})` : ""}${advice(text)}${trace}` };
+  return { reason, type, line, message: `${type}: ${text}${line ? ` (script.js:${line})` : ""}${advice(type, text)}${trace}` };
 }
 
 function report(fields) {

@@ -50,6 +50,7 @@ class Engine:
     most_memory = 2 << 30
     tool_guide = ""  # how a script calls tools; empty if it cannot
     memory_advice = ""
+    idle_script = b""  # warms a new worker: it does what small jobs do, and writes nothing
 
     def record(self) -> Record:
         return Record(**orjson.loads((BINARIES / f"{self.language}.json").read_bytes()))

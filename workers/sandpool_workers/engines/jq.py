@@ -41,6 +41,7 @@ class Jq(Engine):
     language = "jq"
     suffixes = (".jq",)
     stack_bytes = 16 << 20
+    idle_script = b"[1] | map(select(. > 1))[]"
     most_memory = 256 << 20
     memory_advice = "jq needs up to 20 times a document's size; for a large one, use --stream or JSON lines"
     guide = """\

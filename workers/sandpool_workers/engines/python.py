@@ -15,10 +15,11 @@ class Python(Engine):
     language = "python"
     suffixes = (".py",)
     stack_bytes = 64 << 20  # for scripts that raise the recursion limit
+    idle_script = b"import json\nn = json.dumps([str(n).split() for n in json.loads('[1, {\"a\": 2.5}]') if n])"
     tool_guide = "Calls under `asyncio.gather` overlap. A failed call raises a `ToolError`."
     guide = """\
-Write a Python 3.14 script; top-level `await` works. The last expression is the result, as JSON (convert a set, bytes \
-or Decimal first).
+Write a Python 3.14 script; top-level `await` works. Either print the result, or end with it as the last expression, \
+which is returned as JSON (convert a set, bytes or Decimal first).
 - `read_text(alias)`, `read_lines(alias)` and `read_json(alias)` read a source; the alias defaults to "input", which \
 is also standard input. `sources` lists the aliases.
 - `args` is a dict of arguments.

@@ -5,6 +5,8 @@ import sys
 import traceback
 from typing import Any
 
+from _sandpool.tools import calls
+
 FILENAME = "script.py"
 _MOST_FRAMES = 10
 _MOST_TEXT = 2000
@@ -24,6 +26,12 @@ def _advice(error: BaseException) -> str:
         return "; only the standard library is available here, less what needs files, threads, a network or C libraries"
     if isinstance(error, FileNotFoundError):
         return "; there are no files here: read data with read_text(alias)"
+    if isinstance(error, NameError) and error.name in calls.names:
+        return f"; call it as await tools.{error.name}(...)"
+    if isinstance(error, NameError) and error.name in ("data", "text", "stdin", "readText"):
+        return "; read a source with read_text, read_lines or read_json"
+    if isinstance(error, SyntaxError) and error.msg == "'return' outside function":
+        return "; end the script with the expression itself, which is then its value"
     return ""
 
 

@@ -21,7 +21,7 @@ def _error(name: str, message: str) -> Exception:
     if name == ToolError.__name__:
         return ToolError(message)
     bases: tuple[type, ...] = (ToolError,)
-    # So that `except KeyError` works too; but not those that end an iteration, or would pass for the script's own limits.
+    # So that `except KeyError` works too; but not those that end an iteration, or pass for the script's own limits.
     builtin = getattr(builtins, name, None)
     special = (StopIteration, StopAsyncIteration, BaseExceptionGroup, UnicodeError, MemoryError, RecursionError)
     if isinstance(builtin, type) and issubclass(builtin, Exception) and not issubclass(builtin, special):

@@ -5,12 +5,15 @@ import datetime
 import enum
 import json
 import uuid
+from collections.abc import ItemsView, KeysView, ValuesView
 from typing import Any
 
 
 def _convert(value: Any) -> Any:
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
+    if isinstance(value, KeysView | ValuesView | ItemsView):
+        return list(value)
     if isinstance(value, enum.Enum):
         return value.value
     if isinstance(value, uuid.UUID):

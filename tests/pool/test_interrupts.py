@@ -17,6 +17,8 @@ from tests.drivers import LANGUAGES, SANDPOOL, SPIN, Client, derive, eventually,
 from tests.pool.processes import assert_works, spinning_descendant
 
 LONG = ("--timeout-ms", "100000")
+# No Python code can hold on to a descriptor when it is interrupted just as the call that opened it returns.
+MAY_DROP_A_DESCRIPTOR = pytest.mark.keeps_descriptors
 
 
 def interrupted(action, point):
@@ -56,6 +58,7 @@ ACTIONS = {
 }
 
 
+@MAY_DROP_A_DESCRIPTOR
 @pytest.mark.parametrize("action", ACTIONS)
 def test_ctrl_c_at_any_point_of_a_job_loses_no_slot_and_no_worker(action):
     with Pool("js", workers=1) as pool:
@@ -67,6 +70,7 @@ def test_ctrl_c_at_any_point_of_a_job_loses_no_slot_and_no_worker(action):
         assert point > 20
 
 
+@MAY_DROP_A_DESCRIPTOR
 def test_ctrl_c_at_any_point_loses_no_job_that_was_queued_behind():
     with Pool("js", workers=1) as pool:
         scheduler, behind = pool._coordinator.scheduler, []

@@ -28,7 +28,7 @@ def test_a_worker_holds_nothing_but_its_own_and_cannot_reach_for_more(sabotage, 
     monkeypatch.setenv("OWNERS_SECRET", "1")
     with (sabotage.folder / "inheritable").open("w") as file, Pool(language) as pool:
         os.set_inheritable(file.fileno(), True)
-        pool.status()
+        assert_works(pool, language)
         idle_workers(pool)[-1].kill()  # so that the worker asked was forked while others existed
         held, refused = ask_worker(pool, language, "holdings"), ask_worker(pool, language, "escapes")
         assert pool.status()["confinement"]["status"] == "seccomp"

@@ -60,6 +60,7 @@ def test_threads_can_share_a_vault(vault: Vault) -> None:
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.keeps_descriptors  # multiprocessing keeps the barrier's arena
 def test_a_forked_child_can_go_on_writing_after_its_parent_closes(vault: Vault) -> None:
     vault.store("step 1, before the fork")
     context = multiprocessing.get_context("fork")

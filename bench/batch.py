@@ -16,7 +16,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -98,14 +98,13 @@ def dask(options: argparse.Namespace, folder: Path) -> None:
     jobs = write_jobs(folder, options.jobs, CPU_BOUND.format(steps=options.steps))
     local = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     local["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # its health routes, which would take a fixed port
-    with ExitStack() as stack:
-        one, two = (stack.enter_context(LocalCluster(n_workers=count, **local)).scheduler_address for count in (1, 2))
-        compare(
-            options,
-            1.6,
-            one_dask_worker=lambda: run_batch(jobs, "--scheduler", one),
-            two_dask_workers=lambda: run_batch(jobs, "--scheduler", two),
-        )
+
+    def on_cluster(workers: int) -> float:
+        """One cluster at a time: even an idle one takes a tenth of a core."""
+        with LocalCluster(n_workers=workers, **local) as cluster:
+            return run_batch(jobs, "--scheduler", cluster.scheduler_address)
+
+    compare(options, 1.6, one_dask_worker=lambda: on_cluster(1), two_dask_workers=lambda: on_cluster(2))
 
 
 def small(options: argparse.Namespace, folder: Path) -> None:

@@ -164,3 +164,9 @@ def test_sorting_is_stable_and_agrees_with_native_jq(pool, count):
     rows = [{"key": rng.choice([None, True, rng.randrange(9), "é", [1], {"a": 1}]), f"n{n}": n} for n in range(count)]
     code = "sort_by(.key), group_by(.key), unique, (add // {} | keys)"
     assert jq(pool, code, input=json.dumps(rows)).check().values == native.all(code, rows)
+
+
+@pytest.mark.parametrize("size", [65535, 65536, 65537, 200_001])
+def test_input_of_any_size_arrives_whole(pool, size):
+    text = "".join(random.Random(size).choices("abc\n", k=size))
+    assert jq(pool, ".", "-R", "-s", "-j", input=text).check().stdout == text

@@ -24,10 +24,13 @@
   ;; here, is checked, and holds jq's own limit of 10,000 levels. The top of the old one serves as scratch space.
   (global $STACK_LOW i32 (i32.const 1449328))
   (global $STACK_HIGH i32 (i32.const 26615152))
+  (global $INPUT i32 (i32.const 1376256))
   (global $UTC i32 (i32.const 1449312))
   (global $MARK i32 (i32.const 1449320))
 
-  (global $consumed (mut i32) (i32.const 0)) ;; bytes of standard input read so far
+  ;; Bytes of standard input: those that the host has given, 64 KiB at a time, and those that jq has read.
+  (global $fetched (mut i32) (i32.const 0))
+  (global $consumed (mut i32) (i32.const 0))
 
   (func $reach (export "resize_heap") (param $end i32) (result i32)
     (local $wanted i32)
@@ -99,14 +102,23 @@
     (i32.store (local.get $out) (local.get $total))
     (i32.const 0))
 
+  ;; The C library asks for 1 KiB at a time, so a call to the host for each would be a tenth of a quick filter's time.
   (func (export "fd_read") (param $fd i32) (param $vector i32) (param i32) (param $out i32) (result i32)
+    (local $count i32)
     (if (local.get $fd) (then (return (i32.const 8))))
     ;; A short read is allowed, so one buffer that is not empty will do.
     (if (i32.eqz (i32.load offset=4 (local.get $vector)))
       (then (local.set $vector (i32.add (local.get $vector) (i32.const 8)))))
-    (i32.store (local.get $out)
-      (call $read (i32.const 1) (global.get $consumed) (i32.load (local.get $vector)) (i32.load offset=4 (local.get $vector))))
-    (global.set $consumed (i32.add (global.get $consumed) (i32.load (local.get $out))))
+    (if (i32.eq (global.get $consumed) (global.get $fetched))
+      (then (global.set $fetched (i32.add (global.get $fetched)
+        (call $read (i32.const 1) (global.get $fetched) (global.get $INPUT) (i32.const 65536))))))
+    (local.set $count (i32.sub (global.get $fetched) (global.get $consumed)))
+    (if (i32.gt_u (local.get $count) (i32.load offset=4 (local.get $vector)))
+      (then (local.set $count (i32.load offset=4 (local.get $vector)))))
+    (memory.copy (i32.load (local.get $vector))
+      (i32.add (global.get $INPUT) (i32.and (global.get $consumed) (i32.const 65535))) (local.get $count))
+    (global.set $consumed (i32.add (global.get $consumed) (local.get $count)))
+    (i32.store (local.get $out) (local.get $count))
     (i32.const 0))
 
   (func (export "fd_close") (param i32) (result i32) (i32.const 0))

@@ -97,7 +97,7 @@ sources' texts by alias: use `.log | split("\\n")` or `.data | fromjson`.
         if aliases == ["input"]:
             stdin = parts[FIRST_SOURCE]
             if _short(flags) & {"-R", "-s"} == {"-R"}:  # lines, which end at CRLF too, as in the other languages
-                stdin = bytes(stdin).replace(b"\r\n", b"\n")
+                stdin = text.replace(b"\r\n", b"\n") if b"\r" in (text := bytes(stdin)) else text
         elif aliases or not _short(flags) & _READING_FLAGS:
             stdin = orjson.dumps({a: str(text, "utf-8") for a, text in zip(aliases, parts[FIRST_SOURCE:], strict=True)})
         return [b"\0".join(command) + b"\0", stdin]

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import time
 
 import psutil
@@ -12,6 +13,9 @@ from sandpool import Limits, Pool
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
+
+# A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _lasting = set()  # the fork servers of the shared pool
 

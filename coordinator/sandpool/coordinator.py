@@ -9,14 +9,14 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from sandpool import persistence, request
+from sandpool import persistence, request, threads
 from sandpool.errors import SandpoolError, UnavailableError, invalid
 from sandpool.failure import STORAGE, Failure
 from sandpool.gate.gate import Gate
 from sandpool.job import Job
 from sandpool.languages import enabled_languages
 from sandpool.limits import Allowance
-from sandpool.pool import attempt, threads
+from sandpool.pool import attempt
 from sandpool.pool.backoff import no_thread, unavailable
 from sandpool.pool.crew import Crew
 from sandpool.pool.outcome import CANCELLED, Outcome

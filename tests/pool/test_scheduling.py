@@ -6,8 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-from sandpool import Job, Limits, Pool, UnavailableError
-from sandpool.pool import threads
+from sandpool import Job, Limits, Pool, UnavailableError, threads
 from sandpool.vault import Vault
 from tests.drivers import LANGUAGES, SPIN, eventually, gone
 from tests.pool.processes import ECHO, PRINT_THEN_SPIN, assert_works, idle_workers, spinning_worker, workers

@@ -38,7 +38,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--format", choices=("text", "json", "rows"), default="text", help="how to show the result (text)"
     )
     add_script(parser)
-    add_settings(parser, "sandbox", "files", "vault", "limits", without=("root",))
+    unused = ("root", "workers", "max_queue", "max_jobs_per_worker")
+    add_settings(parser, "pool", "sandbox", "files", "vault", "limits", without=unused)
 
 
 def _named(words: list[str]) -> dict[str, str]:
@@ -90,7 +91,8 @@ def run(options: argparse.Namespace) -> int:
         from sandpool.vault import default_directory
 
         settings = dataclasses.replace(settings, vault=default_directory())
-    coordinator = Coordinator(dataclasses.replace(settings, enable=(job.language,), workers=1))
+    enable = settings.enable if options.enable else (job.language,)
+    coordinator = Coordinator(dataclasses.replace(settings, enable=enable, workers=1))
     try:
         coordinator.gate.knock(job.language)  # the engine loads while the input is read
         sources = {alias: _source(place, coordinator) for alias, place in places.items()}

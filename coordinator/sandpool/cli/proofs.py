@@ -17,7 +17,9 @@ _FORMATS = {"json": report.as_json, "markdown": report.as_markdown, "junit": rep
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--language", action="append", metavar="NAME", help="prove only this one; may be repeated")
+    parser.add_argument(
+        "--language", "--enable", action="append", metavar="NAME", help="prove only this one; may be repeated"
+    )
     for name in _FORMATS:
         about = f"write the report as {name}, to FILE or in place of the table"
         parser.add_argument(f"--{name}", nargs="?", const="-", metavar="FILE", help=about)

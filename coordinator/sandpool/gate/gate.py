@@ -3,10 +3,10 @@
 import threading
 from collections.abc import Callable, Mapping
 
+from sandpool import threads
 from sandpool.errors import SandpoolError, UnavailableError
 from sandpool.failure import DISABLED, Failure
 from sandpool.gate.passes import Passes
-from sandpool.pool import threads
 from sandpool.pool.backoff import Backoff, no_thread, unavailable
 from sandpool.pool.crew import Crew
 from sandpool.pool.scheduler import Scheduler

@@ -14,7 +14,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
-from sandpool.pool import threads
+from sandpool import threads
 
 # Each paused job keeps its process. Past this many, new jobs wait, unless a tool started them.
 MOST_PAUSED = 128

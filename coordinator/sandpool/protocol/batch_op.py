@@ -10,10 +10,10 @@ from itertools import islice
 
 import msgspec
 
+from sandpool import threads
 from sandpool.coordinator import Cancel
 from sandpool.errors import SandpoolError
 from sandpool.failure import NO_ADAPTER, Failure
-from sandpool.pool import threads
 from sandpool.pool.outcome import CANCELLED
 from sandpool.protocol import requests
 from sandpool.protocol.answers import Answer, failure_answer, refusal_answer

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from sandpool import threads
 from sandpool.coordinator import Cancel, Coordinator
 from sandpool.errors import SandpoolError, invalid
 from sandpool.failure import NO_ADAPTER, Failure
-from sandpool.pool import threads
 from sandpool.protocol import requests
 from sandpool.protocol.answers import Answer, derive_answer, failure_answer
 from sandpool.result import Result

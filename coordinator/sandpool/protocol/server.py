@@ -6,10 +6,10 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 
+from sandpool import threads
 from sandpool.coordinator import Cancel, Coordinator
 from sandpool.errors import SandpoolError, invalid
 from sandpool.limits import MIB
-from sandpool.pool import threads
 from sandpool.protocol import operations, requests
 from sandpool.protocol.answers import Answer, as_line, bad_line_answer
 from sandpool.protocol.lines import Line, LineSplitter, line_limit

@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from sandpool import json_text
+from sandpool import json_text, threads
 from sandpool.errors import ToolError, invalid
 from sandpool.job import Tools
-from sandpool.pool import threads
 from sandpool.tools import signatures
 from sandpool.tools.calls import Refusal, Reply, check_names
 

@@ -94,7 +94,8 @@ def rebuild_index(db: Connection) -> None:
 
 def file_problems(db: Connection) -> Iterator[str]:
     for (report,) in db.execute("PRAGMA integrity_check(10)").fetchall():
-        if report != "ok":
+        # Newer SQLite checks FTS5 tables here too. That damage is reported with the index, which can be rebuilt.
+        if report != "ok" and "fts5" not in report.lower():
             yield f"the database file is damaged: {report}"
 
 

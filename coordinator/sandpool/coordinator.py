@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from sandpool import persistence, request, threads
 from sandpool.errors import SandpoolError, UnavailableError, invalid
-from sandpool.failure import STORAGE, Failure
+from sandpool.failure import STORAGE, Failure, internal_error
 from sandpool.gate.gate import Gate
 from sandpool.job import Job
 from sandpool.languages import enabled_languages
 from sandpool.limits import Allowance
 from sandpool.pool import attempt
-from sandpool.pool.backoff import no_thread, unavailable
+from sandpool.pool.backoff import no_thread
 from sandpool.pool.crew import Crew
 from sandpool.pool.outcome import CANCELLED, Outcome
 from sandpool.pool.scheduler import Scheduler, Ticket
@@ -148,9 +148,8 @@ class Coordinator:
             outcome = Outcome() if admitted.ticket.cancelled else self._outcome(admitted.request, admitted.ticket)
         except SandpoolError as error:
             outcome = Outcome(failure=error.failure)
-        except Exception as error:  # out of memory or threads, say; the job must still be answered
-            why = f"{type(error).__name__}: {error}"
-            outcome = Outcome(failure=unavailable(admitted.ticket.language, "internal_error", why, True).failure)
+        except Exception as error:
+            outcome = Outcome(failure=internal_error(error))
         if not admitted.ticket.end():
             outcome = outcome._replace(value=None, value_omitted=None, failure=CANCELLED)
         result = self._result(admitted, outcome, began)

@@ -31,3 +31,8 @@ class Failure:
         if self.kind == EXECUTION:
             return "timed_out" if self.reason == "timeout" else "cancelled" if self.reason == "cancelled" else "failed"
         return "rejected" if self.kind == VALIDATION else "success" if self.kind == STORAGE else "unavailable"
+
+
+def internal_error(error: BaseException) -> Failure:
+    """For what nothing expected, such as running out of memory or threads: the request must still be answered."""
+    return Failure(NO_ADAPTER, "internal_error", f"{type(error).__name__}: {error}", retryable=True)

@@ -1,6 +1,7 @@
 """JSON that crosses into or out of a script, with every digit kept."""
 
 import dataclasses
+import itertools
 import json
 import re
 from typing import Any
@@ -12,6 +13,7 @@ MOST_DEPTH = 200
 _WHOLE_PAIR_OR_BACKSLASH = re.compile(rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..")
 _HALF_A_PAIR = re.compile(rb"(?i)\\ud[89a-f]")
 _AS_SQUARE = bytes.maketrans(b"{}", b"[]")
+_AS_STEPS = bytes.maketrans(b"[]", b"\x01\xff")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _any_integer = json.JSONEncoder(
     ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=lambda value: orjson.loads(orjson.dumps(value))
@@ -44,10 +46,9 @@ def too_deep(data: bytes) -> bool:
         return False
     marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_AS_SQUARE, _NOT_STRUCTURE).replace(b'""', b"")
     brackets = b"".join(marks.split(b'"')[::2])
-    depth = 0
-    while brackets and depth < MOST_DEPTH:
-        brackets, depth = brackets.replace(b"[]", b""), depth + 1
-    return bool(brackets)
+    # Most of them are the innermost pairs, which can be dropped far faster than they can be counted.
+    outer = brackets.replace(b"[]", b"").replace(b"[]", b"").translate(_AS_STEPS)
+    return 2 + max(itertools.accumulate(memoryview(outer).cast("b")), default=0) > MOST_DEPTH
 
 
 def complaint(data: bytes, error: Exception) -> str:

@@ -73,7 +73,7 @@ def _sources(job: Job) -> dict[str, Source]:
     return sources
 
 
-def _args(args: Any) -> bytes:
+def _args(args: Any, most: int) -> bytes:
     if args is None:
         return b"{}"
     if isinstance(args, msgspec.Raw):  # from a JSON door, which has checked it
@@ -85,7 +85,7 @@ def _args(args: Any) -> bytes:
             raise invalid(f"args has no JSON form: {error}") from None
     else:
         raise invalid(f"args must be a dict, not {type(args).__name__}")
-    if json_text.too_deep(data):
+    if len(data) <= most and json_text.too_deep(data):  # what is larger is refused with the sources
         raise invalid(f"args is nested more than {json_text.MOST_DEPTH} deep")
     return data
 
@@ -114,4 +114,12 @@ def check(job: Job, allowance: Allowance, toolbox: Toolbox | None) -> Request:
     if objection := engine.objection(sources, flags):
         raise invalid(objection)
     script = _script(job.code, bounds.max_script_bytes)
-    return Request(engine, script, sources, _args(job.args), flags, bounds, toolbox if engine.tool_guide else None)
+    return Request(
+        engine,
+        script,
+        sources,
+        _args(job.args, bounds.max_input_bytes),
+        flags,
+        bounds,
+        toolbox if engine.tool_guide else None,
+    )

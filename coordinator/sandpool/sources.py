@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 _STEP = 1 << 20
 _CHECK_CANCEL_MS = 100
-_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_LONGEST_PATH = 4096
+_MARKS = {codecs.BOM_UTF8: ("utf-8",), codecs.BOM_UTF16_LE: ("utf-16", "utf-32"), codecs.BOM_UTF16_BE: ("utf-16",)}
 _NAME_THE_ENCODING = "if it is text, name its encoding with --encoding, such as utf-16 or cp1252"
 
 
@@ -49,8 +50,9 @@ def decode(data: bytes | bytearray, name: str, encoding: str, advice: str = _NAM
         raise invalid(f"{name} is not {encoding.upper()} ({place}); {advice}") from None
     except UnicodeError as error:
         raise invalid(f"{name} is not {encoding.upper()} ({error}); {advice}") from None
-    if data.startswith(_MARKS) and not codecs.lookup(encoding).name.startswith("utf"):
-        raise invalid(f"{name} is not {encoding.upper()}: it begins with the byte order mark of UTF-8 or UTF-16")
+    for mark, names in _MARKS.items():
+        if data.startswith(mark) and not codecs.lookup(encoding).name.startswith(names):
+            raise invalid(f"{name} is not {encoding.upper()}: it begins with the byte order mark of {names[0].upper()}")
     return text.removeprefix("\ufeff")
 
 
@@ -152,6 +154,8 @@ class SourceReader:
     def _open_under_root(self, name: str) -> BinaryIO:
         if self._root is None:
             raise invalid("a request may name a path only if the owner gives --root; send the text instead")
+        if len(name) > _LONGEST_PATH:  # resolving takes quadratic time
+            raise invalid(f"the path {name!r:.100}... is longer than {_LONGEST_PATH} characters")
         # First by name, so that nothing outside is even opened; then by descriptor, since links can change meanwhile.
         path = (self._root / name).resolve()
         self._check_place(path, name)

@@ -1,5 +1,6 @@
 """What a pool offers and is doing, as the `status` request reports it."""
 
+import os
 from contextlib import suppress
 from typing import Any
 
@@ -65,5 +66,10 @@ def status(coordinator: Coordinator) -> dict[str, Any]:
             **coordinator.scheduler.counts(),
             "processes": [worker for crew in crews.values() for worker in crew.census()],
         },
-        "vault": vault and {"directory": str(vault.directory), "policy": vault.policy, "maxBytes": vault.max_bytes},
+        "vault": vault
+        and {
+            "directory": os.fsencode(vault.directory).decode(errors="backslashreplace"),
+            "policy": vault.policy,
+            "maxBytes": vault.max_bytes,
+        },
     }

@@ -26,6 +26,11 @@ def test_piped_input_works_as_jq_users_expect():
     assert out("derive", "-rs", "--jq", "add + $end", "--arg", "end=!=", stdin=b'"a" "b"') == "ab!=\n"
 
 
+def test_a_json_argument_keeps_its_digits():
+    numbers = "[1.10,1234567890.12345678901]"
+    assert out("derive", "--jq", "$x", "--argjson", f"x={numbers}") == numbers + "\n"
+
+
 def test_piped_input_is_no_source_when_empty_declined_or_another_is_named(tmp_path):
     (tmp_path / "a.txt").write_text("a")
     assert out("derive", "--js", "sources") == "[]\n"
@@ -143,6 +148,7 @@ def test_the_encoding_of_the_data_does_not_change_the_script_or_override_a_bom(t
     assert out(*flags, stdin="José".encode("cp1252"), cwd=tmp_path) == "true\n"
     for encoding in ("utf-8-sig", "utf-16"):
         assert "byte order mark" in refusal(*flags, stdin="José".encode(encoding), cwd=tmp_path)
+    assert "mark of UTF-8" in refusal("derive", "--js", "1", "--encoding", "utf-16", stdin="a".encode("utf-8-sig"))
     (tmp_path / "f.js").write_bytes("1".encode("utf-16"))
     assert "save it as UTF-8" in refusal(*flags, cwd=tmp_path)
 

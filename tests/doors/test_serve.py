@@ -129,6 +129,7 @@ def test_a_path_must_be_a_regular_file_under_the_root(client, root, tmp_path):
         "absent": "No such file",
         "loop": "loop",
         "a\0b": "null",
+        "a/" * 100_000: "longer than",
     }
     for path, said in refusals.items():
         assert said in read(path)["failure"]["message"], path
@@ -207,3 +208,12 @@ def test_it_exits_when_its_reader_is_gone():
         client.process.stdout.close()
         client.process.wait(20)
         assert client.process.stderr.read() == b""
+
+
+def test_a_vault_whose_path_is_not_utf8_has_a_status_and_a_bounded_retrieve(tmp_path):
+    flags = ("--vault", tmp_path / os.fsdecode(b"v\xff"), "--max-input-bytes", "10", "--max-output-bytes", "10")
+    with Client(*flags) as client:
+        assert client.ask({"op": "status"})["vault"]["directory"].endswith("v\\xff")
+        retrieve = {"op": "retrieve", "outputId": client.ask({"op": "store", "text": "line\n" * 3})["outputId"]}
+        assert client.ask(retrieve)["failure"]["reason"] == "input_limit"
+        assert client.ask({**retrieve, "lines": "1-2"})["text"] == "line\n" * 2

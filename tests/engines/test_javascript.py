@@ -15,6 +15,8 @@ def js(pool, code, **options):
         ("undeclared = 1; with ({a: 2}) a + undeclared", 3),
         ("const args = 1, sources = 2; let tools = 3; args + sources + tools", 6),
         ("2n ** 70n", 2**70),
+        ("const n = 2; {count: n}; // the result\n/* done */", {"count": 2}),
+        ("const a = 'x; // y'; {a} // both", {"a": "x; // y"}),
         ("const n = 2; {count: n}", {"count": 2}),
         ("const a = 1\n{\n  a,\n  'b': {\n    c: [2]\n  },\n};\n", {"a": 1, "b": {"c": [2]}}),
         ("if (false) return\n{a: 1, b: 2}", {"a": 1, "b": 2}),
@@ -52,6 +54,9 @@ def test_a_script_may_have_no_value(pool, code):
         ("if (args.stop) return 0\nconst f = n => n\n;({a: `x\ny`})", {"a": "x\ny"}),
         ("if (args.stop) return 0\n6 * 7 // not; 1", 42),
         ("if (args.stop) return 0\nconst a = 40\n+ 2", None),
+        ("if (args.stop) return 0; 5; /* done */", 5),
+        pytest.param("if (args.stop) return 0;\n[\n" + "1,\n" * 300 + "].length", 300, id="long"),
+        pytest.param("let a = 1;\n" + "/" * 80 + "\na++;\nreturn a;", 2, id="banner"),
         ("if (!args.stop) return 1\n2", 1),
         ("let n = 0\nif (args.stop) return 0\nif (n) n = 1; else n = 2\nn", 2),
     ],
@@ -187,3 +192,11 @@ def test_nothing_carries_over_even_from_a_script_that_was_stopped_midway(pool):
 )
 def test_a_models_usual_slips_get_advice(pool, code, said):
     assert said in js(pool, code, tools={"price": abs}).failure.message
+
+
+@pytest.mark.parametrize("first", ["", "if (args.stop) return\n"])
+def test_a_long_table_in_a_script_does_not_make_finding_its_last_expression_slow(pool, first):
+    rows = "".join(f"  {{id: {n}, name: 'a name that takes some room', tags: ['one', 'two']}},\n" for n in range(3000))
+    code = f"{first}const rows = [\n{rows}]\nif (rows) {{ console.log(rows.length) }}"
+    result = js(pool, code).check()
+    assert result.stdout == "3000\n"

@@ -170,3 +170,7 @@ def test_sorting_is_stable_and_agrees_with_native_jq(pool, count):
 def test_input_of_any_size_arrives_whole(pool, size):
     text = "".join(random.Random(size).choices("abc\n", k=size))
     assert jq(pool, ".", "-R", "-s", "-j", input=text).check().stdout == text
+
+
+def test_too_many_arguments_are_refused(pool):
+    assert "at most 4096" in jq(pool, "1", args={f"a{n}": n for n in range(4097)}).failure.message

@@ -10,7 +10,7 @@ from sandpool.errors import invalid
 from sandpool.job import Job
 from sandpool.languages import engine_named, language_of
 from sandpool.limits import Allowance
-from sandpool.request import over_script_limit
+from sandpool.request import encoded, over_script_limit
 from sandpool.settings import Settings
 from sandpool.sources import TooLargeError, decode, read_bytes, unreadable
 from sandpool_workers.engines import ENGINES
@@ -32,18 +32,19 @@ def add_script(parser: argparse.ArgumentParser, required: bool = True) -> None:
         section.add_argument(*dict.fromkeys((short, long)), dest="flags", action="append_const", const=short)
 
 
-def _args(options: argparse.Namespace) -> dict[str, Any]:
-    args: dict[str, Any] = {}
+def _args(options: argparse.Namespace) -> Any:
+    """As JSON text, so that a number reaches the script with the digits that it was given."""
+    args: dict[str, str | msgspec.Raw] = {}
     for flag, pairs in (("--arg", options.arg), ("--argjson", options.argjson)):
         for pair in pairs:
-            name, equals, text = pair.partition("=")
+            name, equals, text = encoded(pair, flag).decode().partition("=")
             if not (name and equals):
                 raise invalid(f"{flag} takes NAME=VALUE as one word, not {pair!r:.80}")
             try:
-                args[name] = text if flag == "--arg" else msgspec.json.decode(text)
+                args[name] = text if flag == "--arg" else msgspec.json.decode(text, type=msgspec.Raw)
             except (ValueError, RecursionError) as error:
                 raise invalid(f"--argjson {name} is not JSON ({error}); for text, use --arg") from None
-    return args
+    return msgspec.Raw(msgspec.json.encode(args))
 
 
 def _read_script(path: Path, settings: Settings) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from sandpool.failure import VALIDATION, Failure
+from sandpool.failure import VALIDATION, Failure, internal_error
 from sandpool.protocol.lines import Line
 from sandpool.protocol.requests import readable_id
 from sandpool.result import Result
@@ -17,7 +17,10 @@ _encode = msgspec.json.Encoder().encode
 
 def as_line(answer: Answer) -> bytes:
     """One line even for readers that, like Python's `splitlines`, also break at these three characters."""
-    data = _encode(answer)
+    try:
+        data = _encode(answer)
+    except (UnicodeError, MemoryError) as error:
+        data = _encode(failure_answer(answer.get("id"), internal_error(error)))
     if not data.isascii():
         for character in "\x85\u2028\u2029":
             data = data.replace(character.encode(), b"\\u%04x" % ord(character))

@@ -13,7 +13,7 @@ import msgspec
 from sandpool import threads
 from sandpool.coordinator import Cancel
 from sandpool.errors import SandpoolError
-from sandpool.failure import NO_ADAPTER, Failure
+from sandpool.failure import internal_error
 from sandpool.pool.outcome import CANCELLED
 from sandpool.protocol import requests
 from sandpool.protocol.answers import Answer, failure_answer, refusal_answer
@@ -59,9 +59,9 @@ class BatchRun:
     def _answer(self) -> Answer:
         try:
             return self._assemble(self._run_steps())
-        except Exception as error:  # out of memory or threads, say; the request must still be answered
+        except Exception as error:
             self._cancel_steps()
-            failure = Failure(NO_ADAPTER, "internal_error", f"{type(error).__name__}: {error}", retryable=True)
+            failure = internal_error(error)
             rows = {"rows": failure_rows("batch", failure)} if self._request.format == "rows" else {}
             return failure_answer(self._request.id, failure) | rows
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from sandpool import threads
 from sandpool.coordinator import Cancel, Coordinator
 from sandpool.errors import SandpoolError, invalid
-from sandpool.failure import NO_ADAPTER, Failure
+from sandpool.failure import Failure, internal_error
 from sandpool.protocol import requests
 from sandpool.protocol.answers import Answer, derive_answer, failure_answer
 from sandpool.result import Result
@@ -72,8 +72,8 @@ def _answer(coordinator: Coordinator, request: requests.Request) -> tuple[Answer
         fields, found = _ask_vault(coordinator, request)
     except SandpoolError as error:
         return refuse(request, error.failure), error.failure
-    except Exception as error:  # out of memory, say; the request must still be answered
-        failure = Failure(NO_ADAPTER, "internal_error", f"{type(error).__name__}: {error}", retryable=True)
+    except Exception as error:
+        failure = internal_error(error)
         return refuse(request, failure), failure
     return {"id": request.id, "toolStatus": "ok", **fields}, found
 
@@ -88,7 +88,10 @@ def _ask_vault(coordinator: Coordinator, request: requests.Request) -> tuple[Ans
         found = stored = coordinator.require_vault().store(request.text, exit_code=request.exit_code)
         fields, view = wire.store_answer(stored), lambda: rows.store_rows(stored)
     elif isinstance(request, requests.Retrieve):
-        found = excerpt = coordinator.require_vault().retrieve(request.output_id, request.stream, request.lines)
+        most = max(coordinator.allowance.ceiling.max_input_bytes, coordinator.allowance.ceiling.max_output_bytes)
+        found = excerpt = coordinator.require_vault().retrieve(
+            request.output_id, request.stream, request.lines, max_bytes=most
+        )
         fields, view = wire.retrieve_answer(excerpt), lambda: rows.retrieve_rows(excerpt)
     elif isinstance(request, requests.Search):
         vault = coordinator.require_vault()

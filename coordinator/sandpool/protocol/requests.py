@@ -83,8 +83,8 @@ class Derive(Request, frozen=True):
             sources[given.alias] = given.source()
         operation = self.operation
         args: Any = None if (raw := bytes(operation.args)) in (b"{}", b"null") else operation.args
-        if args is not None and not isinstance(_decoded(raw, "operation.args"), dict):
-            raise invalid("operation.args must be an object")
+        if args is not None:
+            _check_object(raw, "operation.args")
         return Job(
             operation.language,
             operation.code,
@@ -180,6 +180,16 @@ def _decoded(data: bytes, what: str, shape: Any = Any) -> Any:
     except RecursionError:
         raise invalid(f"{what} is nested too deeply") from None
     except (UnicodeDecodeError, msgspec.DecodeError) as error:
+        raise _advice(data, what, error) from None
+
+
+def _check_object(data: bytes, what: str) -> None:
+    """For JSON whose syntax is known to be right. It is not decoded, which could take thirty times its size."""
+    if not data.startswith(b"{"):
+        raise invalid(f"{what} must be an object")
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
         raise _advice(data, what, error) from None
 
 

@@ -13,30 +13,39 @@ function compiles(body) {
   }
 }
 
-// A script that uses `return` has to become a function, where the last expression is no longer the value. The engine's
-// own parser says where that expression starts: the text before it must be whole statements, and the rest an expression.
+// Spaces, semicolons and comments up to the end. Each part can match in only one way, so this never backtracks far.
+const NOTHING_MORE = String.raw`(?:[\s;]|\/\/.*(?!.)|\/\*(?:[^*]|\*(?!\/))*\*\/)*$`;
+const [LAST_SEMICOLON, LAST_BRACE] = [new RegExp(`;${NOTHING_MORE}`), new RegExp(`\\}${NOTHING_MORE}`)];
+const FIRST_COMMENTS = /^(?:\s|\/\/.*(?!.)|\/\*(?:[^*]|\*(?!\/))*\*\/)*/;
+const OBJECT_START = /(?<=^|;|(?<![,[(:=]\s*)\n)[ \t]*\{\s*(\.\.\.|["'][^\n]*?["']\s*:|[\w$]+\s*[:,}]|\/[/*])/g;
+
+// The script's statements and its last expression, if it can be cut into those at `at`. The engine's own parser decides.
+let patience = 4e6; // characters, since each try parses the rest of the script again
+function cut(code, at) {
+  if ((patience -= code.length - at) < 0) return null;
+  const [before, rest] = [code.slice(0, at), code.slice(at)];
+  const last = [rest, rest.replace(LAST_SEMICOLON, "")].find((text) => compiles(`return (${text}\n)`));
+  if (last === undefined || !compiles(before) || compiles(`${before} @`)) return null; // the third: inside a comment
+  const start = last.replace(FIRST_COMMENTS, "");
+  const continuesAbove = /^[([`+\-/]/.test(start) && compiles(`${before}\n* 0`);
+  return continuesAbove || /^((async\s+)?function\b|class\b|let\b|\{\s*\})/.test(start) ? null : [before, last];
+}
+
+// A script that uses `return` has to become a function, where the last expression is no longer the value.
 function returningLastExpression(code) {
-  const breaks = Array.from(code.matchAll(/[;}\n]/g), (found) => found.index + 1).slice(-200).reverse();
-  for (const at of breaks) {
-    const [before, last] = [code.slice(0, at), code.slice(at).replace(/;(\s|\/\/.*)*$/, "")];
-    const start = last.replace(/^(\s|\/\/.*|\/\*[^]*?\*\/)*/, "");
-    if (/^(\{|(async\s+)?function\b|class\b|let\b)/.test(start) || !compiles(`return (${last}\n)`)) continue;
-    // Not inside a comment, and not the continuation of an expression on the line above.
-    if (!compiles(before) || compiles(`${before} @`) || (/^[([`+\-/]/.test(start) && compiles(`${before}\n* 0`))) continue;
-    return `${before};return (${last}\n)`;
+  for (const found of Array.from(code.matchAll(/[;}\n]/g)).slice(-2000).reverse()) {
+    const parts = cut(code, found.index + 1);
+    if (parts) return `${parts[0]};return (${parts[1]}\n)`;
   }
   return code;
 }
 
 // A last statement that looks like an object is meant as one, though JavaScript would take it for a block.
-const OBJECT_START = /(?<=^|[;\n])[ \t]*\{\s*(\.\.\.|["'][^\n]*?["']\s*:|[\w$]+\s*[:,}])/g;
 function withLastObjectAsValue(code) {
-  const end = code.trimEnd();
-  if (!end.endsWith("}") && !end.endsWith("};")) return code;
-  for (const { index } of Array.from(code.matchAll(OBJECT_START)).slice(-20).reverse()) {
-    const [before, last] = [code.slice(0, index), end.slice(index).replace(/;$/, "")];
-    const isStatement = compiles(`return (${last}\n)`) && compiles(before) && !compiles(`${before} @`);
-    if (isStatement) return `${before};(${last}\n)`;
+  if (!code.includes("}") || !LAST_BRACE.test(code.slice(-2000))) return code;
+  for (const found of Array.from(code.matchAll(OBJECT_START)).slice(-2000).reverse()) {
+    const parts = cut(code, found.index);
+    if (parts) return `${parts[0]};(${parts[1]}\n)`;
   }
   return code;
 }

@@ -81,6 +81,9 @@ class Engine:
             report = dict(orjson.loads(ending.said))
         except (ValueError, TypeError):
             return {"reason": "script_error", "message": "the script wrote over its own report"}
+        for name in ("line", "exitCode"):  # the script chose these, and the coordinator would blame the worker
+            if not (type(report.get(name)) is int and abs(report[name]) < 1 << 31):
+                report.pop(name, None)
         # An engine without the memory to make an error throws null, or drops the work that would have ended the script.
         if ending.memory_refused and "reason" in report and not report.get("type"):
             return {"reason": "memory_limit"}

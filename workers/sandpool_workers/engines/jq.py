@@ -30,6 +30,7 @@ _MARK = 0xFF
 _MARKED = (rb"jq: error \(at %s\)", rb"jq: parse error: %s")
 _NOT_COMPILED, _FAILED = 3, 5
 _COMPILE_ERRORS = re.compile(rb"jq: \d+ compile errors?\n\Z")
+_MOST_ARGUMENTS = 4096
 _MOST_MESSAGE_BYTES = 2000
 
 
@@ -83,7 +84,12 @@ sources' texts by alias: use `.log | split("\\n")` or `.data | fromjson`.
     def load(self, parts: list[Part], flags: list[str], memory: memoryview) -> list[Part]:
         """The command line, and standard input."""
         script = bytes(parts[SCRIPT])
-        aliases, _, _, args = self._read_context(parts[CONTEXT])
+        try:
+            aliases, _, _, args = self._read_context(parts[CONTEXT])
+        except ValueError as error:
+            raise Stop("script_error", f"jq cannot be given these args: {error}") from None
+        if len(args) > _MOST_ARGUMENTS:
+            raise Stop("script_error", f"jq takes at most {_MOST_ARGUMENTS} args; put more inside one, or in a source")
         command = [b"jq", b"-c", b"--unbuffered", *(flag.encode() for flag in flags)]
         for name, value in args.items():
             command += (b"--argjson", name.encode(), bytes(value))

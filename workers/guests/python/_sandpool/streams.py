@@ -20,7 +20,10 @@ def install() -> None:
 def flush() -> None:
     """Empties the buffers that a script made itself, as `open(1, "w")` does. The interpreter never gets to exit."""
     # An instance refers to its type, and this search skips the frozen objects that the engine was built with.
-    made = [found for found in gc.get_referrers(io.TextIOWrapper, io.BufferedWriter) if isinstance(found, io.IOBase)]
+    kinds: list[type] = [io.TextIOWrapper, io.BufferedWriter]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    made = [found for found in gc.get_referrers(*kinds) if isinstance(found, io.IOBase)]
     for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__, *made):
         if stream is not None:
             with suppress(ValueError, AttributeError):  # closed, detached, or no real stream

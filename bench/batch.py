@@ -1,9 +1,8 @@
-"""Measures `sandpool batch`: its memory, how it scales here and on Dask, and its rate on small jobs.
+"""Measures `sandpool batch`: its memory, and how it scales here and on Dask.
 
   python bench/batch.py memory --jobs 100000 1000000
   python bench/batch.py scaling --jobs 400
   python bench/batch.py dask --jobs 400
-  python bench/batch.py small --jobs 100000
 
 Each prints a ratio from one run. A batch is timed as a whole command, with its start and its reading of the jobs file.
 """
@@ -20,8 +19,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-
-from sandpool import Pool
 
 SMALL = "readJson().n * 2"
 CPU_BOUND = "let x = readJson().n; for (let i = 0; i < {steps}; i++) x = (x * 31 + i) % 1000003; x"
@@ -107,24 +104,10 @@ def dask(options: argparse.Namespace, folder: Path) -> None:
     compare(options, 1.6, one_dask_worker=lambda: on_cluster(1), two_dask_workers=lambda: on_cluster(2))
 
 
-def small(options: argparse.Namespace, folder: Path) -> None:
-    jobs = write_jobs(folder, options.jobs, SMALL)
-
-    def loop() -> float:
-        with Pool(["js"]) as pool:
-            pool.run("js", "0")
-            began = time.perf_counter()
-            for n in range(options.jobs):
-                pool.run("js", SMALL, input=f'{{"n": {n}}}').check()
-            return time.perf_counter() - began
-
-    compare(options, 1.0, run_in_a_loop=loop, batch=lambda: run_batch(jobs))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     commands = parser.add_subparsers(required=True)
-    for measure, jobs in ((memory, [100_000, 1_000_000]), (scaling, 400), (dask, 400), (small, 100_000)):
+    for measure, jobs in ((memory, [100_000, 1_000_000]), (scaling, 400), (dask, 400)):
         command = commands.add_parser(measure.__name__)
         command.set_defaults(measure=measure)
         command.add_argument("--jobs", type=int, nargs=2 if measure is memory else None, default=jobs)

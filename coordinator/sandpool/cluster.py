@@ -37,6 +37,7 @@ def run_batch(
     limits: Limits | None = None,
     max_limits: Limits | None = None,
     require_confinement: bool = False,
+    encoding_errors: str = "strict",
 ) -> dict[str, int]:
     """Does what `sandpool batch JOBS --out OUT --scheduler ...` does, and returns the results' counts by status.
 
@@ -48,6 +49,7 @@ def run_batch(
         enable=tuple(languages.replace(",", " ").split() if isinstance(languages, str) else languages),
         root=None if root is None else Path(root),
         encoding=encoding,
+        encoding_errors=encoding_errors,
         vault=None if vault is None else Path(vault),
         limits=limits or Limits(),
         max_limits=max_limits or Limits(),

@@ -77,6 +77,7 @@ class Pool:
         network: str = "off",
         engines: _Folder | None = None,
         cache: _Folder | None = None,
+        encoding_errors: str = "strict",
     ) -> None:
         if languages is None:
             languages = os.environ.get("SANDPOOL_ENABLE", "")
@@ -95,6 +96,7 @@ class Pool:
             max_jobs_per_worker=max_jobs_per_worker,
             require_confinement=require_confinement,
             encoding=encoding,
+            encoding_errors=encoding_errors,
             network=network,
             engines=None if engines is None else Path(engines).absolute(),
             cache=None if cache is None else Path(cache).absolute(),

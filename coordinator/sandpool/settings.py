@@ -20,6 +20,7 @@ class Settings:
     cache: Path | None = None
     root: Path | None = None
     encoding: str = "utf-8"
+    encoding_errors: str = "strict"
     vault: Path | None = None
     vault_policy: str = "dedupe"
     max_vault_bytes: int = GIB
@@ -42,6 +43,8 @@ class Settings:
             "x".encode(self.encoding)
         except (LookupError, ValueError):
             raise invalid(f"{self.encoding!r} is not an encoding; try utf-8, utf-16 or cp1252") from None
+        if self.encoding_errors not in ("strict", "replace"):
+            raise invalid(f"encoding_errors is {self.encoding_errors!r}; it must be strict or replace")
 
     def worker_count(self) -> int:
         usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

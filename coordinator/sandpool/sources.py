@@ -24,7 +24,8 @@ _STEP = 1 << 20
 _CHECK_CANCEL_MS = 100
 _LONGEST_PATH = 4096
 _MARKS = {codecs.BOM_UTF8: ("utf-8",), codecs.BOM_UTF16_LE: ("utf-16", "utf-32"), codecs.BOM_UTF16_BE: ("utf-16",)}
-_NAME_THE_ENCODING = "if it is text, name its encoding with --encoding, such as utf-16 or cp1252"
+_REPLACE_BAD_BYTES = 'read bad bytes as U+FFFD with --encoding-errors replace (encoding_errors="replace")'
+ENCODING_ADVICE = f"if it is text, name its encoding with --encoding, such as utf-16 or cp1252; or {_REPLACE_BAD_BYTES}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,18 +42,24 @@ class TooLargeError(Exception):
     """The caller knows which limit that was."""
 
 
-def decode(data: bytes | bytearray, name: str, encoding: str, advice: str = _NAME_THE_ENCODING) -> str:
+def check_byte_order_mark(start: bytes | bytearray, name: str, encoding: str) -> None:
+    """Refuses text that begins with another encoding's mark. It might decode without an error, but wrongly."""
+    for mark, names in _MARKS.items():
+        if start.startswith(mark) and not codecs.lookup(encoding).name.startswith(names):
+            raise invalid(f"{name} is not {encoding.upper()}: it begins with the byte order mark of {names[0].upper()}")
+
+
+def decode(data: bytes | bytearray, name: str, encoding: str, errors: str, advice: str = ENCODING_ADVICE) -> str:
+    """The text without its byte order mark. `name` and `advice` go into the error, if it does not decode."""
     try:
-        text = data.decode(encoding)
+        text = data.decode(encoding, errors)
     except UnicodeDecodeError as error:
         line = data[: error.start].decode(encoding, "replace").count("\n") + 1
         place = f"byte 0x{data[error.start]:02x} at offset {error.start}, line {line}"
         raise invalid(f"{name} is not {encoding.upper()} ({place}); {advice}") from None
     except UnicodeError as error:
         raise invalid(f"{name} is not {encoding.upper()} ({error}); {advice}") from None
-    for mark, names in _MARKS.items():
-        if data.startswith(mark) and not codecs.lookup(encoding).name.startswith(names):
-            raise invalid(f"{name} is not {encoding.upper()}: it begins with the byte order mark of {names[0].upper()}")
+    check_byte_order_mark(data, name, encoding)
     return text.removeprefix("\ufeff")
 
 
@@ -72,10 +79,11 @@ def read_bytes(file: BinaryIO, most: int, cancelled: Callable[[], bool] = bool) 
     raise InterruptedError
 
 
-def read_text(file: BinaryIO, name: str, encoding: str, most: int, cancelled: Callable[[], bool] = bool) -> str:
+def read_text(file: BinaryIO, name: str, settings: Settings, most: int, cancelled: Callable[[], bool] = bool) -> str:
     """`most` is in bytes of UTF-8, of which another encoding may take up to four times as many."""
+    encoding = settings.encoding
     room = most + len(codecs.BOM_UTF8) if codecs.lookup(encoding).name.startswith("utf-8") else 4 * most + 4
-    return decode(read_bytes(file, room, cancelled), name, encoding)
+    return decode(read_bytes(file, room, cancelled), name, encoding, settings.encoding_errors)
 
 
 def unreadable(name: object, error: Exception) -> UnavailableError:
@@ -121,14 +129,15 @@ class SourceReader:
         return texts
 
     def _read(self, alias: str, source: Source, room: int, cancelled: Callable[[], bool]) -> bytes:
-        name = f"the source {alias}"
+        name, errors = f"the source {alias}", self._settings.encoding_errors
         if isinstance(source, (str, bytes)):
             if len(source) > room + len(codecs.BOM_UTF8):
                 raise TooLargeError
-            text = source if isinstance(source, str) else decode(source, name, "utf-8", "decode it first")
+            advice = f"decode it first, or {_REPLACE_BAD_BYTES}"
+            text = source if isinstance(source, str) else decode(source, name, "utf-8", errors, advice)
         elif isinstance(source, Output):
-            advice = "pipe `sandpool retrieve` into `sandpool derive` with an --encoding"
-            text = decode(self._stored(source, room), f"{name} ({source.id})", "utf-8", advice)
+            advice = f"pipe `sandpool retrieve` into `sandpool derive` with an --encoding, or {_REPLACE_BAD_BYTES}"
+            text = decode(self._stored(source, room), f"{name} ({source.id})", "utf-8", errors, advice)
         else:
             text = self._file(source, room, cancelled)
         return encoded(text, name)
@@ -145,7 +154,7 @@ class SourceReader:
         name = os.fspath(path)
         try:
             with self._open_under_root(name) if isinstance(path, RequestedPath) else _open(name) as file:
-                return read_text(file, name, self._settings.encoding, room, cancelled)
+                return read_text(file, name, self._settings, room, cancelled)
         except RejectedError:
             raise
         except (OSError, ValueError, RuntimeError) as error:  # a zero byte in the path; a loop of links

@@ -73,6 +73,8 @@ def test_each_language_runs(agent, language, code, more):
         ({"a": "my notes.md"}, "a"),
         ({"a": "Makefile"}, "a"),
         ({"alias": "a", "path": "a.txt"}, "a"),
+        ([{"alias": "a", "text": "one two", "path": "", "outputId": "", "stream": "stdout"}], "a"),
+        ([{"alias": "", "text": "", "path": "a.txt", "outputId": "", "stream": ""}], "input"),
         (["a.txt"], "input"),
         ("./a.txt", "input"),
         (json.dumps([{"alias": "a", "path": "a.txt"}]), "a"),
@@ -82,6 +84,27 @@ def test_each_language_runs(agent, language, code, more):
 def test_sources_may_be_written_in_several_ways(agent, sources, alias):
     rows = agent.call("derive", **JS, code="sources + ': ' + readText(sources[0])", sources=sources, limits=None)
     assert quoted(rows) == [f"{alias}: one two"]
+
+
+def test_an_empty_text_is_still_a_source(agent):
+    assert quoted(agent.call("derive", **JS, code="readText().length", sources=[{"text": "", "path": ""}])) == ["0"]
+
+
+def test_several_sources_without_aliases_each_get_their_own(agent):
+    sources = ["a.txt", {"path": "./a.txt"}, "my notes.md", "two, three", {"alias": "app", "text": "x"}, "app.log"]
+    rows = agent.call("derive", **JS, code="sources + ': ' + readText('source4')", sources=sources)
+    assert quoted(rows) == ["a,a_2,my_notes,source4,app,app_6: two, three"]
+    assert "the sources are a, app" in agent.fail("derive", **JS, code="readText()", sources=["a.txt", "app.log"])
+
+
+def test_a_model_may_fill_in_every_field_and_write_integers_with_a_point(agent):
+    stored = output_id(agent.call("derive", **JS, code="'quince\\nmedlar'", limits={"timeoutMs": 1000.0}))
+    assert quoted(agent.call("retrieve", outputId=stored, stream="", lines=2.0)) == ["medlar"]
+    assert "|medlar" in agent.call("search", query="medlar", outputId="", limit=5.0)
+    blank = {**JS, "label": "", "code": "", "sources": [], "args": {}, "persist": True, "query": "", "outputId": ""}
+    blank |= {"limit": 20, "stream": "value", "lines": ""}
+    steps = [{**blank, "op": "derive", "code": "6 * 7"}, {**blank, "op": "retrieve", "outputId": stored}]
+    assert quoted(agent.call("batch", steps=steps)) == ["42", "quince", "medlar"]
 
 
 def test_a_bare_string_may_be_json_text_or_an_output_id(agent):

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from sandpool import request
-from sandpool.batch.plan import InputStamps, Item, Plan, fingerprint, status_of
+from sandpool.batch.plan import InputStamps, Item, Plan, decoding_of, fingerprint, status_of
 from sandpool.batch.results_file import Destination
 from sandpool.batch.steady_file import SteadyFile, lines_of
 from sandpool.errors import SandpoolError, invalid
@@ -20,7 +20,7 @@ from sandpool.limits import Allowance
 from sandpool.protocol import operations, requests
 from sandpool.protocol.lines import Line
 from sandpool.settings import Settings
-from sandpool.sources import over_input_limit, unreadable
+from sandpool.sources import ENCODING_ADVICE, check_byte_order_mark, over_input_limit, unreadable
 
 
 class _OwnDerive(requests.Derive, frozen=True, kw_only=True):
@@ -77,7 +77,7 @@ def _matches(word: str) -> list[str]:
 
 
 def plan_each_file(job: Job, words: Sequence[str], settings: Settings, destination: Destination) -> Plan:
-    script, stamps = _Script(job, settings), InputStamps(settings.encoding)
+    script, stamps = _Script(job, settings), InputStamps(settings)
     is_special: dict[str, bool] = {}
     for word in words:
         for name in _matches(word):
@@ -100,19 +100,22 @@ def plan_each_file(job: Job, words: Sequence[str], settings: Settings, destinati
     return Plan(len(is_special), script.fingerprints | {"inputs": stamps.fingerprint()}, items)
 
 
-def _as_utf8(blocks: Iterable[bytes], path: Path, encoding: str) -> Iterator[bytes]:
-    """One bad byte refuses the whole file: in the wrong encoding, the lines that do decode may be misread."""
-    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
+def _as_utf8(blocks: Iterable[bytes], path: Path, settings: Settings) -> Iterator[bytes]:
+    """If decoding is strict, one bad byte refuses the whole file: in the wrong encoding, any line may be misread."""
+    encoding = settings.encoding
+    decoder, line = codecs.getincrementaldecoder(encoding)(settings.encoding_errors), 1
     try:
-        for block in blocks:
-            yield (data := decoder.decode(block).encode())
+        for number, block in enumerate(blocks):
+            data = decoder.decode(block).encode()
+            if number == 0:
+                check_byte_order_mark(block, str(path), encoding)
+            yield data
             line += data.count(b"\n")
         yield decoder.decode(b"", final=True).encode()
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
             line += error.object[: error.start].decode(encoding, "replace").count("\n")
-        advice = "if it is text, name its encoding with --encoding, such as utf-16 or cp1252"
-        raise invalid(f"{path} is not {encoding.upper()} (line {line}); {advice}") from None
+        raise invalid(f"{path} is not {encoding.upper()} (line {line}); {ENCODING_ADVICE}") from None
 
 
 def plan_each_line(job: Job, path: Path, settings: Settings, destination: Destination) -> Plan:
@@ -121,7 +124,7 @@ def plan_each_line(job: Job, path: Path, settings: Settings, destination: Destin
 
     def lines(hashing: bool) -> Iterator[Line]:
         most = script.most_input + len(codecs.BOM_UTF8 + b"\r")
-        return lines_of(_as_utf8(file.blocks(hashing=hashing), path, settings.encoding), most)
+        return lines_of(_as_utf8(file.blocks(hashing=hashing), path, settings), most)
 
     def item(line: Line) -> Item:
         if line.over_limit is not None:
@@ -129,5 +132,5 @@ def plan_each_line(job: Job, path: Path, settings: Settings, destination: Destin
         return Item(script.over(line.number, line.data.removesuffix(b"\r").decode()), len(line.data))
 
     total = sum(1 for _ in lines(hashing=True))
-    inputs = fingerprint(f"{settings.encoding}\0{file.fingerprint()}".encode())
+    inputs = fingerprint(f"{decoding_of(settings)}\0{file.fingerprint()}".encode())
     return Plan(total, script.fingerprints | {"inputs": inputs}, lambda: map(item, lines(hashing=False)))

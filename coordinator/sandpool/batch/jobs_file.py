@@ -34,7 +34,7 @@ def _paths_in(work: object) -> Iterator[str]:
 def plan_jobs_file(path: Path, settings: Settings, destination: Destination) -> Plan:
     file, most = SteadyFile(path), line_limit(Allowance(settings.limits, settings.max_limits).ceiling)
     destination.refuse_input(path, file.status)
-    total, stamps = 0, InputStamps(settings.encoding)
+    total, stamps = 0, InputStamps(settings)
     for line in lines_of(file.blocks(hashing=True), most):
         total += 1
         if settings.root:  # without one, no request can name a file

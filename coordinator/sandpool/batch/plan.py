@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sandpool.protocol.answers import Answer
 from sandpool.protocol.requests import Request
+from sandpool.settings import Settings
 
 
 class Item(NamedTuple):
@@ -32,11 +33,16 @@ def fingerprint(data: bytes) -> str:
     return "sha256_" + hashlib.sha256(data).hexdigest()
 
 
+def decoding_of(settings: Settings) -> str:
+    """How inputs are decoded, for a fingerprint. Strict decoding adds nothing, as format 1 has always had it."""
+    return settings.encoding if settings.encoding_errors == "strict" else f"{settings.encoding}:replace"
+
+
 class InputStamps:
     """One fingerprint for many files, from their names, sizes and times: reading them all would double the work."""
 
-    def __init__(self, encoding: str) -> None:
-        self._hash = hashlib.sha256(encoding.encode() + b"\0")
+    def __init__(self, settings: Settings) -> None:
+        self._hash = hashlib.sha256(decoding_of(settings).encode() + b"\0")
 
     def add(self, name: str, status: os.stat_result | None) -> None:
         size, time = (status.st_size, status.st_mtime_ns) if status else (-1, -1)

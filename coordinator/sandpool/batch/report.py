@@ -44,6 +44,10 @@ def progress(tally: Tally, total: int) -> Iterator[Callable[[], None]]:
         yield draw
 
 
+def _one_line(message: str) -> str:
+    return printable(" ".join(message[:500].split()))
+
+
 def summary(tally: Tally, total: int, resumed: int, seconds: float) -> str:
     """The counts and times cover the whole results file; the rate, only this run."""
     counts = ", ".join(f"{count:,} {status}" for status, count in tally.by_status.most_common())
@@ -58,7 +62,11 @@ def summary(tally: Tally, total: int, resumed: int, seconds: float) -> str:
         lines.append("latency in ms: " + ", ".join(f"{name} {ms:,.10g}" for name, ms in named))
     if tally.first_trouble:
         number, message = tally.first_trouble
-        lines.append(f"first failure, in result {number}: " + printable(" ".join(message[:500].split())))
+        lines.append(f"first failure, in result {number}: {_one_line(message)}")
+    if tally.first_omission:
+        number, why = tally.first_omission
+        count = "1 value was" if tally.omitted_values == 1 else f"{tally.omitted_values:,} values were"
+        lines.append(f"{count} left out (see valueOmitted); the first, in result {number}: {_one_line(why)}")
     if tally.done < total:
         lines.append("to go on, run the same command with --resume")
     return "\n".join(lines)

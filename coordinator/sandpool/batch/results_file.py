@@ -43,7 +43,11 @@ class _Failure(TypedDict):
     message: str
 
 
-class _Recorded(TypedDict):
+class _Step(TypedDict):
+    valueOmitted: NotRequired[str]
+
+
+class _Recorded(_Step):
     """As much of an answer as a resume needs."""
 
     id: str | int | None
@@ -51,6 +55,7 @@ class _Recorded(TypedDict):
     deriveExecution: NotRequired[_Execution]
     failure: NotRequired[_Failure]
     failed: NotRequired[int]
+    steps: NotRequired[list[_Step]]
 
 
 _read_recorded = msgspec.json.Decoder(_Recorded).decode

@@ -16,6 +16,7 @@ class Verdict(NamedTuple):
     status: str
     duration_ms: float | None  # of a script that ran
     message: str = ""
+    omitted_values: tuple[str, ...] = ()  # why each value was left out; a `batch` op may have several
 
     @property
     def failed(self) -> bool:
@@ -23,6 +24,12 @@ class Verdict(NamedTuple):
 
 
 def verdict_of(answer: Mapping[str, Any]) -> Verdict:
+    verdict = _status_of(answer)
+    omitted = tuple(part["valueOmitted"] for part in answer.get("steps", (answer,)) if "valueOmitted" in part)
+    return verdict._replace(omitted_values=omitted) if omitted else verdict
+
+
+def _status_of(answer: Mapping[str, Any]) -> Verdict:
     failure = answer.get("failure")
     if execution := answer.get("deriveExecution"):
         status = execution["status"]
@@ -43,6 +50,8 @@ class Tally:
         self.done = self.failed = 0
         self.by_status: Counter[str] = Counter()
         self.first_trouble: tuple[int, str] | None = None  # the line of the results file, and its message
+        self.omitted_values = 0
+        self.first_omission: tuple[int, str] | None = None
         self._durations: Counter[str] = Counter()  # to three digits, so there are only so many
 
     def add(self, verdict: Verdict) -> None:
@@ -50,6 +59,9 @@ class Tally:
         self.by_status[verdict.status] += 1
         if verdict.duration_ms is not None:
             self._durations[f"{verdict.duration_ms:.3g}"] += 1
+        if verdict.omitted_values:
+            self.omitted_values += len(verdict.omitted_values)
+            self.first_omission = self.first_omission or (self.done, verdict.omitted_values[0])
         if verdict.status != "success":
             self.failed += verdict.failed
             self.first_trouble = self.first_trouble or (self.done, verdict.message)

@@ -59,7 +59,7 @@ def _named(words: list[str]) -> dict[str, str]:
 def _piped(coordinator: Coordinator) -> str:
     most = coordinator.allowance.defaults.max_input_bytes
     try:
-        return read_text(sys.stdin.buffer, "standard input", coordinator.settings.encoding, most) if sys.stdin else ""
+        return read_text(sys.stdin.buffer, "standard input", coordinator.settings, most) if sys.stdin else ""
     except TooLargeError:
         raise over_input_limit("standard input", most) from None
     except OSError as error:
@@ -107,6 +107,8 @@ def run(options: argparse.Namespace) -> int:
             show(result.rows().removesuffix("\n").encode() + b"\n", sys.stdout)
         else:
             _show_text(result)
+        if result.value_omitted and options.format != "rows":  # Rows hold this warning themselves.
+            print(f"sandpool: the script's value was left out: {printable(result.value_omitted)}", file=sys.stderr)
     finally:
         coordinator.close(cancel=True)
     return _EXIT_STATUS[result.status]

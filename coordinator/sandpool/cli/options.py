@@ -65,6 +65,9 @@ _OPTIONS = {
     "cache": Option("sandbox", _folder, "DIR", "where compiled engines and passed proofs are kept"),
     "root": Option("files", _folder, "DIR", "requests may name files under this folder (otherwise none)"),
     "encoding": Option("files", str, "NAME", "the encoding of sources, such as utf-16 or cp1252 (utf-8)"),
+    "encoding_errors": Option(
+        "files", str, "strict|replace", "refuse a source that does not decode, or read its bad bytes as U+FFFD (strict)"
+    ),
     "vault": Option("vault", _folder, "DIR", "the vault that keeps outputs"),
     "vault_policy": Option("vault", str, "NAME", "dedupe (the default), store-everything, hybrid or hybrid-dedupe"),
     "max_vault_bytes": Option("vault", byte_size, "N", "the most that the vault may take on disk (1GiB)"),

@@ -52,7 +52,8 @@ def _read_script(path: Path, settings: Settings) -> str:
     try:
         with path.open("rb") as file:
             # Always UTF-8: --encoding describes the data, and would silently change a script's own strings.
-            return decode(read_bytes(file, most + 3), str(path), "utf-8", "save it as UTF-8, whatever --encoding says")
+            advice = "save it as UTF-8, whatever --encoding says"
+            return decode(read_bytes(file, most + 3), str(path), "utf-8", "strict", advice)
     except TooLargeError:
         raise over_script_limit(most) from None
     except OSError as error:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from pathlib import PurePosixPath
 from typing import Any
 
 import msgspec
@@ -10,19 +11,61 @@ import msgspec
 from sandpool import json_text
 from sandpool.errors import invalid
 from sandpool.protocol import requests
+from sandpool.request import ALIAS, MOST_SOURCES
 from sandpool.vault.arguments import is_output_id
 
 _OPERATION = ("language", "code", "args", "flags")
 _STRUCTURED = ("sources", "args", "flags", "limits", "steps", "queries")
+_OPTIONAL_TEXTS = {"outputId", "stream", "lines", "label", "op"}  # For these, an empty text means "not given".
+_STEP_FIELDS = {
+    "derive": {*_OPERATION, "sources", "limits", "persist"},
+    "retrieve": {"outputId", "stream", "lines"},
+    "search": {"query", "outputId", "limit"},
+}
+_ANY_STEPS_FIELDS = set.union(*_STEP_FIELDS.values())
+# These have no blank value for a model to give, and mean nothing without another field of their own op.
+_QUALIFIERS = {"language", "limits", "persist", "stream", "limit"}
 _CONTENTS = {"text", "path", "outputId"}
 _SOURCE_FIELDS = _CONTENTS | {"alias", "kind", "stream"}
 # One word, or words that end in an extension. A wrong guess this way is an error; the other way, a wrong answer.
 _FILE_NAME = re.compile(r'[^\s"{}\[\]<>,]{1,1024}|[^\n\r\t"{}\[\]<>,]{1,1024}\.[A-Za-z][A-Za-z0-9]{0,7}')
 
 
+def _without_unused(source: dict[str, Any]) -> dict[str, Any]:
+    """Drops the fields that a model filled in only because its client makes it fill in every one."""
+    used = {name: value for name, value in source.items() if value != ""}
+    if source.get("text") == "" and not used.keys() & _CONTENTS:
+        used["text"] = ""  # An empty text is a real source when there is nothing else.
+    if "outputId" not in used:
+        used.pop("stream", None)
+    return used
+
+
+def _with_distinct_aliases(sources: list[Any]) -> list[Any]:
+    """Names the sources that have no alias, if there are several: a file after its name, any other by its place."""
+    objects = [source for source in sources if isinstance(source, dict)]
+    unnamed = [(place, source) for place, source in enumerate(objects, 1) if "alias" not in source]
+    if not 1 < len(unnamed) <= MOST_SOURCES:
+        return sources
+    # None of them becomes "input", or a script that reads the default source would silently see only that one.
+    taken = {"input", *(str(source["alias"]) for source in objects if "alias" in source)}
+    for place, source in unnamed:
+        stem = PurePosixPath(str(source.get("path", ""))).name.lstrip(".").partition(".")[0]
+        alias = re.sub(r"[^A-Za-z0-9_-]", "_", stem)[:48]
+        if not ALIAS.fullmatch(alias):
+            alias = f"source{place}"
+        while alias in taken:
+            alias += f"_{place}"
+        taken.add(alias)
+        source["alias"] = alias
+    return sources
+
+
 def _source(given: Any) -> Any:
+    if isinstance(given, dict):
+        return _without_unused(_present(given))
     if not isinstance(given, str):
-        return _present(given) if isinstance(given, dict) else given
+        return given
     return {"outputId" if is_output_id(given) else "path" if _FILE_NAME.fullmatch(given) else "text": given}
 
 
@@ -36,7 +79,7 @@ def _is_one_source(given: dict[str, Any]) -> bool:
 def _sources(given: Any) -> Any:
     """The schema asks for a list of objects, but models also write one source, or an object by alias."""
     if isinstance(given, list):
-        return [_source(one) for one in given]
+        return _with_distinct_aliases([_source(one) for one in given])
     if not isinstance(given, dict) or _is_one_source(given):
         return [_source(given)]
     by_alias = {alias: _source(one) for alias, one in given.items()}
@@ -49,13 +92,13 @@ def _present(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _respelled(op: object, arguments: dict[str, Any]) -> dict[str, Any]:
-    fields = _present(arguments)
+    fields = {name: value for name, value in _present(arguments).items() if value != "" or name not in _OPTIONAL_TEXTS}
     for name in _STRUCTURED:
         if isinstance(text := fields.get(name), str) and text.lstrip().startswith(("{", "[")):
             with suppress(ValueError, RecursionError):  # some clients send a nested value as JSON in a string
                 fields[name] = msgspec.json.decode(text)
-    if type(fields.get("lines")) is int:
-        fields["lines"] = str(fields["lines"])
+    if type(fields.get("lines")) in (int, float):
+        fields["lines"] = str(fields["lines"]).removesuffix(".0")
     if op == "derive":
         if "operation" not in fields:
             fields["operation"] = {name: fields.pop(name) for name in _OPERATION if name in fields}
@@ -65,7 +108,13 @@ def _respelled(op: object, arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _step(step: Any) -> Any:
-    return _respelled(step.get("op") or "derive", step) if isinstance(step, dict) else step
+    """One schema lists the arguments of every op, so a step may hold unused ones that belong to another op."""
+    if not isinstance(step, dict):
+        return step
+    op = step.get("op") or "derive"
+    foreign = _ANY_STEPS_FIELDS - _STEP_FIELDS.get(str(op), _ANY_STEPS_FIELDS)
+    unused = {name for name in foreign & step.keys() if name in _QUALIFIERS or not step[name]}
+    return _respelled(op, {name: value for name, value in step.items() if name not in unused})
 
 
 def request_for(tool: str, arguments: dict[str, Any], known: Collection[str]) -> requests.Request:

@@ -46,6 +46,10 @@ error. The steps share one answer of rows, each under its label; a "q" row start
 
 _STATUS = "Show which languages can run and why any cannot, the limits, and how busy the pool is."
 
+_ALIAS = """\
+the script's name for it: a letter, then letters, digits, _ or -. If none, "input"; but of several without one, \
+logs/app.log is "app\""""
+
 _LIMITS = ("timeout_ms", "max_output_bytes", "max_input_bytes", "max_memory_bytes", "max_script_bytes")
 
 
@@ -79,7 +83,7 @@ _SEARCH_FIELDS = {
 
 def _sources(coordinator: Coordinator) -> Schema:
     fields = {
-        "alias": _field("string", 'the script\'s name for it: a letter, then letters, digits, _ or -; "input" if none'),
+        "alias": _field("string", _ALIAS),
         "text": _field("string", "the text itself"),
         "outputId": _OUTPUT_ID,
         "stream": _STREAM,

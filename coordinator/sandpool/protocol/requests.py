@@ -1,7 +1,7 @@
 """The shape of each request, and the parsing of one line into one."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 
@@ -12,15 +12,33 @@ from sandpool.limits import Limits
 from sandpool.protocol.lines import Line
 from sandpool.sources import RequestedPath
 
-RequestId = Annotated[str, msgspec.Meta(max_length=1024)] | int
+# JSON Schema counts 1000.0 as an integer, and some clients write every number that way. So an integer field is read as
+# either kind of number, and `_WholeNumbers` then turns it into an int or refuses it.
+if TYPE_CHECKING:
+    Integer = int
+else:
+    Integer = int | float
+RequestId = Annotated[str, msgspec.Meta(max_length=1024)] | Integer
 MOST_STEPS, MOST_QUERIES = 64, 16
 
 
+class _WholeNumbers(msgspec.Struct, frozen=True):
+    """The base of every struct that has an Integer field."""
+
+    def __post_init__(self) -> None:
+        for index, value in enumerate(msgspec.structs.astuple(self)):
+            if type(value) is float:
+                if not (value.is_integer() and abs(value) <= 1 << 53):  # Past that, digits may have been lost.
+                    name = self.__struct_encode_fields__[index]
+                    raise ValueError(f"`{name}` is {value}, which is not a whole number")
+                msgspec.structs.force_setattr(self, self.__struct_fields__[index], int(value))
+
+
 class Shape(msgspec.Struct, rename="camel", forbid_unknown_fields=True, frozen=True):
-    pass
+    """A part of a request whose fields are all known."""
 
 
-class Request(Shape, kw_only=True, frozen=True):
+class Request(Shape, _WholeNumbers, kw_only=True, frozen=True):
     id: RequestId | None = None
     op: str = "derive"
     format: Literal["json", "rows"] = "json"
@@ -56,16 +74,16 @@ class WireSource(Shape, frozen=True):
         return self.text if self.text is not None else RequestedPath(str(self.path))
 
 
-class WireLimits(Shape, frozen=True):
-    timeout_ms: int | None = None
-    max_output_bytes: int | None = None
-    max_input_bytes: int | None = None
-    max_memory_bytes: int | None = None
-    max_script_bytes: int | None = None
-    max_tool_calls: int | None = None
-    max_tool_bytes: int | None = None
-    tool_timeout_ms: int | None = None
-    max_concurrent_tool_calls: int | None = None
+class WireLimits(Shape, _WholeNumbers, frozen=True):
+    timeout_ms: Integer | None = None
+    max_output_bytes: Integer | None = None
+    max_input_bytes: Integer | None = None
+    max_memory_bytes: Integer | None = None
+    max_script_bytes: Integer | None = None
+    max_tool_calls: Integer | None = None
+    max_tool_bytes: Integer | None = None
+    tool_timeout_ms: Integer | None = None
+    max_concurrent_tool_calls: Integer | None = None
 
 
 class Derive(Request, frozen=True):
@@ -107,7 +125,7 @@ class Cancel(Request, frozen=True):
 
 class Store(Request, frozen=True):
     text: str
-    exit_code: int | None = None
+    exit_code: Integer | None = None
 
 
 class Retrieve(Request, frozen=True):
@@ -119,7 +137,7 @@ class Retrieve(Request, frozen=True):
 class Search(Request, frozen=True):
     query: str
     output_id: str | None = None
-    limit: int = 20
+    limit: Integer = 20
 
 
 class Batch(Request, frozen=True):
@@ -129,7 +147,7 @@ class Batch(Request, frozen=True):
     queries: Annotated[tuple[str, ...], msgspec.Meta(max_length=MOST_QUERIES)] = ()
 
 
-class StepHead(msgspec.Struct, frozen=True):
+class StepHead(_WholeNumbers, frozen=True):
     """What a step is called, which can often be told of a step that is invalid."""
 
     label: Annotated[str, msgspec.Meta(min_length=1, max_length=64)] | None = None
@@ -165,12 +183,12 @@ class _Envelope(msgspec.Struct):
     op: str = "derive"
 
 
-class _Identified(msgspec.Struct):
+class _Identified(_WholeNumbers, frozen=True):
     id: RequestId | None = None
 
 
 _read_derive = msgspec.json.Decoder(Derive).decode
-_ID = rb'"id"\s*:\s*("(?:[^"\\]|\\.)*"|-?\d+)\s*'
+_ID = rb'"id"\s*:\s*("(?:[^"\\]|\\.)*"|-?\d+(?:\.0+)?)\s*'
 _ID_AT_AN_END = re.compile(rb"\A\s*\{[^{\[]*?" + _ID + rb"[,}]|,\s*" + _ID + rb"\}\s*\Z")
 
 

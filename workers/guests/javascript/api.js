@@ -11,14 +11,30 @@ function readText(alias = "input") {
   throw new ReferenceError(`there is no source called ${inspect(alias, [])}; ${known}`);
 }
 
+// A byte order mark says how a file was saved. It is no part of the first line, or of a JSON document.
+const withoutMark = (text) => (text[0] === "\ufeff" ? text.slice(1) : text);
+
 function readLines(alias) {
-  const text = readText(alias);
+  const text = withoutMark(readText(alias));
   const lines = (text.includes("\r") ? text.replaceAll("\r\n", "\n") : text).split("\n");
   if (lines[lines.length - 1] === "") lines.pop();
   return lines;
 }
 
-const readJson = (alias) => parse(readText(alias));
+function readJson(alias = "input") {
+  const text = withoutMark(readText(alias));
+  try {
+    return parse(text);
+  } catch (problem) {
+    // QuickJS gives the place in the JSON as the first frame of the stack, and only sometimes in the message too.
+    const place = problem instanceof SyntaxError && /^\s*at <input>:(\d+):(\d+)/.exec(problem.stack);
+    if (!place) throw problem;
+    const cause = text.trim() ? problem.message.replace(/ in JSON at position .*/, "") : "it is empty";
+    const advice = cause.includes("data at the end") ? "; for one value a line, use readLines and JSON.parse" : "";
+    throw new SyntaxError(`the source ${alias} is not JSON at line ${place[1]}, column ${place[2]}: ${cause}${advice}`);
+  }
+}
+
 const writeText = (text) => put(STDOUT, typeof text === "string" ? text : show(text));
 // One string is the usual case, and a loop of them is a third faster for passing straight through.
 const logger = (channel) => (...values) =>

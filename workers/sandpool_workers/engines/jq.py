@@ -1,5 +1,6 @@
 """jq, run as its own command-line program."""
 
+import codecs
 import re
 from collections.abc import Callable, Collection, Sequence
 
@@ -102,8 +103,10 @@ sources' texts by alias: use `.log | split("\\n")` or `.data | fromjson`.
         stdin: Part = b""
         if aliases == ["input"]:
             stdin = parts[FIRST_SOURCE]
-            if _short(flags) & {"-R", "-s"} == {"-R"}:  # lines, which end at CRLF too, as in the other languages
-                stdin = text.replace(b"\r\n", b"\n") if b"\r" in (text := bytes(stdin)) else text
+            if _short(flags) & {"-R", "-s"} == {"-R"}:
+                # As in the other languages, lines end at CRLF too, and the first has no byte order mark.
+                text = bytes(stdin).removeprefix(codecs.BOM_UTF8)
+                stdin = text.replace(b"\r\n", b"\n") if b"\r" in text else text
         elif aliases or not _short(flags) & _READING_FLAGS:
             stdin = orjson.dumps({a: str(text, "utf-8") for a, text in zip(aliases, parts[FIRST_SOURCE:], strict=True)})
         return [b"\0".join(command) + b"\0", stdin]

@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 ENGINE_SOURCES := $(shell find workers/engine_build workers/guests workers/licenses -type f -not -name '*.pyc')
 
-.PHONY: install demo test lint bench dist clean
+.PHONY: install demo test lint wasmtimes bench dist clean
 
 install: $(VENV)/installed
 
@@ -29,6 +29,20 @@ lint: $(VENV)/testable
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Runs the proofs on each of the three newest major versions of wasmtime, installed in a temporary folder.
+wasmtimes: install
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; wanted=wasmtime; \
+	for turn in 1 2 3; do \
+		folder=$$scratch/$$turn; \
+		$(BIN)/python -m pip install --quiet --no-deps --target "$$folder" "$$wanted"; \
+		release=$$(basename "$$folder"/wasmtime-*.dist-info .dist-info); \
+		PYTHONPATH="$$folder$${PYTHONPATH:+:$$PYTHONPATH}" $(BIN)/python -m sandpool proofs --cache "$$folder/cache" \
+			> "$$folder/report" || { cat "$$folder/report"; exit 1; }; \
+		grep -q "runtime  *$$release" "$$folder/report" || { echo "the proofs did not use $$release"; exit 1; }; \
+		echo "$$release: $$(tail -n 1 "$$folder/report")"; \
+		version=$${release#wasmtime-}; wanted="wasmtime<$${version%%.*}"; \
+	done
 
 bench: $(VENV)/testable
 	$(BIN)/python -m pip install --quiet --group bench

@@ -4,8 +4,10 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sandpool.cpu_quota import cpu_quota
 from sandpool.errors import invalid
 from sandpool.limits import GIB, Limits
+from sandpool.user_folders import default_cache
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -47,12 +49,14 @@ class Settings:
             raise invalid(f"encoding_errors is {self.encoding_errors!r}; it must be strict or replace")
 
     def worker_count(self) -> int:
-        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return self.workers or usable or 1
+        """The owner's choice, or else one for each core that this process may use, within its CPU quota."""
+        if self.workers:
+            return self.workers
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return min(cores, cpu_quota() or cores)
 
-    def cache_folder(self) -> Path:
+    def cache_folder(self) -> Path | None:
+        """None if no folder is named and the user has no home. The pool then runs uncached."""
         if given := self.cache or os.environ.get("SANDPOOL_CACHE"):
             return Path(given).absolute()
-        from platformdirs import user_cache_path
-
-        return user_cache_path("sandpool").absolute()
+        return default_cache()

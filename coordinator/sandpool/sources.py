@@ -16,6 +16,7 @@ from sandpool.failure import NO_SOURCE, Failure
 from sandpool.job import Output, Source
 from sandpool.request import Request, encoded
 from sandpool.settings import Settings
+from sandpool.user_folders import default_vault
 
 if TYPE_CHECKING:
     from sandpool.vault import Vault
@@ -179,11 +180,9 @@ class SourceReader:
         return os.fdopen(descriptor, "rb")
 
     def _check_place(self, path: Path, name: str) -> None:
-        from sandpool.vault import default_directory
-
         if not (self._root and path.is_relative_to(self._root)):
             raise invalid(f"the path {name!r:.300} leads outside the owner's --root")
-        private = (self._settings.cache_folder(), default_directory(), self._settings.vault)
+        private = (self._settings.cache_folder(), default_vault(), self._settings.vault)
         if any(folder and path.is_relative_to(folder.resolve()) for folder in private):
             raise invalid(f"the path {name!r:.300} leads into the vault or the cache; use an outputId instead")
 

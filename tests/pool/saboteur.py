@@ -62,7 +62,7 @@ def note_holdings():
     )
 
 
-def serve(sandbox, pipe, shared, layout, confine, real=worker.serve):
+def serve(sandbox, pipe, shared, layout, confine, lifeline, real=worker.serve):
     obey(action := planned("worker"))
     if action == "garbage":
         os.write(pipe, frames.pack(frames.HELLO, b'{"pid": "none"}'))
@@ -74,7 +74,7 @@ def serve(sandbox, pipe, shared, layout, confine, real=worker.serve):
         note_holdings()
         confine()
 
-    real(sandbox, pipe, shared, layout, confine and note_and_confine)
+    real(sandbox, pipe, shared, layout, confine and note_and_confine, lifeline)
 
 
 def escapes():

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 
 from sandpool import Job, Limits, Pool, UnavailableError, threads
+from sandpool.cpu_quota import cpu_quota
 from sandpool.vault import Vault
 from tests.drivers import LANGUAGES, SPIN, eventually, gone
 from tests.pool.processes import ECHO, PRINT_THEN_SPIN, assert_works, idle_workers, spinning_worker, workers
@@ -25,7 +26,7 @@ def test_there_is_a_slot_for_each_usable_core_by_default():
         for usable in (cores, {min(cores)}):
             os.sched_setaffinity(0, usable)
             with Pool([]) as pool:
-                assert pool.status()["pool"]["workers"] == len(usable)
+                assert pool.status()["pool"]["workers"] == min(len(usable), cpu_quota() or len(usable))
     finally:
         os.sched_setaffinity(0, cores)
 

@@ -1,6 +1,7 @@
 """The second wall: what a worker process may still ask of the kernel, should code escape from wasmtime."""
 
 import ctypes
+import ctypes.util
 import errno
 import mmap
 import os
@@ -10,35 +11,52 @@ import socket
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-PIPE, PAGEMAP = 3, 4  # a worker's only descriptors
-_SET_PARENT_DEATH_SIGNAL, _SET_DUMPABLE = 1, 4
+PIPE, PAGEMAP, LIFELINE = 3, 4, 5  # a worker's only descriptors; it has the last only where prctl is refused
+_SET_DUMPABLE = 4
 _ANY_ARGUMENTS = (
     "brk clock_gettime clock_nanosleep exit exit_group futex getrandom gettimeofday mremap munmap nanosleep "
     "restart_syscall rt_sigprocmask rt_sigreturn sigaltstack"
 )
 
 
-def _prctl(option: int, value: int) -> None:
+def prctl(option: int, value: int) -> None:
     if sys.platform == "linux" and ctypes.CDLL(None, use_errno=True).prctl(option, ctypes.c_ulong(value), 0, 0, 0):
-        raise OSError(ctypes.get_errno(), "prctl failed")
-
-
-def die_with_parent(parent: int) -> None:
-    _prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
-    if os.getppid() != parent:  # it died before that call
-        os._exit(1)
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def forbid_core_dumps() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    _prctl(_SET_DUMPABLE, 0)  # the limit alone does not bind a core_pattern that is a pipe
+    try:
+        prctl(_SET_DUMPABLE, 0)  # the limit alone does not bind a core_pattern that is a pipe
+    except OSError:
+        # The host refuses prctl. If it also pipes core dumps to a program, this keeps our memory out of them.
+        with suppress(OSError):
+            Path("/proc/self/coredump_filter").write_text("0")
+
+
+def _import_pyseccomp() -> Any:
+    """Import pyseccomp, and have it load libseccomp by its soname.
+
+    It would ask `find_library`, which runs ldconfig or a compiler, and so finds nothing on Alpine or in a distroless
+    image. It asks for the C library too, and None there makes ctypes use the one that is already loaded.
+    """
+
+    def soname(name: str) -> str | None:
+        return "libseccomp.so.2" if name == "seccomp" else None
+
+    find_library, ctypes.util.find_library = ctypes.util.find_library, soname
+    try:
+        import pyseccomp
+    finally:
+        ctypes.util.find_library = find_library
+    return pyseccomp
 
 
 def _allow_list(scan_request: int) -> Any:
-    import pyseccomp as seccomp
-
+    seccomp = _import_pyseccomp()
     rules = seccomp.SyscallFilter(seccomp.ERRNO(errno.EPERM))
     rules.set_attr(seccomp.Attr.CTL_TSYNC, 1)
 
@@ -65,14 +83,15 @@ def prepare(scan_request: int) -> tuple[Callable[[], None] | None, str]:
     try:
         rules = _allow_list(scan_request)
     except (ImportError, OSError, RuntimeError, AttributeError) as error:
-        return None, f"libseccomp cannot be used ({error}); install libseccomp2"
+        return None, f"libseccomp cannot be used ({error}); install libseccomp2 (on Alpine or Fedora, libseccomp)"
     if (child := os.fork()) == 0:
         try:
             rules.load()
             os._exit(0)
         finally:
             os._exit(1)
-    if (status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) < 0:
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if status < 0 and status != -signal.SIGSYS:  # SIGSYS is one way for the host's own filter to refuse
         raise ChildProcessError("the trial of seccomp was killed")  # which says nothing of the kernel
     return (None, "the kernel refused a seccomp filter") if status else (rules.load, "")
 

@@ -26,6 +26,7 @@ import wasmtime
 from sandpool_workers import confinement, module_cache, runtime, worker
 from sandpool_workers.buffer import Layout
 from sandpool_workers.engines import ENGINES
+from sandpool_workers.lifeline import Lifeline
 from sandpool_workers.sandbox import Sandbox
 from sandpool_workers.snapshot import PAGEMAP_SCAN
 
@@ -37,8 +38,8 @@ def _say(**message: Any) -> None:
     os.write(_CONTROL, b"\n" + orjson.dumps(message) + b"\n")
 
 
-def _fork_workers(sandbox: Sandbox, layout: Layout, confine: Callable[[], None] | None) -> None:
-    control, parent = socket.socket(fileno=_CONTROL), os.getpid()
+def _fork_workers(sandbox: Sandbox, layout: Layout, confine: Callable[[], None] | None, lifeline: Lifeline) -> None:
+    control = socket.socket(fileno=_CONTROL)
     gc.freeze()  # so that a worker's collections do not copy the pages that it shares
     while (request := socket.recv_fds(control, 1, 2))[0]:
         descriptors = request[1]
@@ -46,8 +47,7 @@ def _fork_workers(sandbox: Sandbox, layout: Layout, confine: Callable[[], None] 
         with suppress(OSError):
             if len(descriptors) == 2 and os.fork() == 0:
                 try:
-                    confinement.die_with_parent(parent)
-                    worker.serve(sandbox, descriptors[0], descriptors[1], layout, confine)
+                    worker.serve(sandbox, descriptors[0], descriptors[1], layout, confine, lifeline)
                 finally:
                     os._exit(1)
         for descriptor in descriptors:
@@ -78,8 +78,15 @@ def main() -> None:
     language, file, sha256, cache, stride, input_room = json.loads(launch)  # not orjson: a path may not be UTF-8
     engine = ENGINES[language]
     try:
+        runtime.check_bindings()
+        lifeline = Lifeline()
+    except (runtime.IncompatibleError, OSError) as error:
+        _say(error=str(error))
+        return
+    folder = Path(cache) if cache else None
+    try:
         compiler, module = module_cache.load(
-            Path(file), sha256, engine.stack_bytes, Path(cache), _CONTROL, lambda: _say(compiling=True)
+            Path(file), sha256, engine.stack_bytes, folder, _CONTROL, lifeline, lambda: _say(compiling=True)
         )
     except (OSError, ValueError, wasmtime.WasmtimeError) as error:
         _say(error=f"its engine cannot be loaded: {error}")
@@ -96,7 +103,9 @@ def main() -> None:
                     "unconfined_because": unconfined_because,
                 }
             )
-            _fork_workers(sandbox, Layout(stride, input_room), confine)
+            _fork_workers(sandbox, Layout(stride, input_room), confine, lifeline)
+        except runtime.IncompatibleError as error:
+            _say(error=str(error))
         except Exception as error:
             why = " ".join(f"{type(error).__name__}: {error}".split())
             if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:

@@ -6,7 +6,7 @@ import struct
 RUN = 1  # [output cap, memory pages, most tool bytes, flags, the size of each part in the buffer]
 RESUME = 2  # [[call id, value or message, error type or null], ...]; empty if a timer is due first
 # From a worker.
-HELLO = 3  # {"pid", "denied"}, once, before any untrusted code
+HELLO = 3  # {"pid", "denied"}, and "error" if it could not start; once, before any untrusted code
 DONE = 4  # a report of what went wrong; empty if nothing did
 CALL = 5  # [call id, tool, args, keywords]
 WAIT = 6  # milliseconds until the script's next timer, or -1

@@ -13,7 +13,7 @@ from typing import Any
 import wasmtime
 
 from sandpool_workers import cache_folder, runtime
-from sandpool_workers.confinement import die_with_parent
+from sandpool_workers.lifeline import Lifeline
 
 
 def _processor() -> str:
@@ -22,29 +22,31 @@ def _processor() -> str:
     return platform.processor()
 
 
-def _compile(source: bytes, stack_bytes: int, path: Path, parent: int, reply: Any) -> None:
-    die_with_parent(parent)
-    os.nice(5)  # jobs in other languages come first
+def _compile(source: bytes, stack_bytes: int, path: Path | None, lifeline: Lifeline, reply: Any) -> None:
+    lifeline.attach()
+    with suppress(OSError):  # some hosts refuse any change of priority
+        os.nice(5)  # jobs in other languages come first
     engine = runtime.new_engine(stack_bytes)
-    if cache_folder.usable(path.parent):
+    if path and cache_folder.usable(path.parent):
         # Of two first starts at once, one compiles and the other finds its work. The lock ends with this process.
         with suppress(OSError):
             fcntl.flock(os.open(path.with_suffix(".lock"), os.O_CREAT | os.O_RDWR, 0o600), fcntl.LOCK_EX)
     with suppress(wasmtime.WasmtimeError):
-        if (found := cache_folder.read(path)) and wasmtime.Module.deserialize(engine, found):
+        if path and (found := cache_folder.read(path)) and wasmtime.Module.deserialize(engine, found):
             reply.send_bytes(found)
             return
     compiled = bytes(wasmtime.Module(engine, source).serialize())
-    cache_folder.write(path, compiled)
+    if path:
+        cache_folder.write(path, compiled)
     reply.send_bytes(compiled)
 
 
-def _compile_elsewhere(source: bytes, stack_bytes: int, path: Path, control: int) -> bytes:
+def _compile_elsewhere(source: bytes, stack_bytes: int, path: Path | None, control: int, lifeline: Lifeline) -> bytes:
     """Compiling starts threads, and a process that has threads cannot safely fork workers."""
     import multiprocess.connection
 
     receiver, sender = multiprocess.Pipe(duplex=False)
-    arguments = (source, stack_bytes, path, os.getpid(), sender)
+    arguments = (source, stack_bytes, path, lifeline, sender)
     compiler = multiprocess.get_context("fork").Process(target=_compile, args=arguments)
     compiler.start()
     sender.close()
@@ -61,7 +63,13 @@ def _compile_elsewhere(source: bytes, stack_bytes: int, path: Path, control: int
 
 
 def load(
-    file: Path, sha256: str, stack_bytes: int, cache: Path, control: int, on_compile: Callable[[], None]
+    file: Path,
+    sha256: str,
+    stack_bytes: int,
+    cache: Path | None,
+    control: int,
+    lifeline: Lifeline,
+    on_compile: Callable[[], None],
 ) -> tuple[wasmtime.Engine, wasmtime.Module]:
     """`file` must have this hash. `control` is a descriptor that turns readable when the work is no longer wanted."""
 
@@ -71,11 +79,11 @@ def load(
 
     settings = hashlib.sha256(Path(runtime.__file__).read_bytes()).hexdigest()
     key = repr((sha256, runtime.version(), settings, stack_bytes, platform.machine(), _processor()))
-    path = cache / f"{file.stem}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.cwasm"
+    path = cache / f"{file.stem}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.cwasm" if cache else None
     intact: list[bool] = []
     with file.open("rb") as opened:
         # Both files at once: CPython's two take 40 ms to read.
-        (checking := threading.Thread(target=lambda: intact.append(cache_folder.intact(path)))).start()
+        (checking := threading.Thread(target=lambda: intact.append(bool(path and cache_folder.intact(path))))).start()
         found = hashlib.file_digest(opened, "sha256").hexdigest()
         checking.join()
     verified(found)
@@ -85,8 +93,8 @@ def load(
             return engine, wasmtime.Module.deserialize_file(engine, str(path))
     on_compile()
     verified(hashlib.sha256(source := file.read_bytes()).hexdigest())  # the very bytes that are compiled
-    compiled = _compile_elsewhere(source, stack_bytes, path, control)
+    compiled = _compile_elsewhere(source, stack_bytes, path, control, lifeline)
     with suppress(wasmtime.WasmtimeError):
-        if cache_folder.intact(path):  # mapped from a file, its pages are shared with other pools
+        if path and cache_folder.intact(path):  # mapped from a file, its pages are shared with other pools
             return engine, wasmtime.Module.deserialize_file(engine, str(path))
     return engine, wasmtime.Module.deserialize(engine, compiled)

@@ -3,6 +3,9 @@
 The public `Func.__call__` and host callbacks check and box every value, at 10 to 50 microseconds a call. The C API's
 unchecked calls cost about one, and are safe here because each function's type is checked once, when it is bound.
 One setting that we need has no public name either.
+
+Any release of wasmtime may change these, and a C function that is called with the wrong arguments corrupts memory
+without an error. So `check_bindings` compares them with what this file expects, before any is used.
 """
 
 import ctypes
@@ -12,13 +15,83 @@ from pathlib import Path
 from typing import Any
 
 import wasmtime
-from wasmtime import _ffi
 
-ffi: Any = _ffi
+ffi: Any = getattr(wasmtime, "_ffi", None)
 _SLOT = 16  # the size of wasmtime_val_raw_t
 _TYPES = {"I": wasmtime.ValType.i32, "i": wasmtime.ValType.i32, "q": wasmtime.ValType.i64, "d": wasmtime.ValType.f64}
 _Callback = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 _ADDRESS_SPACE = memoryview((ctypes.c_char * (1 << 62)).from_address(0)).cast("B")
+
+# The C functions that we call, as "arguments>result". Each * is a level of pointer, and a number is a size in bytes.
+_C_FUNCTIONS = {
+    "wasm_trap_delete": "*>",
+    "wasmtime_config_async_stack_size_set": "* 8>",
+    "wasmtime_error_delete": "*>",
+    "wasmtime_func_call_unchecked": "* * * 8 **>*",
+    "wasmtime_global_get": "* * *>",
+    "wasmtime_global_set": "* * *>*",
+    "wasmtime_linker_define_func_unchecked": "* * 8 * 8 * (8 * * 8>8) 8 (8>)>*",
+    "wasmtime_trap_code": "* *>1",
+    "wasmtime_trap_new": "* 8>*",
+}
+# Assigning to a setting that no longer exists would succeed, and do nothing.
+_SETTINGS = ("max_wasm_stack", "macos_use_mach_ports", "native_unwind_info", "memory_may_move")
+_KNOWN_GOOD = "wasmtime>=49,<52"
+
+
+class IncompatibleError(Exception):
+    """The installed wasmtime differs from what this file was written for."""
+
+    def __init__(self, difference: str) -> None:
+        super().__init__(
+            f"sandpool cannot safely use {version() or 'this wasmtime'}, because {difference}; upgrade sandpool, or "
+            f"run `pip install '{_KNOWN_GOOD}'`"
+        )
+
+
+def _member(owner: object, name: str) -> Any:
+    try:
+        return getattr(owner, name)
+    except AttributeError:
+        raise IncompatibleError(f"its bindings have no {name}") from None
+
+
+def _shape(c_type: Any) -> str:
+    """Describe a ctypes type in the notation of _C_FUNCTIONS."""
+    if c_type is None:
+        return ""
+    if hasattr(c_type, "_argtypes_"):
+        return f"({_signature(c_type._argtypes_, c_type._restype_)})"
+    depth = 0
+    while issubclass(c_type, ctypes._Pointer):
+        c_type, depth = c_type._type_, depth + 1
+    return "*" * depth or str(ctypes.sizeof(c_type))
+
+
+def _signature(arguments: Any, result: Any) -> str:
+    return f"{' '.join(map(_shape, arguments or ()))}>{_shape(result)}"
+
+
+def check_bindings() -> None:
+    """Raise IncompatibleError unless wasmtime's private bindings are what this file expects."""
+    library = _member(_member(wasmtime, "_ffi"), "dll")
+    for name, expected in _C_FUNCTIONS.items():
+        _member(ffi, name)
+        function = _member(library, name)
+        if _signature(function.argtypes, function.restype) != expected:
+            raise IncompatibleError(f"the signature of {name} has changed")
+    if ctypes.sizeof(_member(ffi, "wasmtime_val_raw_t")) != _SLOT:
+        raise IncompatibleError("the size of wasmtime_val_raw_t has changed")
+    for owner, names in (
+        (ffi, ("wasm_trap_t", "wasmtime_func_unchecked_callback_t", "wasmtime_trap_code_t", "wasmtime_val_t")),
+        (wasmtime.Config, ("ptr", *_SETTINGS)),
+        (wasmtime.FuncType, ("ptr",)),
+        (wasmtime.Linker, ("ptr",)),
+        (wasmtime.Store, ("_context",)),
+        (wasmtime.WasmtimeError, ("_from_ptr",)),
+    ):
+        for name in names:
+            _member(owner, name)
 
 
 def view(address: int, size: int) -> memoryview:
@@ -89,7 +162,7 @@ def bind_run(store: wasmtime.Store, function: wasmtime.Func) -> Callable[[], str
     trap = ctypes.POINTER(ffi.wasm_trap_t)()
     code = ffi.wasmtime_trap_code_t()
     names = {member.value: member.name for member in wasmtime.TrapCode}
-    arguments = (store._context(), ctypes.byref(function._func), None, 0, ctypes.byref(trap))
+    arguments = (store._context(), ctypes.byref(_member(function, "_func")), None, 0, ctypes.byref(trap))
     call = ffi.wasmtime_func_call_unchecked
 
     def run() -> str | None:
@@ -110,7 +183,8 @@ def save_globals(store: wasmtime.Store, variables: list[wasmtime.Global]) -> Cal
     """A call that gives these globals the values that they have now."""
     saved = []
     for variable in variables:
-        saved.append((store._context(), ctypes.byref(variable._global), ctypes.byref(ffi.wasmtime_val_t())))
+        handle = _member(variable, "_global")
+        saved.append((store._context(), ctypes.byref(handle), ctypes.byref(ffi.wasmtime_val_t())))
         ffi.wasmtime_global_get(*saved[-1])
 
     def restore() -> None:

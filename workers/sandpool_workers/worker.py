@@ -1,5 +1,6 @@
 """A worker's life: confine itself, say hello, then run each job and clean up after it."""
 
+import fcntl
 import os
 import time
 from collections.abc import Callable
@@ -9,12 +10,14 @@ import orjson
 
 from sandpool_workers import confinement, frames
 from sandpool_workers.buffer import Layout
-from sandpool_workers.confinement import PAGEMAP, PIPE
+from sandpool_workers.confinement import LIFELINE, PAGEMAP, PIPE
 from sandpool_workers.engines.base import REPLIES, Part, Stop
+from sandpool_workers.lifeline import Lifeline
 from sandpool_workers.sandbox import Sandbox
 
 _FROM_COORDINATOR = {frames.RUN: 1 << 62, frames.RESUME: 1 << 62}
 _LONGEST_WAIT_MS = 1e12
+_DESCRIPTOR_LIMIT = 64  # the fork server inherits no descriptors, and opens only a few
 
 
 class _Pipe:
@@ -51,20 +54,41 @@ class _Pipe:
         return self.receive()
 
 
-def serve(
-    sandbox: Sandbox, pipe_fd: int, buffer_fd: int, layout: Layout, confine: Callable[[], None] | None
-) -> NoReturn:
-    pipe = _Pipe()
-    job = sandbox.attach(buffer_fd, layout, pipe)
+def _keep_only(pipe_fd: int, lifeline_fd: int | None) -> None:
+    """Move these descriptors to their fixed numbers, and close all the others."""
+    if lifeline_fd is not None:
+        lifeline_fd = fcntl.fcntl(lifeline_fd, fcntl.F_DUPFD, LIFELINE)  # it may have the number that the pipe needs
     os.dup2(pipe_fd, PIPE)
+    if lifeline_fd is not None:
+        os.dup2(lifeline_fd, LIFELINE)
     os.closerange(0, PIPE)
-    os.closerange(PIPE + 1, 64)  # the fork server inherits no others, and opens only a few
-    sandbox.snapshot.track_writes(PAGEMAP)
-    confinement.forbid_core_dumps()
-    pid = os.getpid()
-    if confine:
-        confine()
-    sandbox.warm_up()
+    os.closerange(PIPE + 1, LIFELINE)
+    os.closerange(LIFELINE if lifeline_fd is None else LIFELINE + 1, _DESCRIPTOR_LIMIT)
+
+
+def serve(
+    sandbox: Sandbox,
+    pipe_fd: int,
+    buffer_fd: int,
+    layout: Layout,
+    confine: Callable[[], None] | None,
+    lifeline: Lifeline,
+) -> NoReturn:
+    pipe, pid = _Pipe(), os.getpid()
+    try:
+        lifeline_fd = lifeline.attach()
+        job = sandbox.attach(buffer_fd, layout, pipe)
+        _keep_only(pipe_fd, lifeline_fd)
+        pipe_fd = PIPE
+        sandbox.snapshot.track_writes(PAGEMAP)
+        confinement.forbid_core_dumps()
+        if confine:
+            confine()
+        sandbox.warm_up()
+    except Exception as error:  # a worker has no stderr, so the cause goes in its hello
+        hello = {"pid": pid, "denied": [], "error": f"{type(error).__name__}: {error}"[:300]}
+        os.write(pipe_fd, frames.pack(frames.HELLO, orjson.dumps(hello)))
+        os._exit(1)
     pipe.send(frames.HELLO, orjson.dumps({"pid": pid, "denied": confinement.denied() if confine else []}))
     while True:
         cap, pages, pipe.most_call_bytes, flags, sizes = orjson.loads(pipe.receive())

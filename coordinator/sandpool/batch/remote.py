@@ -28,6 +28,7 @@ from sandpool.result import Result
 from sandpool.settings import Settings
 from sandpool.sources import RequestedPath
 from sandpool.tools.calls import Toolbox
+from sandpool.user_folders import default_vault
 
 MOST_RUNNING = 8192  # jobs that are on the cluster, or waiting here to be sent
 _CHUNK_SECONDS = 0.25  # Dask spends milliseconds on each task
@@ -45,11 +46,9 @@ class _Waiting(NamedTuple):
 
 
 def _worker_settings(settings: Settings, shared_sources: bool) -> Settings:
-    from sandpool.vault import default_directory
-
     root = settings.root.resolve() if settings.root and shared_sources else None
     # A worker keeps requests out of its own vault and cache, but cannot know where ours are.
-    for folder in (settings.vault, default_directory(), settings.cache_folder()):
+    for folder in (settings.vault, default_vault(), settings.cache_folder()):
         if root and folder and ((private := folder.resolve()).is_relative_to(root) or root.is_relative_to(private)):
             raise invalid(f"with shared sources, the root must be apart from the vault and the cache, but {root} "
                           f"overlaps {private}; name a narrower --root")  # fmt: skip

@@ -39,7 +39,10 @@ def _names(text: str) -> tuple[str, ...]:
 def _folder(text: str) -> Path:
     if not text:
         raise ValueError("the path of a folder")
-    return Path(text).expanduser()
+    try:
+        return Path(text).expanduser()
+    except RuntimeError:
+        raise ValueError("a path without ~, since that user has no home folder") from None
 
 
 class Option(NamedTuple):

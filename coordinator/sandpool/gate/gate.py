@@ -1,5 +1,6 @@
 """Which languages may run now."""
 
+import logging
 import threading
 from collections.abc import Callable, Mapping
 
@@ -22,6 +23,7 @@ class Gate:
         self._backoffs = {language: Backoff() for language in crews}
         self._closers: dict[str, Callable[[], None]] = {}
         self._closed = False
+        self._warned_unconfined = False
 
     def knock(self, language: str) -> None:
         """Starts the language's check if one is due, without waiting. Its jobs stay queued until that ends."""
@@ -63,6 +65,7 @@ class Gate:
     def _check(self, language: str, done: threading.Event) -> None:
         try:
             self._prove(language)
+            self._warn_if_unconfined(language)
             self._open.add(language)
         except SandpoolError as error:
             self._backoffs[language].failed(error.failure)
@@ -71,6 +74,19 @@ class Gate:
             self._backoffs[language].failed(unavailable(language, "not_proven", why, retryable=True).failure)
         finally:
             self._end_check(language, done)
+
+    def _warn_if_unconfined(self, language: str) -> None:
+        """Log one warning for the whole pool, before the first job that would run without the second wall."""
+        if not (why := self._crews[language].facts.unconfined_because):
+            return
+        with self._lock:
+            warned, self._warned_unconfined = self._warned_unconfined, True
+        if not warned:
+            logging.getLogger("sandpool").warning(
+                "sandpool's workers are NOT confined, so WebAssembly is the only wall: %s. To refuse to run like this, "
+                "use --require-confinement, or require_confinement=True.",
+                why,
+            )
 
     def _end_check(self, language: str, done: threading.Event) -> None:
         with self._lock:

@@ -11,7 +11,7 @@ from sandpool.settings import Settings
 from sandpool_workers import cache_folder
 from sandpool_workers.engines import ENGINES
 
-_passed: set[Path] = set()
+_passed: set[tuple[Path | None, str]] = set()
 
 
 @functools.cache
@@ -37,16 +37,21 @@ class Passes:
             settings.require_confinement,
         )
         self._key = hashlib.sha256(repr(depends_on).encode()).hexdigest()
-        self._path = settings.cache_folder() / f"{language}-{self._key[:32]}.passed"
+        folder = settings.cache_folder()
+        self._path = folder / f"{language}-{self._key[:32]}.passed" if folder else None
 
     def known(self) -> bool:
-        return self._path in _passed or cache_folder.read(self._path) == self._key.encode()
+        if (self._path, self._key) in _passed:
+            return True
+        return self._path is not None and cache_folder.read(self._path) == self._key.encode()
 
     def remember(self) -> None:
-        _passed.add(self._path)
-        cache_folder.write(self._path, self._key.encode())
+        _passed.add((self._path, self._key))
+        if self._path:
+            cache_folder.write(self._path, self._key.encode())
 
     def forget(self) -> None:
-        _passed.discard(self._path)
-        with suppress(OSError):
-            self._path.unlink()
+        _passed.discard((self._path, self._key))
+        if self._path:
+            with suppress(OSError):
+                self._path.unlink()

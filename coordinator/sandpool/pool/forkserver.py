@@ -1,5 +1,6 @@
 """Starts, uses and ends the process that forks one language's workers."""
 
+import array
 import json
 import os
 import select
@@ -26,7 +27,7 @@ class Launch(NamedTuple):
     language: str
     file: Path
     sha256: str
-    cache: Path
+    cache: Path | None
     layout: Layout
 
 
@@ -54,7 +55,8 @@ class ForkServer:
         self._ended = False
         self._process, self._control = clean_process.start()
         close_in_forks(self._control)
-        arguments = (launch.language, str(launch.file), launch.sha256, str(launch.cache), *launch.layout)
+        cache = str(launch.cache) if launch.cache else None
+        arguments = (launch.language, str(launch.file), launch.sha256, cache, *launch.layout)
         with suppress(OSError):  # if it has died, waiting for it says so
             self._control.sendall(json.dumps(arguments).encode() + b"\n", _NO_SIGNAL)
         self._control.setblocking(False)
@@ -93,6 +95,8 @@ class ForkServer:
         self.close()
         status = self._process.returncode
         last_words = said.decode(errors="replace").strip().rpartition("\n")[2][:300]
+        if status == -signal.SIGSYS:
+            last_words = "the host's seccomp policy killed it for a system call; allow prctl and memfd_create there"
         killed = status in (-signal.SIGKILL, -signal.SIGTERM) or last_words.startswith("ChildProcessError")
         return StartError(f"its fork server ended with status {status}: {last_words}".removesuffix(": "), killed)
 
@@ -101,7 +105,9 @@ class ForkServer:
 
     def fork(self, pipe: int, buffer: int) -> None:
         """Asks for a worker, and does not wait for it."""
-        socket.send_fds(self._control, [b"w"], [pipe, buffer], _NO_SIGNAL)
+        # socket.send_fds drops its flags, so with it a dead fork server would raise SIGPIPE in the owner's process.
+        descriptors = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", (pipe, buffer)))
+        self._control.sendmsg([b"w"], [descriptors], _NO_SIGNAL)
 
     def close(self) -> None:
         """Ends it and its workers. Any thread may call this, at any time."""

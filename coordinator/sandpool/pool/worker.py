@@ -31,6 +31,7 @@ _ZEROS = memoryview(bytes(_STEP))
 class _Hello(msgspec.Struct):
     pid: Annotated[int, msgspec.Meta(gt=0, lt=1 << 31)]
     denied: list[str]
+    error: str = ""
 
 
 class Written(NamedTuple):
@@ -71,6 +72,8 @@ class Worker:
         try:
             if self._hello is None and (frame := self.receive(time.monotonic() + seconds, {frames.HELLO: 4096})):
                 self._hello = msgspec.json.decode(frame[1], type=_Hello)
+            if self._hello and self._hello.error:
+                raise StartError(f"a worker could not start: {self._hello.error}")
             if self._hello and self.process is None:
                 # A spare's hello may be days old. If it has died since, its id may be a stranger's, not ours to kill.
                 if (process := psutil.Process(self._hello.pid)).ppid() != self.server.pid:

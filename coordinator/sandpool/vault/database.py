@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from sandpool.errors import invalid
-from sandpool.vault.faults import storage_error, translated
+from sandpool.vault.faults import is_disk_full, storage_error, translated
 from sandpool.vault.index import index_of
 
 FORMAT = 1
@@ -63,26 +63,40 @@ def _prepare(db: sqlite3.Connection, path: Path) -> None:
         db.commit()
 
 
-def _connect(path: Path) -> sqlite3.Connection:
-    with ExitStack() as always, ExitStack() as on_failure:
-        with suppress(FileExistsError):  # if that is a file, opening it says so more clearly
-            path.parent.mkdir(mode=0o700, parents=True)
-        folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
-        always.callback(os.close, folder)
+@contextmanager
+def locked_folder(directory: Path) -> Iterator[None]:
+    """Make the vault's folder if need be, and hold the lock that is taken to open its file.
+
+    Openers take turns because SQLite does not wait when two of them switch a new file to WAL at once.
+    """
+    with suppress(FileExistsError):  # if that is a file, opening it says so more clearly
+        directory.mkdir(mode=0o700, parents=True)
+    folder = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+    try:
         if os.fstat(folder).st_mode & stat.S_IWOTH:
-            raise storage_error("not_private", f"anyone can write to {path.parent}; name a new folder inside it")
-        # Openers take turns: SQLite does not wait when two of them switch a new file to WAL at once.
+            raise storage_error("not_private", f"anyone can write to {directory}; name a new folder inside it")
         fcntl.flock(folder, fcntl.LOCK_EX)
-        # Never open a file that exists: closing any descriptor on it would drop this process's SQLite locks.
-        with suppress(FileExistsError):
-            path.touch(mode=0o600, exist_ok=False)
-        if path.stat().st_uid != os.geteuid():
-            raise storage_error("not_private", f"{path} belongs to another user; name your own vault with --vault")
-        db = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-        on_failure.callback(db.close)
+        yield
+    finally:
+        os.close(folder)
+
+
+def connect(path: Path, *, exclusive: bool = False, busy_seconds: float = _BUSY_SECONDS) -> sqlite3.Connection:
+    """Call inside `locked_folder`. An exclusive connection keeps all others out, and needs no free disk to read."""
+    # Never open a file that exists: closing any descriptor on it would drop this process's SQLite locks.
+    with suppress(FileExistsError):
+        path.touch(mode=0o600, exist_ok=False)
+    if path.stat().st_uid != os.geteuid():
+        raise storage_error("not_private", f"{path} belongs to another user; name your own vault with --vault")
+    db = sqlite3.connect(path, timeout=busy_seconds, isolation_level=None, check_same_thread=False)
+    try:
+        if exclusive:
+            db.execute("PRAGMA locking_mode = EXCLUSIVE")  # the log's index is then in memory, not in a file
         _prepare(db, path)
-        on_failure.pop_all()
-        return db
+    except BaseException:
+        db.close()
+        raise
+    return db
 
 
 class Link:
@@ -101,8 +115,25 @@ class Link:
         with self._lock, translated(self._path.parent):
             if self._closed:
                 raise invalid("this vault is closed; open it again with Vault(directory)")
-            self._db = self._db or _connect(self._path)
-            yield self._db
+            exclusive = self._db is None and self._connect()
+            assert self._db is not None
+            try:
+                yield self._db
+            finally:
+                if exclusive:
+                    self._disconnect()
+
+    def _connect(self) -> bool:
+        """Return whether the disk is so full that the connection had to be exclusive, and so must not be kept."""
+        with locked_folder(self._path.parent):
+            try:
+                self._db = connect(self._path)
+            except sqlite3.Error as error:
+                if not is_disk_full(error):
+                    raise
+                self._db = connect(self._path, exclusive=True)
+                return True
+        return False
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
@@ -138,6 +169,16 @@ class Link:
 _links: weakref.WeakSet[Link] = weakref.WeakSet()
 _registry_lock = threading.Lock()
 _held_across_fork = ExitStack()
+
+
+@contextmanager
+def all_disconnected(*links: Link) -> Iterator[None]:
+    """Close these links' connections, and keep other threads from opening them."""
+    with ExitStack() as held:
+        with _registry_lock:  # a fork takes the same locks, perhaps in another order
+            for link in links:
+                held.enter_context(link.disconnected())
+        yield
 
 
 def _before_fork() -> None:

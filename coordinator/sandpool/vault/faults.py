@@ -38,6 +38,10 @@ def _unusable(directory: Path | str, cause: str) -> StorageError:
     return storage_error("io_error", f"cannot use {directory} ({cause}); {advice}")
 
 
+def is_disk_full(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
+
+
 @contextmanager
 def translated(directory: Path) -> Iterator[None]:
     try:
@@ -46,7 +50,7 @@ def translated(directory: Path) -> Iterator[None]:
         raise from_system(error, directory) from error
     except sqlite3.Error as error:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # the low byte of an extended code is the primary one
-        if code == sqlite3.SQLITE_FULL or getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_IOERR_SHMSIZE:
+        if is_disk_full(error):
             raise _disk_full(directory) from error
         if code == sqlite3.SQLITE_BUSY:
             raise storage_error("busy", f"another process keeps the vault in {directory} locked; try again") from error

@@ -4,9 +4,10 @@ import sqlite3
 from collections.abc import Iterator
 from sqlite3 import Connection
 
+from sandpool.errors import StorageError
 from sandpool.vault.contents import chunk_keys, is_intact, salvage_chunk
 from sandpool.vault.database import scalar, used_bytes
-from sandpool.vault.faults import storage_error
+from sandpool.vault.faults import is_disk_full, storage_error
 from sandpool.vault.index import index_of
 
 _RECORD_BYTES = 200  # about what a record takes without its content
@@ -75,13 +76,19 @@ def erase_traces(db: Connection) -> None:
         db.execute("VACUUM")
         cause = "another process is still reading it" if scalar(db, "PRAGMA wal_checkpoint(TRUNCATE)") else None
     except sqlite3.Error as error:
+        if is_disk_full(error):
+            raise
         cause = str(error)
     if cause:
-        raise storage_error(
-            "not_erased",
-            f"the change is made, but the vault's files may hold traces of removed outputs ({cause}); "
-            f"{_REINDEX} to erase them",
-        )
+        raise not_erased(cause)
+
+
+def not_erased(cause: str) -> StorageError:
+    return storage_error(
+        "not_erased",
+        f"the change is made, but the vault's files may hold traces of removed outputs ({cause}); "
+        f"{_REINDEX} to erase them",
+    )
 
 
 def rebuild_index(db: Connection) -> None:

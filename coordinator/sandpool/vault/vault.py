@@ -2,16 +2,18 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from pathlib import Path
+from sqlite3 import Connection
 from typing import Self
 
 from sandpool.errors import StorageError, invalid
 from sandpool.limits import GIB
-from sandpool.vault import records, upkeep
+from sandpool.user_folders import default_vault
+from sandpool.vault import full_disk, records, upkeep
 from sandpool.vault.arguments import LARGEST, line_range, lineage_columns, output_ids, whole
-from sandpool.vault.database import Link
+from sandpool.vault.database import Link, all_disconnected
 from sandpool.vault.faults import translated
 from sandpool.vault.policy import policy_named
 from sandpool.vault.retrieve import STREAMS, excerpt
@@ -22,9 +24,9 @@ from sandpool.vault.values import Excerpt, Lineage, Matches, Record, Stats, Stor
 
 def default_directory() -> Path:
     """Where the command line keeps outputs when no vault is named."""
-    import platformdirs
-
-    return platformdirs.user_data_path("sandpool") / "vault"
+    if directory := default_vault():
+        return directory
+    raise invalid("this user has no home folder to keep a vault in; name one with --vault DIR or SANDPOOL_VAULT")
 
 
 class Vault:
@@ -118,9 +120,9 @@ class Vault:
     def forget(self, output_id: str | Sequence[str]) -> int:
         """Erases these records from the files, index included, and returns how many; or none, if one is unknown."""
         ids = output_ids(output_id)
-        with self._writer.transaction(write=True) as db:
-            removed = upkeep.remove(db, [records.record_key(db, one, with_content=False) for one in ids])
-        return self._erased(removed)
+        return self._change_and_compact(
+            lambda db: upkeep.remove(db, [records.record_key(db, one, with_content=False) for one in ids])
+        )
 
     def prune(self, *, older_than: timedelta | None = None, max_bytes: int | None = None) -> int:
         """Forgets what is older than `older_than`, then the oldest until the vault fits; returns how many."""
@@ -130,9 +132,7 @@ class Vault:
             raise invalid("older_than must be a datetime.timedelta, zero or more")
         most = LARGEST if max_bytes is None else whole("max_bytes", max_bytes)
         cutoff_ms = 0 if older_than is None else (time.time() - older_than.total_seconds()) * 1000
-        with self._writer.transaction(write=True) as db:
-            removed = upkeep.remove_before(db, cutoff_ms) + upkeep.shrink(db, most)
-        return self._erased(removed)
+        return self._change_and_compact(lambda db: upkeep.remove_before(db, cutoff_ms) + upkeep.shrink(db, most))
 
     def verify(self) -> tuple[str, ...]:
         """Checks the file, every content's hash and the index, and returns what is wrong."""
@@ -143,16 +143,41 @@ class Vault:
 
     def reindex(self) -> None:
         """Builds the index anew from the records, and compacts the file."""
-        with self._writer.transaction(write=True) as db:
-            upkeep.rebuild_index(db)
-        with self._writer.connection() as db:
-            upkeep.erase_traces(db)
 
-    def _erased(self, removed: int) -> int:
-        if removed:
+        def rebuild(db: Connection) -> int:
+            upkeep.rebuild_index(db)
+            return 1
+
+        self._change_and_compact(rebuild)
+
+    def _change_and_compact(self, change: Callable[[Connection], int]) -> int:
+        """Commit `change`, which counts what it changed, and then compact the file. Either step may find no room."""
+        try:
+            with self._writer.transaction(write=True) as db:
+                changed = change(db)
+        except StorageError as error:
+            if error.failure.reason != "disk_full":
+                raise
+            return self._rewrite(change)
+        if changed:
+            self._compact()
+        return changed
+
+    def _compact(self) -> None:
+        try:
             with self._writer.connection() as db:
                 upkeep.erase_traces(db)
-        return removed
+        except StorageError as error:
+            if error.failure.reason != "disk_full":
+                raise
+            try:
+                self._rewrite(lambda db: 0)
+            except StorageError as refusal:
+                raise upkeep.not_erased(str(refusal)) from refusal
+
+    def _rewrite(self, change: Callable[[Connection], int]) -> int:
+        with all_disconnected(self._reader, self._writer):
+            return full_disk.rewrite(self._directory, change)
 
     def close(self) -> None:
         self._reader.close()

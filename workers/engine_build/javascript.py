@@ -21,4 +21,5 @@ def build() -> Built:
     engine = with_resettable_heap("QuickJS", binaryen("optimising QuickJS", "wasm-opt", stock, *_FOR_SPEED.split()))
     binary = link("QuickJS", assemble("QuickJS glue", _glue()), {"engine": engine})
     licenses = {"quickjs-wasi": member(PACKAGE, "LICENSE"), **notices("quickjs-ng", "musl", "wasi-libc")}
-    return Built("quickjs-wasi", "3.7.1", "MIT", binary, licenses)
+    expression = "MIT AND Apache-2.0 AND BSD-2-Clause AND BSD-3-Clause AND CC0-1.0 AND ISC AND Unicode-3.0"
+    return Built("quickjs-wasi", "3.7.1", expression, binary, licenses)

@@ -52,5 +52,6 @@ def build() -> Built:
     engine.rewire(lambda entry: (entry.module, _IMPORTS.get(entry.name, entry.name)))
     glue, sort = (assemble(f"jq {name}", (GUESTS / f"jq/{name}.wat").read_text()) for name in ("glue", "sort"))
     binary = link("jq", glue, {"engine": engine, "sort": sort})
-    licenses = {"jq-wasm": member(PACKAGE, "LICENSE"), **notices("jq", "oniguruma", "musl")}
-    return Built("jq-wasm", "3.0.0-jq-1.8.2", "MIT AND BSD-2-Clause AND ICU", binary, licenses)
+    licenses = {"jq-wasm": member(PACKAGE, "LICENSE"), **notices("jq", "oniguruma", "musl", "unicode")}
+    expression = "MIT AND BSD-2-Clause AND BSD-3-Clause AND ICU AND ISC AND Unicode-3.0"
+    return Built("jq-wasm", "3.0.0-jq-1.8.2", expression, binary, licenses)

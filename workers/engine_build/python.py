@@ -71,8 +71,12 @@ def build() -> Built:
             return defined_by.get(entry.name, "undefined"), entry.name
 
         part.rewire(source_of)
-    licenses = notices("cpython", "musl", "wasi-libc")
+    licenses = notices("cpython", "cpython-incorporated", "musl", "wasi-libc", "rust-crates", "unicode")
+    licenses |= notices("expat", "hacl", "libmpdec", "mimalloc", "sqlite", "zlib")
     for package in ("componentize-py", "tzdata"):
         texts = [f.read_binary() for f in importlib.metadata.files(package) or () if f.name.startswith("LICENSE")]
         licenses[package] = b"\n".join(texts)
-    return Built("cpython", "3.14.0", "PSF-2.0 AND Apache-2.0 AND MIT", link("CPython", glue, parts), licenses)
+    expression = (
+        "PSF-2.0 AND Apache-2.0 AND MIT AND BSD-2-Clause AND BSD-3-Clause AND CC0-1.0 AND ISC AND Unicode-3.0 AND Zlib"
+    )
+    return Built("cpython", "3.14.0", expression, link("CPython", glue, parts), licenses)

@@ -7,9 +7,10 @@
   (import "sandpool" "random" (func $random (param i32 i32)))
   (import "sandpool" "call" (func $call (param i32 i32)))
   (import "sandpool" "wait" (func $wait (param f64) (result i32)))
-  (import "sandpool" "sleep" (func $sleep (param i64)))
+  (import "sandpool" "sleep" (func $host_sleep (param i64)))
   (import "io" "write" (func $write (param i32 i32 i32)))
   (import "io" "exit" (func $exit (param i32)))
+  (import "io" "started" (func $started (result f64)))
   (import "io" "pages" (func $pages (result i32)))
   (import "io" "grow" (func $grow (param i32) (result i32)))
   (import "engine" "memory" (memory 0))
@@ -24,6 +25,7 @@
   (import "libcomponentize_py_bindings.so" "run" (func $run))
 
   (global $consumed (mut i32) (i32.const 0)) ;; bytes of standard input read so far
+  (global $idle (mut i64) (i64.const 0)) ;; nanoseconds spent asleep or waiting for tools
   (global $deep_stack_bytes (mut i32) (i32.const 0))
 
   (func (export "setup") (param $pages i32) (result i32)
@@ -66,7 +68,15 @@
     (i32.store (local.get $list) (local.get $bytes))
     (i32.store offset=4 (local.get $list) (call $read (local.get $part) (i32.const 0) (local.get $bytes) (local.get $count))))
 
-  (func (export "wait") (param f64) (result i32) (call $wait (local.get 0)))
+  (func (export "wait") (param $milliseconds f64) (result i32)
+    (local $since i64) (local $replied i32)
+    (local.set $since (call $now (i32.const 1)))
+    (local.set $replied (call $wait (local.get $milliseconds)))
+    (call $count_as_idle (local.get $since))
+    (local.get $replied))
+
+  (func $elapsed (export "elapsed") (result i64)
+    (i64.sub (call $now (i32.const 1)) (i64.trunc_sat_f64_s (f64.mul (call $started) (f64.const 1e9)))))
 
   ;; No folders, environment or arguments.
   (func (export "get-directories") (export "get-environment") (export "get-arguments") (param $list i32)
@@ -112,7 +122,7 @@
     (call $random (local.get $to) (local.get $count))
     (i32.const 0))
 
-  ;; Clocks. These are WASI's own calls, so libc's time, clock and gettimeofday work too.
+  ;; Clocks. These are WASI's own calls, so libc's time and gettimeofday work too.
   (func (export "monotonic-clock.now") (result i64) (call $now (i32.const 1)))
   (func (export "monotonic-clock.resolution") (result i64) (i64.const 1))
   (func (export "wall-clock.now") (param $time i32)
@@ -123,6 +133,24 @@
   (func (export "wall-clock.resolution") (param $time i32)
     (i64.store (local.get $time) (i64.const 0))
     (i32.store offset=8 (local.get $time) (i32.const 1)))
+
+  ;; Processor time is the time since the job started, less what it spent idle. `clock` counts nanoseconds.
+  (func $count_as_idle (param $since i64)
+    (global.set $idle (i64.add (global.get $idle) (i64.sub (call $now (i32.const 1)) (local.get $since)))))
+
+  (func $processor_time (export "clock") (result i64) (i64.sub (call $elapsed) (global.get $idle)))
+
+  ;; `times` counts hundredths of a second. All of it is user time, and there are no children.
+  (func (export "times") (param $times i32) (result i64)
+    (memory.fill (local.get $times) (i32.const 0) (i32.const 32))
+    (i64.store (local.get $times) (i64.div_s (call $processor_time) (i64.const 10000000)))
+    (i64.div_s (call $now (i32.const 1)) (i64.const 10000000)))
+
+  (func $sleep (param $nanoseconds i64)
+    (local $since i64)
+    (local.set $since (call $now (i32.const 1)))
+    (call $host_sleep (local.get $nanoseconds))
+    (call $count_as_idle (local.get $since)))
 
   (func $nanoseconds (param $time i32) (result i64)
     (i64.add (i64.mul (i64.load (local.get $time)) (i64.const 1000000000)) (i64.load32_u offset=8 (local.get $time))))

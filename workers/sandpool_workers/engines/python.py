@@ -24,7 +24,8 @@ which is returned as JSON (convert a set, bytes or Decimal first).
 is also standard input. `sources` lists the aliases.
 - `args` is a dict of arguments.
 - `print`, `sys.stderr` and `write_text(text)` write output.
-- The standard library is there; but no other packages, files, network, threads or environment. The clock is in UTC."""
+- The standard library is there; but no other packages, files, network, threads or environment. The clock is in UTC, \
+and `sys.maxsize` is only 2**31 - 1."""
 
     def load(self, parts: list[Part], flags: list[str], memory: memoryview) -> list[Part]:
         """Two more parts for guests/python/glue.wat: one whose size asks for a deeper stack, and standard input."""

@@ -1,5 +1,6 @@
 """What a script is given to read its sources and write its output."""
 
+import codecs
 import json
 from typing import Any
 
@@ -8,20 +9,30 @@ from wit_world import get, put
 SCRIPT, CONTEXT, REPLIES, FIRST_SOURCE = range(4)
 TOOL_CALL, STDOUT, STDERR, VALUE, REPORT = range(5)
 
+FILENAME = "script.py"
+
 aliases: list[str] = []
 
 
-def read_text(alias: str = "input") -> str:
+def _read(alias: str) -> bytes:
     if alias not in aliases:
         known = f"the sources are {', '.join(aliases)}" if aliases else "this job has none"
         raise LookupError(f"there is no source called {alias!r}; {known}")
     data: bytes = get(FIRST_SOURCE + aliases.index(alias))
-    return data.decode()
+    return data
+
+
+def read_text(alias: str = "input") -> str:
+    return _read(alias).decode()
+
+
+def _read_past_bom(alias: str) -> str:
+    return _read(alias).removeprefix(codecs.BOM_UTF8).decode()
 
 
 def read_lines(alias: str = "input") -> list[str]:
     """Split at LF and CRLF alone. `str.splitlines` would also split at a form feed or U+2028 inside a record."""
-    text = read_text(alias)
+    text = _read_past_bom(alias)
     lines = (text.replace("\r\n", "\n") if "\r" in text else text).split("\n")
     if not lines[-1]:
         lines.pop()
@@ -29,7 +40,12 @@ def read_lines(alias: str = "input") -> list[str]:
 
 
 def read_json(alias: str = "input") -> Any:
-    return json.loads(read_text(alias))
+    try:
+        return json.loads(_read_past_bom(alias))
+    except json.JSONDecodeError as error:
+        advice = "; for JSON lines, parse each of read_lines(alias)" if error.msg == "Extra data" else ""
+        error.args = (f"the source {alias!r} is not valid JSON: {error}{advice}",)
+        raise
 
 
 def write_text(text: object) -> None:

@@ -5,8 +5,22 @@ import sys
 
 import wit_world
 
-from _sandpool import library, loop, runner, streams
-from _sandpool.errors import FILENAME
+from _sandpool import (
+    clocks,
+    executor,
+    library,
+    locales,
+    loop,
+    pbkdf2,
+    runner,
+    sqlite,
+    streams,
+    strftime,
+    tasks,
+    unawaited,
+    write_counts,
+)
+from _sandpool.api import FILENAME
 
 
 class WitWorld(wit_world.WitWorld):  # type: ignore[misc]
@@ -18,8 +32,19 @@ class WitWorld(wit_world.WitWorld):  # type: ignore[misc]
         runner.run()
 
 
+# These come first, so that a module of the library which imports a function by name gets the replacement.
+clocks.install()
+strftime.install()
+locales.install()
+pbkdf2.install()
+executor.install()
+sqlite.install()
+
 library.install()
 loop.install()
+tasks.install()
+unawaited.install()
+write_counts.install()
 streams.install()
 runner.install()
 runner.rehearse()

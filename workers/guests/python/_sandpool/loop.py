@@ -4,6 +4,7 @@ import asyncio
 import asyncio.events
 from typing import Any
 
+from _sandpool.tasks import Task
 from _sandpool.tools import calls
 
 
@@ -11,13 +12,19 @@ class Loop(asyncio.BaseEventLoop):
     def __init__(self) -> None:
         super().__init__()
         self._selector = self
+        if calls.watched:
+            self.set_task_factory(Task)
 
     def select(self, timeout: float | None) -> list[Any]:
+        calls.send()
         if timeout is None and not calls.unanswered:
             raise RuntimeError("the script awaits something that nothing will ever finish")
         if timeout != 0 or calls.unanswered:
             calls.wait(timeout)
         return []
+
+    async def shutdown_default_executor(self, timeout: float | None = None) -> None:
+        """The executor has no threads to wait for, and the base class would start one to do so."""
 
     def _process_events(self, events: list[Any]) -> None:
         """`select` has already settled what it waited for."""

@@ -14,8 +14,9 @@ from typing import Any
 
 from wit_world import get, put
 
-from _sandpool import api, streams
-from _sandpool.errors import FILENAME, describe
+from _sandpool import api, streams, unawaited, write_counts
+from _sandpool.api import FILENAME
+from _sandpool.errors import describe
 from _sandpool.tools import ToolError, Tools, calls
 from _sandpool.values import from_json, to_json
 
@@ -52,6 +53,8 @@ def _compile(source: bytes) -> CodeType:
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     tree: Any = compile(source.decode(), FILENAME, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
     if tree.body and isinstance(last := tree.body[-1], ast.Expr):
+        if b"write" in source:
+            write_counts.drop(last.value)
         place: dict[str, Any] = {"lineno": last.lineno, "col_offset": last.col_offset}
         tree.body[-1] = ast.Assign([ast.Name(_LAST, ast.Store(), **place)], last.value, **place)
     code: CodeType = compile(tree, FILENAME, "exec", flags, dont_inherit=True)
@@ -70,6 +73,19 @@ def _execute(code: CodeType) -> Any:
     value = vars(_main).get(_LAST)
     if script is not None or hasattr(type(value), "__await__"):
         return asyncio.run(_finish(script))
+    return value
+
+
+def _execute_with_tools(code: CodeType) -> Any:
+    """Also finishes the tool calls that the script did not await, unless it fails."""
+    try:
+        value = _execute(code)
+    except SystemExit as error:
+        if error.code not in (None, 0):
+            raise
+        value = None
+    atexit._run_exitfuncs()
+    unawaited.finish()
     return value
 
 
@@ -102,8 +118,9 @@ def run() -> None:
         _reseed(int.from_bytes(os.urandom(32)))  # its state was fixed when the engine was built
         code = _compile(source)
         started = True
+        calls.watched = bool(calls.names) and b"tools" in source
         try:
-            value = _execute(code)
+            value = _execute_with_tools(code) if calls.watched else _execute(code)
         finally:
             _reserve.clear()
             atexit._run_exitfuncs()

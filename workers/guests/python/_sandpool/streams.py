@@ -1,14 +1,33 @@
 """Standard streams. Output is unbuffered, so the cap acts at once and a kill loses nothing."""
 
+import codecs
+import encodings.utf_8_sig
 import gc
 import io
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+
+@contextmanager
+def _skipping_bom() -> Iterator[None]:
+    """Makes a UTF-8 stream that is set up meanwhile read past a leading BOM.
+
+    Naming "utf-8-sig" would show in `sys.stdin.encoding`, and a script that encodes with that would write a BOM.
+    """
+    codec = vars(codecs.lookup("utf-8"))
+    plain, codec["incrementaldecoder"] = codec["incrementaldecoder"], encodings.utf_8_sig.IncrementalDecoder
+    try:
+        yield
+    finally:
+        codec["incrementaldecoder"] = plain
 
 
 def install() -> None:
     # Universal newlines, so that a source saved with CRLF reads as a clean one does.
-    stdin = io.TextIOWrapper(io.BufferedReader(io.FileIO(0, "r", closefd=False), 65536), encoding="utf-8")
+    with _skipping_bom():
+        stdin = io.TextIOWrapper(io.BufferedReader(io.FileIO(0, "r", closefd=False), 65536), encoding="utf-8")
+    vars(stdin)["reconfigure"] = _skipping_bom()(stdin.reconfigure)  # which makes a new decoder
     vars(sys).update(stdin=stdin, __stdin__=stdin)
     for name, descriptor, errors in (("stdout", 1, "strict"), ("stderr", 2, "backslashreplace")):
         raw = io.FileIO(descriptor, "w", closefd=False)

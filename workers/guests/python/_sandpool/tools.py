@@ -2,14 +2,16 @@
 
 import asyncio
 import builtins
+import inspect
 import itertools
+import sys
 from collections import deque
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, NamedTuple
 
 from wit_world import get, put, wait
 
-from _sandpool.api import REPLIES, TOOL_CALL
+from _sandpool.api import FILENAME, REPLIES, TOOL_CALL
 from _sandpool.values import from_json, to_json
 
 
@@ -30,30 +32,43 @@ def _error(name: str, message: str) -> Exception:
     return error
 
 
+class Call(NamedTuple):
+    number: int
+    name: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    line: int | None  # where the script made it
+    interruptions: int  # `Calls.interruptions` at that time
+
+
 class Calls:
     """Calls beyond the job's concurrency limit wait here, in the script's own bounded memory."""
 
     def __init__(self) -> None:
         self.names: list[str] = []
         self.free = 0
-        self.unanswered: dict[int, asyncio.Future[Any]] = {}
+        self.watched = False  # whether this job may call tools, so that what it forgets to await matters
+        self.interruptions = 0  # how many tasks have been cancelled and awaited calls have failed
+        self.numbers = itertools.count(1)
+        self.unanswered: dict[int, Any] = {}  # the future for each call's reply
+        self.callers: dict[asyncio.Future[Any], asyncio.Task[Any] | None] = {}  # the task that awaits each future
         self._unsent: deque[tuple[int, bytes]] = deque()
         self._ids = itertools.count(1)
 
-    def start(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> asyncio.Future[Any]:
-        call = next(self._ids)
-        self._unsent.append((call, to_json([call, name, args, kwargs])))
-        future = self.unanswered[call] = asyncio.get_running_loop().create_future()
-        self._send()
-        return future
+    def enqueue(self, call: Call, future: Any) -> None:
+        request_id = next(self._ids)
+        request = to_json([request_id, call.name, call.args, call.kwargs])
+        self.unanswered[request_id] = future
+        self._unsent.append((request_id, request))
 
-    def _send(self) -> None:
+    def send(self) -> None:
         while self.free and self._unsent:
-            call, request = self._unsent.popleft()
-            if self.unanswered[call].cancelled():
-                del self.unanswered[call]
+            self.free -= 1  # This comes first, since a garbage collection may start a call at any point below.
+            request_id, request = self._unsent.popleft()
+            if self.unanswered[request_id].cancelled():
+                del self.unanswered[request_id]
+                self.free += 1
             else:
-                self.free -= 1
                 put(TOOL_CALL, request)
 
     def wait(self, seconds: float | None) -> None:
@@ -68,10 +83,24 @@ class Calls:
                 future.set_result(value)
             else:
                 future.set_exception(_error(error, value))
-        self._send()
+        self.send()
 
 
 calls = Calls()
+
+
+async def perform(call: Call) -> Any:
+    future = asyncio.get_running_loop().create_future()
+    calls.callers[future] = asyncio.current_task()
+    try:
+        calls.enqueue(call, future)
+        calls.send()
+        return await future
+    except BaseException:
+        calls.interruptions += 1
+        raise
+    finally:
+        del calls.callers[future]
 
 
 class Tools:
@@ -80,11 +109,15 @@ class Tools:
             known = f"the tools are {', '.join(calls.names)}" if calls.names else "this job has none"
             raise AttributeError(f"there is no tool called {name!r}; {known}")
 
-        async def call(*args: Any, **kwargs: Any) -> Any:
-            return await calls.start(name, args, kwargs)
+        def call(*args: Any, **kwargs: Any) -> Coroutine[Any, Any, Any]:
+            caller = sys._getframe(1)
+            line = caller.f_lineno if caller.f_code.co_filename == FILENAME else None
+            coroutine: Any = perform(Call(next(calls.numbers), name, args, kwargs, line, calls.interruptions))
+            coroutine.__name__, coroutine.__qualname__ = call.__name__, call.__qualname__
+            return coroutine  # type: ignore[no-any-return]
 
         call.__qualname__ = f"tools.{name}"
-        return call
+        return inspect.markcoroutinefunction(call)  # type: ignore[attr-defined, no-any-return, unused-ignore]
 
     def __dir__(self) -> list[str]:
         return list(calls.names)

@@ -1,0 +1,140 @@
+"""Keeps track of the tasks that nothing awaits, in a job that uses tools, and lets them finish their tool calls.
+
+`asyncio.run` would cancel them when its main coroutine ends, and the job would succeed with their calls undone.
+"""
+
+import ast
+import asyncio
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+from wit_world import get
+
+from _sandpool.api import FILENAME, SCRIPT
+from _sandpool.tools import calls
+
+# A task that needs no tool for this many turns of the loop is taken to be idle.
+_IDLE_TURNS = 100
+
+_unawaited: dict[Any, None] = {}  # tasks and gatherings, in the order in which they were made
+_abandoned: list[RuntimeError] = []
+
+
+class _Watched(asyncio.Future[Any]):
+    """Every way of awaiting a future adds a callback to it. Cancelling one also shows that it was not forgotten."""
+
+    def add_done_callback(self, callback: Any, /, **options: Any) -> None:
+        # The script's own callbacks wait for nothing.
+        if sys._getframe(1).f_code.co_filename != FILENAME:
+            _unawaited.pop(self, None)
+        super().add_done_callback(callback, **options)
+
+    def cancel(self, msg: Any = None) -> bool:
+        _unawaited.pop(self, None)
+        calls.interruptions += not self.done()
+        return super().cancel(msg)
+
+
+class Task(_Watched, asyncio.Task[Any]):
+    def __init__(self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> None:
+        self._parent = asyncio.current_task() if loop is asyncio._get_running_loop() else None
+        super().__init__(coroutine, loop=loop, **options)
+        _unawaited[self] = None
+
+
+class _GatheringFuture(_Watched, vars(asyncio.tasks)["_GatheringFuture"]):  # type: ignore[misc]
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        if calls.watched:
+            _unawaited[self] = None
+
+
+def _pending(futures: Any) -> Iterator[Any]:
+    """The unfinished ones, with each gathering replaced by its members."""
+    for future in futures:
+        if isinstance(future, _GatheringFuture):
+            yield from () if future.done() else _pending(future._children)
+        elif not future.done():
+            yield future
+
+
+def _forgotten(loop: asyncio.AbstractEventLoop) -> list[Any]:
+    return [task for task in _pending(_unawaited) if task.get_loop() is loop]
+
+
+def _awaited_calls(forgotten: list[Any]) -> list[Any]:
+    """The tool calls that these tasks, or tasks that they made, are waiting for."""
+    roots, found = set(forgotten), []
+    for future, task in calls.callers.items():
+        while task is not None and task not in roots:
+            task = getattr(task, "_parent", None)
+        if task is not None:
+            found.append(future)
+    return found
+
+
+def _script_frames(task: Any) -> Iterator[FrameType]:
+    coroutine = task.get_coro() if isinstance(task, asyncio.Task) else None
+    while frame := getattr(coroutine, "cr_frame", None):
+        if frame.f_code.co_filename == FILENAME:
+            yield frame
+        coroutine = getattr(coroutine, "cr_await", None)
+
+
+def _note_if_abandoned(task: Any) -> None:
+    """Notes an idle task that has tool calls in its code.
+
+    One that idles in a `while` loop is a background worker or a heartbeat, which is meant to end with the script.
+    """
+    frames = list(_script_frames(task))
+    if not any("tools" in frame.f_code.co_names for frame in frames):
+        return
+    loops = [node for node in ast.walk(ast.parse(get(SCRIPT).decode())) if isinstance(node, ast.While)]
+    if not any(loop.lineno <= frame.f_lineno <= (loop.end_lineno or 0) for loop in loops for frame in frames):
+        name, line = frames[0].f_code.co_name, frames[-1].f_lineno
+        message = f"the task for {name}() was never awaited, and was still waiting at line {line}; await or cancel it"
+        _abandoned.append(RuntimeError(message))
+
+
+def _drain(loop: asyncio.AbstractEventLoop) -> None:
+    """Runs the loop for as long as its forgotten tasks are busy with tools."""
+    idle_turns = 0
+    while (forgotten := _forgotten(loop)) and idle_turns < _IDLE_TURNS and not loop.is_closed():
+        if awaited := _awaited_calls(forgotten):
+            idle_turns = 0
+            loop.run_until_complete(asyncio.wait(awaited))
+        else:
+            idle_turns += 1
+            loop.call_soon(loop.stop)
+            loop.run_forever()
+    for task in forgotten:
+        _note_if_abandoned(task)
+    if loop.is_closed() and _awaited_calls(forgotten):
+        _abandoned.append(RuntimeError("the event loop was closed during the tool call of a task; await the task"))
+
+
+def finish() -> None:
+    """Drains the loops that the script ran by hand, and raises the first failure that nothing retrieved."""
+    for loop in {task.get_loop() for task in _pending(_unawaited)}:
+        _drain(loop)
+    for future in _unawaited:
+        if future._log_traceback:
+            raise future.exception()
+    if _abandoned:
+        raise _abandoned[0]
+
+
+def _exit_runner(runner: Any, kind: object, error: BaseException | None, traceback: object) -> None:
+    try:
+        ended_well = error is None or (isinstance(error, SystemExit) and error.code in (None, 0))
+        if _unawaited and ended_well and runner._loop is not None:
+            _drain(runner._loop)
+    finally:
+        runner.close()
+
+
+def install() -> None:
+    vars(asyncio.tasks)["_GatheringFuture"] = _GatheringFuture
+    asyncio.Runner.__exit__ = _exit_runner  # type: ignore[method-assign, assignment]

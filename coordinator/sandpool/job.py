@@ -16,6 +16,12 @@ class Output:
     stream: str | None = None
 
 
+class EmptyPipe(str):
+    """Standard input that was empty. A script can read it as the source `input`, though `sources` does not list it."""
+
+    __slots__ = ()
+
+
 Source = str | bytes | os.PathLike[str] | Output
 Tools = Mapping[str, Callable[..., Any]]
 

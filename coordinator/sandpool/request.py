@@ -10,7 +10,7 @@ import orjson
 
 from sandpool import json_text
 from sandpool.errors import RejectedError, invalid
-from sandpool.job import Job, Output, Source
+from sandpool.job import EmptyPipe, Job, Output, Source
 from sandpool.languages import engine_named
 from sandpool.limits import Allowance, Bounds
 from sandpool.tools.calls import Toolbox
@@ -31,7 +31,8 @@ class Request(NamedTuple):
 
     def context(self) -> bytes:
         tools = list(self.toolbox.names) if self.toolbox else []
-        head = orjson.dumps((list(self.sources), tools, self.bounds.max_concurrent_tool_calls))
+        shown = [alias for alias, source in self.sources.items() if type(source) is not EmptyPipe]
+        head = orjson.dumps((list(self.sources), shown, tools, self.bounds.max_concurrent_tool_calls))
         return b"%b,%b]" % (head[:-1], self.args)
 
 

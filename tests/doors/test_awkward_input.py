@@ -1,12 +1,13 @@
 """Input as it really arrives gives the right answer or a clear error, and nothing is dropped without a word."""
 
 import json
+import subprocess
 
 import pytest
 
 from sandpool import Output, Pool, RejectedError
 from tests.batch.batches import batch, refusal, results, write_jobs
-from tests.drivers import Client, cli, derive
+from tests.drivers import SANDPOOL, Client, cli, derive
 
 BAD_LOG = b"ok\nERROR caf\xe9\nERROR disk\n"
 MENDED_LINES = ["ok", "ERROR caf\ufffd", "ERROR disk"]
@@ -37,6 +38,25 @@ def test_bad_json_in_javascript_names_the_source_and_its_line(pool, text, said):
     assert (failure.type, failure.line) == ("SyntaxError", 2)
     assert "the source orders is not JSON" in failure.message
     assert said in failure.message
+
+
+@pytest.mark.parametrize(
+    ("flag", "code"),
+    [("--js", "[readLines().length, sources]"), ("--python", "[len(read_lines()), sources]")],
+    ids=["javascript", "python"],
+)
+def test_an_empty_pipe_has_no_lines_and_is_not_listed(flag, code):
+    assert cli("derive", flag, code, stdin=b"").stdout == b"[0,[]]\n"
+    assert b"no source called" in cli("derive", flag, code, "--no-stdin").stderr
+
+
+def test_an_empty_pipe_fails_a_jq_filter_only_under_exit_status():
+    failed = cli("derive", "-e", "--jq", ".error == null", stdin=b"")
+    assert (failed.returncode, failed.stdout, b"status 4" in failed.stderr) == (1, b"", True)
+    assert cli("derive", "--jq", "6 * 7", stdin=b"").stdout == b"42\n"
+    assert cli("derive", "-e", "-n", "--jq", "6 * 7", stdin=b"").stdout == b"42\n"
+    nothing_piped = subprocess.check_output([*SANDPOOL, "derive", "-e", "--jq", "6 * 7"], stdin=subprocess.DEVNULL)
+    assert nothing_piped == b"42\n"
 
 
 def test_a_bad_byte_names_the_flag_that_reads_past_it():

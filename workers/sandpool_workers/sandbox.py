@@ -112,7 +112,7 @@ class Sandbox:
 
     def warm_up(self) -> None:
         """A new worker shares its pages with the fork server. This takes the faults before a job has to."""
-        self._parts = self._engine.load([self._engine.idle_script, b"[[],[],0,{}]", b""], [], self._heap)
+        self._parts = self._engine.load([self._engine.idle_script, b"[[],[],[],0,{}]", b""], [], self._heap)
         self._started = time.monotonic()
         self._run()
         self.reset()

@@ -12,6 +12,7 @@ import argparse
 import dataclasses
 import os
 import re
+import stat
 import sys
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from sandpool.cli.options import add_settings, read_settings
 from sandpool.cli.script_options import add_script, script_job
 from sandpool.coordinator import Coordinator
 from sandpool.errors import invalid
-from sandpool.job import Output, Source
+from sandpool.job import EmptyPipe, Output, Source
 from sandpool.request import ALIAS
 from sandpool.result import Result, value_text
 from sandpool.sources import TooLargeError, over_input_limit, read_text, unreadable
@@ -66,6 +67,16 @@ def _piped(coordinator: Coordinator) -> str:
         raise unreadable("standard input", error) from None
 
 
+def _implied_sources(coordinator: Coordinator) -> dict[str, Source]:
+    """The sources of a command that names none: whatever is piped to it."""
+    if not sys.stdin or sys.stdin.isatty():
+        return {}
+    if text := _piped(coordinator):
+        return {"input": text}
+    # An empty device is /dev/null, which is how a job runner says that it pipes nothing.
+    return {} if stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode) else {"input": EmptyPipe()}
+
+
 def _source(place: str, coordinator: Coordinator) -> Source:
     if stored := _STORED.fullmatch(place):
         return Output(stored[1], stored[2])
@@ -96,8 +107,8 @@ def run(options: argparse.Namespace) -> int:
     try:
         coordinator.gate.knock(job.language)  # the engine loads while the input is read
         sources = {alias: _source(place, coordinator) for alias, place in places.items()}
-        if not (sources or options.no_stdin) and sys.stdin and not sys.stdin.isatty() and (text := _piped(coordinator)):
-            sources["input"] = text
+        if not (sources or options.no_stdin):
+            sources = _implied_sources(coordinator)
         result = coordinator.run(dataclasses.replace(job, sources=sources))
         if options.format == "json":
             from sandpool.protocol.answers import as_line, derive_answer

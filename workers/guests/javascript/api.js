@@ -115,10 +115,10 @@ const tools = new Proxy(toolbox, {
 function loadContext() {
   const context = fromJson(get(CONTEXT));
   aliases = context[0];
-  toolNames = context[1];
-  freeCalls = context[2];
-  globalThis.args = context[3];
-  globalThis.sources = aliases.slice();
+  globalThis.sources = context[1];
+  toolNames = context[2];
+  freeCalls = context[3];
+  globalThis.args = context[4];
   for (let i = 0; i < toolNames.length; i++) toolbox[toolNames[i]] = toolCaller(toolNames[i]);
 }
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import orjson
 
 BINARIES = Path(__file__).parent.parent / "binaries"
-# A job's parts. The context is JSON: [aliases, tool names, most concurrent tool calls, args].
+# A job's parts. The context is JSON: [aliases, those that are shown, tools, most concurrent calls, args].
 SCRIPT, CONTEXT, REPLIES, FIRST_SOURCE = range(4)
 
 Part = bytes | memoryview

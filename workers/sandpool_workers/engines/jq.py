@@ -32,6 +32,7 @@ _MARKED = (rb"jq: error \(at %s\)", rb"jq: parse error: %s")
 _NOT_COMPILED, _FAILED = 3, 5
 _COMPILE_ERRORS = re.compile(rb"jq: \d+ compile errors?\n\Z")
 _MOST_ARGUMENTS = 4096
+Names = list[str]
 _MOST_MESSAGE_BYTES = 2000
 
 
@@ -76,7 +77,7 @@ sources' texts by alias: use `.log | split("\\n")` or `.data | fromjson`.
         import msgspec
 
         # Raw, so that each argument reaches jq with the digits that it came with.
-        self._read_context = msgspec.json.Decoder(tuple[list[str], list[str], int, dict[str, msgspec.Raw]]).decode
+        self._read_context = msgspec.json.Decoder(tuple[Names, Names, Names, int, dict[str, msgspec.Raw]]).decode
         static = bytes(memory[:_STATIC_DATA_BYTES])
         self._builtins = Builtins(static)
         for found in re.finditer(b"|".join(_MARKED), static):
@@ -86,7 +87,7 @@ sources' texts by alias: use `.log | split("\\n")` or `.data | fromjson`.
         """The command line, and standard input."""
         script = bytes(parts[SCRIPT])
         try:
-            aliases, _, _, args = self._read_context(parts[CONTEXT])
+            aliases, shown, _, _, args = self._read_context(parts[CONTEXT])
         except ValueError as error:
             raise Stop("script_error", f"jq cannot be given these args: {error}") from None
         if len(args) > _MOST_ARGUMENTS:
@@ -101,6 +102,9 @@ sources' texts by alias: use `.log | split("\\n")` or `.data | fromjson`.
             )
         self._builtins.keep_those_used_by(script, memory)
         stdin: Part = b""
+        # An empty pipe is the input only under -e, which must then fail as it does in jq. Otherwise it is no source,
+        # because a caller that pipes nothing on purpose cannot be told from it.
+        aliases = aliases if "-e" in _short(flags) else shown
         if aliases == ["input"]:
             stdin = parts[FIRST_SOURCE]
             if _short(flags) & {"-R", "-s"} == {"-R"}:
@@ -108,7 +112,9 @@ sources' texts by alias: use `.log | split("\\n")` or `.data | fromjson`.
                 text = bytes(stdin).removeprefix(codecs.BOM_UTF8)
                 stdin = text.replace(b"\r\n", b"\n") if b"\r" in text else text
         elif aliases or not _short(flags) & _READING_FLAGS:
-            stdin = orjson.dumps({a: str(text, "utf-8") for a, text in zip(aliases, parts[FIRST_SOURCE:], strict=True)})
+            stdin = orjson.dumps(
+                {a: str(text, "utf-8") for a, text in zip(aliases, parts[FIRST_SOURCE:], strict=False)}
+            )
         return [b"\0".join(command) + b"\0", stdin]
 
     def explain(self, ending: Ending) -> Report | None:

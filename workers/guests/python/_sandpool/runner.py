@@ -113,8 +113,8 @@ def _report(fields: dict[str, Any]) -> None:
 def run() -> None:
     source, started, value = get(api.SCRIPT), False, None
     try:
-        api.aliases[:], calls.names, calls.free, args = from_json(get(api.CONTEXT))
-        vars(builtins).update(args=args, sources=list(api.aliases))
+        api.aliases[:], sources, calls.names, calls.free, args = from_json(get(api.CONTEXT))
+        vars(builtins).update(args=args, sources=sources)
         _reseed(int.from_bytes(os.urandom(32)))  # its state was fixed when the engine was built
         code = _compile(source)
         started = True

@@ -51,6 +51,8 @@ def build() -> Built:
     parts = {"engine": named["main"], **libraries, "__init": named["__init"]}
     glue = assemble("CPython glue", (GUESTS / "python/glue.wat").read_text())
     replaced = {export.name for export in glue.exports()}
+    libm = assemble("CPython libm", (GUESTS / "python/libm.wat").read_text())
+    corrected = {export.name for export in libm.exports()}
     addresses = {export.name for export in named["main"].exports()}
     defined_by = {function: name for name, module in libraries.items() for function in module.own_functions()}
 
@@ -61,6 +63,9 @@ def build() -> Built:
                 return "wasi", f"{entry.module.removeprefix('wasi:clocks/').partition('@')[0]}.{entry.name}"
             if entry.module.startswith("wasi"):
                 return "wasi", entry.name if entry.name.startswith("get-") else "denied"
+            if entry.kind == FUNCTION and entry.name in corrected:
+                # This covers `__init` too, so that a call through a function pointer gets the correction.
+                return "libm", entry.name
             if entry.module != "env" and not entry.module.startswith("GOT."):
                 return entry.module, entry.name
             if entry.kind != FUNCTION:
@@ -71,6 +76,7 @@ def build() -> Built:
             return defined_by.get(entry.name, "undefined"), entry.name
 
         part.rewire(source_of)
+    parts["libm"] = libm
     licenses = notices("cpython", "cpython-incorporated", "musl", "wasi-libc", "rust-crates", "unicode")
     licenses |= notices("expat", "hacl", "libmpdec", "mimalloc", "sqlite", "zlib")
     for package in ("componentize-py", "tzdata"):

@@ -11,6 +11,7 @@ import zoneinfo
 from collections.abc import Sequence
 from pathlib import Path
 from types import CodeType, ModuleType
+from typing import Any
 
 # These cost a script nothing to import. Any other is unpacked when a script asks for it.
 PRELOADED = """
@@ -59,9 +60,9 @@ class Library:
         code: CodeType = marshal.loads(zlib.decompress(_modules[name][1]))
         return code
 
-    @classmethod
-    def exec_module(cls, module: ModuleType) -> None:
-        exec(cls.get_code(module.__name__), vars(module))
+    # This runs what `get_code` returns. `warnings` skips the frames of importlib's own function, so a module that warns
+    # as it is imported names the script's line, and the warning is shown.
+    exec_module: Any = classmethod(importlib.machinery.SourceFileLoader.exec_module)  # type: ignore[arg-type]
 
 
 def _open_zone(key: str) -> io.BytesIO:

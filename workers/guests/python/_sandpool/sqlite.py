@@ -11,6 +11,7 @@ from typing import Any
 from wit_world import get
 
 from _sandpool.api import CONTEXT, SCRIPT
+from _sandpool.sqlite_sharing import shared_memory_uri
 
 _native_connect = sqlite3.connect
 _ZONE_MODIFIERS = ("localtime", "utc")
@@ -80,8 +81,13 @@ class Connection(sqlite3.Connection):
     __slots__ = ("_knows_zone_modifiers",)
 
     def __init__(self, database: Any, *args: Any, **kwargs: Any) -> None:
+        is_uri = args[6] if len(args) > 6 else kwargs.get("uri")
+        shared = shared_memory_uri(database) if is_uri else None
         # An empty name asks for a temporary file.
-        super().__init__(":memory:" if database in ("", b"") else database, *args, **kwargs)
+        super().__init__(shared or (":memory:" if database in ("", b"") else database), *args, **kwargs)
+        if shared:
+            # A shared cache reports a lock at once, and no other thread could release one here.
+            _sqlite3.Cursor(self).execute("pragma busy_timeout = 0").close()
         self._knows_zone_modifiers = False
         # Large sorts, indexes and temporary tables would otherwise spill into files.
         _sqlite3.Cursor(self).execute("pragma temp_store = memory").close()
@@ -105,10 +111,11 @@ class Connection(sqlite3.Connection):
         if isinstance(sql, str) and _NAMES_A_ZONE_MODIFIER.search(sql) and not self._knows_zone_modifiers:
             self._add_zone_modifiers()
 
-    def __call__(self, sql: str, /) -> Any:
+    def __call__(self, *args: Any) -> Any:
         """`sqlite3` calls this to compile each statement that is not in its cache."""
-        self._prepare_for(sql)
-        return super().__call__(sql)
+        if args:
+            self._prepare_for(args[0])
+        return super().__call__(*args)
 
     def cursor(self, factory: Any = Cursor) -> Any:
         return super().cursor(factory)

@@ -115,22 +115,56 @@ def test_a_vault_that_is_open_elsewhere_is_never_overwritten(on_a_small_disk):
     """)
 
 
-def test_a_rewrite_that_is_cut_short_leaves_a_whole_vault_in_the_temporary_folder(on_a_small_disk):
-    on_a_small_disk("""
-        import tempfile
+CUT_SHORT = """
         with Vault(folder) as vault:
             store(vault, 10)
         fill()
-
-        def interrupt_the_vaults_write(descriptor):
-            if os.fstat(descriptor).st_dev == disk.stat().st_dev:
-                raise KeyboardInterrupt
-
-        os.fsync = interrupt_the_vaults_write
         first, *rest = stored
-        with suppress(KeyboardInterrupt), Vault(folder) as vault:
-            vault.forget(first)
-        (folder,) = Path(tempfile.gettempdir()).glob("sandpool-rescue-*")
+
+        def die_halfway(copy, file):
+            file.write(copy.read(100_000))
+            file.flush()
+            os._exit(9)
+
+        if os.fork() == 0:
+            shutil.copyfileobj = die_halfway
+            Vault(folder).forget(first)
+            os._exit(0)
+        assert os.waitstatus_to_exitcode(os.wait()[1]) == 9
+"""
+
+
+@pytest.mark.parametrize("temporary", ["None", "str(disk)"])  # the second is on the full disk too
+def test_a_rewrite_that_is_killed_is_finished_when_the_vault_is_next_opened(on_a_small_disk, temporary):
+    on_a_small_disk(f"""
+        import tempfile
+        tempfile.tempdir = {temporary}
+        {CUT_SHORT}
+        rescue = (folder / "rescue").readlink()
         assert_holds(rest)
-        shutil.rmtree(folder)
+        assert not rescue.exists()
+    """)
+
+
+def test_a_half_written_vault_whose_safety_copy_is_gone_is_not_opened(on_a_small_disk):
+    on_a_small_disk(f"""
+        import pytest
+        {CUT_SHORT}
+        (folder / "rescue").readlink().unlink()
+        with pytest.raises(StorageError, match="was cut short"):
+            Vault(folder).list()
+    """)
+
+
+def test_with_no_room_for_a_safety_copy_nothing_is_overwritten(on_a_small_disk):
+    on_a_small_disk("""
+        import pytest, tempfile
+        from sandpool.vault import overwrite
+        tempfile.tempdir = overwrite._SHARED_MEMORY = str(disk)
+        with Vault(folder) as vault:
+            store(vault, 10)
+        fill()
+        with pytest.raises(StorageError, match="set TMPDIR"), Vault(folder) as vault:
+            vault.forget(next(iter(stored)))
+        assert_holds(list(stored))
     """)

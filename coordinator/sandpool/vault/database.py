@@ -13,6 +13,7 @@ from pathlib import Path
 from sandpool.errors import invalid
 from sandpool.vault.faults import is_disk_full, storage_error, translated
 from sandpool.vault.index import index_of
+from sandpool.vault.overwrite import finish_overwrite
 
 FORMAT = 1
 FILE_NAME = "vault.sqlite3"
@@ -88,6 +89,7 @@ def connect(path: Path, *, exclusive: bool = False, busy_seconds: float = _BUSY_
         path.touch(mode=0o600, exist_ok=False)
     if path.stat().st_uid != os.geteuid():
         raise storage_error("not_private", f"{path} belongs to another user; name your own vault with --vault")
+    finish_overwrite(path)
     db = sqlite3.connect(path, timeout=busy_seconds, isolation_level=None, check_same_thread=False)
     try:
         if exclusive:

@@ -4,15 +4,14 @@ SQLite needs free space to delete anything, and more to shrink a file. So the ch
 that smaller copy is written over the file's own blocks.
 """
 
-import os
 import sqlite3
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 from sandpool.vault.database import FILE_NAME, connect, locked_folder
 from sandpool.vault.faults import storage_error, translated
+from sandpool.vault.overwrite import overwrite
 
 _BUSY_SECONDS = 2  # a process that has the vault open, such as a server, is unlikely to close it soon
 _WAL_MODE_AT, _WAL_MODE = 18, b"\x02\x02"  # the file format's write and read versions, in SQLite's header
@@ -33,41 +32,6 @@ def _copy_into(copy: sqlite3.Connection, path: Path) -> None:
         db.backup(copy)
 
 
-@contextmanager
-def _rescue_copy(image: bytes) -> Iterator[None]:
-    """Keep the new vault in the temporary folder, if that has room, until it has been written over the old one."""
-    with ExitStack() as cleanup:
-        try:
-            folder = Path(tempfile.mkdtemp(prefix="sandpool-rescue-"))
-            cleanup.callback(folder.rmdir)
-            (rescue := folder / FILE_NAME).touch(mode=0o600)
-            cleanup.callback(rescue.unlink)
-            with rescue.open("wb") as file:
-                file.write(image)
-                file.flush()
-                os.fsync(file.fileno())
-        except OSError:
-            cleanup.close()
-        on_success = cleanup.pop_all()
-    yield
-    on_success.close()
-
-
-def _overwrite(path: Path, image: bytes) -> None:
-    log, log_index = (path.with_name(path.name + suffix) for suffix in ("-wal", "-shm"))
-    held = sum(file.stat().st_size for file in (path, log) if file.exists())
-    if len(image) > held:  # nothing has been touched yet, and the write would not fit
-        raise storage_error("disk_full", f"the disk that holds {path.parent} is full; remove more, or free some space")
-    with _rescue_copy(image), path.open("r+b") as file:
-        # The log goes first: the image may need its blocks, and its pages must never be applied to the new file.
-        for stale in (log, log_index):
-            with suppress(FileNotFoundError):
-                stale.unlink()
-        file.write(image)
-        file.truncate()
-        os.fsync(file.fileno())
-
-
 def rewrite(directory: Path, change: Callable[[sqlite3.Connection], int]) -> int:
     """Apply `change` and compact the vault, and return what `change` did. The caller must hold no connection.
 
@@ -84,5 +48,5 @@ def rewrite(directory: Path, change: Callable[[sqlite3.Connection], int]) -> int
             copy.execute("VACUUM")
             image = copy.serialize()
         # A copy in memory has no write-ahead log, and turning that on again later would need free space.
-        _overwrite(path, b"".join((image[:_WAL_MODE_AT], _WAL_MODE, memoryview(image)[_WAL_MODE_AT + 2 :])))
+        overwrite(path, b"".join((image[:_WAL_MODE_AT], _WAL_MODE, memoryview(image)[_WAL_MODE_AT + 2 :])))
     return result

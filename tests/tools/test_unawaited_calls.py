@@ -27,14 +27,6 @@ def python(pool, hang):
 @pytest.mark.parametrize(
     "code",
     [
-        "tools.save(1)\ntools.save(2)\npass",
-        "tools.save(1)\ntools.save(2)",
-        "tools.save(1)\nawait tools.save(2)",
-        "for n in (1, 2): reply = tools.save(n)",
-        "replies = [tools.save(n) for n in (1, 2)]",
-        "def save(n): return tools.save(n)\nsave(1)\nsave(2)\nsys.exit()",
-        "async def main():\n  tools.save(1)\n  tools.save(2)\nasyncio.run(main())",
-        "try: await tools.fail()\nexcept ToolError: tools.save(1)\ntools.save(2)\npass",
         "await asyncio.sleep(0)\nfor n in (1, 2): asyncio.create_task(tools.save(n))",
         "await asyncio.sleep(0)\nasyncio.gather(tools.save(1), tools.save(2))\npass",
         SAVE_TWO + "await asyncio.sleep(0)\nasyncio.create_task(main()).add_done_callback(id)",
@@ -42,21 +34,37 @@ def python(pool, hang):
         SAVE_TWO + "task = asyncio.new_event_loop().create_task(main())",
     ],
 )
-def test_a_call_is_made_in_its_order_though_nothing_awaits_it(python, code):
+def test_a_task_makes_its_calls_in_order_though_nothing_awaits_it(python, code):
     result, saved = python(code)
     assert (result.check().stderr, saved) == ("", [1, 2])
     assert "dropped" not in [call.status for call in result.tool_calls]
 
 
-def test_it_is_made_with_its_arguments_as_they_were(python):
-    assert python("row = {}\nfor row['n'] in (1, 2): tools.save(row)")[1] == [{"n": 1}, {"n": 2}]
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("tools.save(1)\npass", []),
+        ("tools.save(1)\nawait tools.save(2)", [2]),
+        ("for n in (1, 2): reply = tools.save(n)", []),
+        ("replies = [tools.save(n) for n in (1, 2)]", []),
+        ("def save(n): return tools.save(n)\nsave(1)\nsys.exit()", []),
+        ("async def main():\n  tools.save(1)\nasyncio.run(main())", []),
+        ("try: await tools.fail()\nexcept ToolError: tools.save(1)\npass", []),
+        ("for call in [tools.save(n) for n in (1, 2, 3)]:\n  await call\n  break", [1]),
+        ("call = tools.save(1)\nif False: await call", []),
+        ("calls = [tools.save(1), tools.save(2)]\ncalls.pop()\nawait calls[0]", [1]),
+    ],
+)
+def test_a_call_that_is_forgotten_or_skipped_is_not_made_and_fails_the_job(python, code, expected):
+    result, saved = python(code)
+    assert saved == expected
+    assert "tools.save() was never awaited" in result.failure.message
 
 
 @pytest.mark.parametrize(
     ("code", "said"),
     [
-        ("tools.fail()\n1", "ToolError: sold out (line 2)"),
-        ("tools.save({1})\n1", "no JSON form"),
+        ("tools.fail()\n1", "call its close() (line 2)"),
         ("await asyncio.sleep(0)\ntask = asyncio.create_task(tools.fail())", "ToolError: sold out"),
         ("await asyncio.sleep(0)\nasyncio.gather(tools.fail())\n1", "ToolError: sold out"),
         (SAVE_TWO + "if __name__ == '__main__':\n  main()", "main() was never awaited"),

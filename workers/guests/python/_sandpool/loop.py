@@ -16,7 +16,6 @@ class Loop(asyncio.BaseEventLoop):
             self.set_task_factory(Task)
 
     def select(self, timeout: float | None) -> list[Any]:
-        calls.send()
         if timeout is None and not calls.unanswered:
             raise RuntimeError("the script awaits something that nothing will ever finish")
         if timeout != 0 or calls.unanswered:

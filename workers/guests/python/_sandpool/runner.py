@@ -77,7 +77,7 @@ def _execute(code: CodeType) -> Any:
 
 
 def _execute_with_tools(code: CodeType) -> Any:
-    """Also finishes the tool calls that the script did not await, unless it fails."""
+    """Also checks that a script which ends well has left no tool call undone."""
     try:
         value = _execute(code)
     except SystemExit as error:

@@ -33,7 +33,6 @@ def _error(name: str, message: str) -> Exception:
 
 
 class Call(NamedTuple):
-    number: int
     name: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
@@ -49,7 +48,6 @@ class Calls:
         self.free = 0
         self.watched = False  # whether this job may call tools, so that what it forgets to await matters
         self.interruptions = 0  # how many tasks have been cancelled and awaited calls have failed
-        self.numbers = itertools.count(1)
         self.unanswered: dict[int, Any] = {}  # the future for each call's reply
         self.callers: dict[asyncio.Future[Any], asyncio.Task[Any] | None] = {}  # the task that awaits each future
         self._unsent: deque[tuple[int, bytes]] = deque()
@@ -63,12 +61,11 @@ class Calls:
 
     def send(self) -> None:
         while self.free and self._unsent:
-            self.free -= 1  # This comes first, since a garbage collection may start a call at any point below.
             request_id, request = self._unsent.popleft()
             if self.unanswered[request_id].cancelled():
                 del self.unanswered[request_id]
-                self.free += 1
             else:
+                self.free -= 1
                 put(TOOL_CALL, request)
 
     def wait(self, seconds: float | None) -> None:
@@ -112,7 +109,7 @@ class Tools:
         def call(*args: Any, **kwargs: Any) -> Coroutine[Any, Any, Any]:
             caller = sys._getframe(1)
             line = caller.f_lineno if caller.f_code.co_filename == FILENAME else None
-            coroutine: Any = perform(Call(next(calls.numbers), name, args, kwargs, line, calls.interruptions))
+            coroutine: Any = perform(Call(name, args, kwargs, line, calls.interruptions))
             coroutine.__name__, coroutine.__qualname__ = call.__name__, call.__qualname__
             return coroutine  # type: ignore[no-any-return]
 

@@ -29,15 +29,28 @@ def python(pool, hang):
     [
         "await asyncio.sleep(0)\nfor n in (1, 2): asyncio.create_task(tools.save(n))",
         "await asyncio.sleep(0)\nasyncio.gather(tools.save(1), tools.save(2))\npass",
-        SAVE_TWO + "await asyncio.sleep(0)\nasyncio.create_task(main()).add_done_callback(id)",
-        SAVE_TWO + "async def start(): asyncio.create_task(asyncio.wait_for(main(), 9))\nasyncio.run(start())",
-        SAVE_TWO + "task = asyncio.new_event_loop().create_task(main())",
     ],
 )
-def test_a_task_makes_its_calls_in_order_though_nothing_awaits_it(python, code):
-    result, saved = python(code)
-    assert (result.check().stderr, saved) == ("", [1, 2])
+def test_the_calls_in_progress_of_a_task_that_nothing_awaits_are_finished(python, code):
+    result, saved = python(code, overlap=2)
+    assert (result.check().stderr, sorted(saved)) == ("", [1, 2])
     assert "dropped" not in [call.status for call in result.tool_calls]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "await asyncio.sleep(0)\nfor n in (1, 2): asyncio.create_task(tools.save(n))",
+        SAVE_TWO + "await asyncio.sleep(0)\nasyncio.create_task(main()).add_done_callback(id)",
+        SAVE_TWO + "async def start(): asyncio.create_task(asyncio.wait_for(main(), 9))\nasyncio.run(start())",
+        SAVE_TWO + "task = asyncio.new_event_loop().create_task(main())\n1",
+        "async def poll():\n  while True: await tools.save(1)\nawait asyncio.sleep(0)\nasyncio.create_task(poll())\n1",
+    ],
+)
+def test_a_task_that_is_left_behind_makes_no_further_call_and_fails_the_job(python, code):
+    result, saved = python(code)
+    assert saved in ([], [1])  # The first call may be dropped before it starts.
+    assert "still had tool calls to make" in result.failure.message
 
 
 @pytest.mark.parametrize(
@@ -115,6 +128,11 @@ def test_a_failure_that_nothing_retrieves_or_work_left_undone_fails_the_job(pyth
         ),
         (
             "async def spin():\n  while True: await asyncio.sleep(0)\nasyncio.create_task(spin())\nawait tools.save(1)",
+            [1],
+        ),
+        (
+            "async def beat():\n  while True:\n    await tools.save(1)\n    await asyncio.sleep(99)\n"
+            "asyncio.create_task(beat())\nawait asyncio.sleep(0)",
             [1],
         ),
         ("asyncio.create_task(asyncio.sleep(99))\nawait tools.save(1)", [1]),

@@ -1,6 +1,7 @@
-"""Keeps track of the tasks that nothing awaits, in a job that uses tools, and lets them finish their tool calls.
+"""Keeps track of the tasks that nothing awaits, in a job that uses tools, and waits for their calls in progress.
 
-`asyncio.run` would cancel them when its main coroutine ends, and the job would succeed with their calls undone.
+`asyncio.run` would cancel them when its main coroutine ends, and the job would succeed with their calls undone. A task
+that needs a further call fails the job, since the script may have left it behind on purpose.
 """
 
 import ast
@@ -99,20 +100,27 @@ def _note_if_abandoned(task: Any) -> None:
 
 
 def _drain(loop: asyncio.AbstractEventLoop) -> None:
-    """Runs the loop for as long as its forgotten tasks are busy with tools."""
+    """Runs the loop until the calls that its forgotten tasks have sent are answered. No other call is sent."""
     idle_turns = 0
-    while (forgotten := _forgotten(loop)) and idle_turns < _IDLE_TURNS and not loop.is_closed():
-        if awaited := _awaited_calls(forgotten):
-            idle_turns = 0
-            loop.run_until_complete(asyncio.wait(awaited))
-        else:
-            idle_turns += 1
-            loop.call_soon(loop.stop)
-            loop.run_forever()
+    calls.paused = True
+    try:
+        while (forgotten := _forgotten(loop)) and idle_turns < _IDLE_TURNS:
+            if awaited := _awaited_calls(forgotten):
+                if loop.is_closed() or not calls.unsent_futures().isdisjoint(awaited):
+                    message = "a task was never awaited, and still had tool calls to make; await or cancel it"
+                    _abandoned.append(RuntimeError(message))
+                    return
+                loop.run_until_complete(asyncio.wait(awaited))
+            elif vars(loop)["_ready"]:  # A closed loop has nothing ready.
+                idle_turns += 1
+                loop.call_soon(loop.stop)
+                loop.run_forever()
+            else:
+                break
+    finally:
+        calls.paused = False
     for task in forgotten:
         _note_if_abandoned(task)
-    if loop.is_closed() and _awaited_calls(forgotten):
-        _abandoned.append(RuntimeError("the event loop was closed during the tool call of a task; await the task"))
 
 
 def finish() -> None:

@@ -47,6 +47,7 @@ class Calls:
         self.names: list[str] = []
         self.free = 0
         self.watched = False  # whether this job may call tools, so that what it forgets to await matters
+        self.paused = False  # whether calls are kept from being sent
         self.interruptions = 0  # how many tasks have been cancelled and awaited calls have failed
         self.unanswered: dict[int, Any] = {}  # the future for each call's reply
         self.callers: dict[asyncio.Future[Any], asyncio.Task[Any] | None] = {}  # the task that awaits each future
@@ -60,13 +61,16 @@ class Calls:
         self._unsent.append((request_id, request))
 
     def send(self) -> None:
-        while self.free and self._unsent:
+        while self.free and self._unsent and not self.paused:
             request_id, request = self._unsent.popleft()
             if self.unanswered[request_id].cancelled():
                 del self.unanswered[request_id]
             else:
                 self.free -= 1
                 put(TOOL_CALL, request)
+
+    def unsent_futures(self) -> set[Any]:
+        return {self.unanswered[request_id] for request_id, _ in self._unsent}
 
     def wait(self, seconds: float | None) -> None:
         if not wait(-1.0 if seconds is None else seconds * 1000.0):

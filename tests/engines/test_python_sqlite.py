@@ -59,11 +59,32 @@ def test_localtime_and_utc_are_the_same_zone(pool):
         "db.execute('select date(?, ?)', ['2026-03-05', 'localtime'])",
         "db.executescript(read_text()).execute('select * from v')",
         "db.cursor().executescript(read_text()).execute('select * from v')",
+        "a, b = (sqlite3.connect('file::memory:?cache=shared', uri=True) for _ in 'ab')\n"
+        "a.execute(read_text())\nb.execute('select * from v')",
+        "db.execute('select 1').executescript(read_text()).execute('select * from v')",
+        "a = sqlite3.connect('')\na.execute(read_text())\na.backup(db)\ndb.execute('select * from v')",
+        "a = sqlite3.connect('')\na.execute(read_text())\ndb.deserialize(a.serialize())\ndb.execute('select * from v')",
     ],
 )
 def test_localtime_works_as_a_parameter_and_in_a_schema(pool, query):
     schema = "create view v as select date('2026-03-05', 'localtime')"
     assert pool.run("python", f"{CONNECT}{query}.fetchone()", input=schema).check().value == ["2026-03-05"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "date(day, zone)",
+        "date(day, :zone)",
+        "DATE /* ) */ (coalesce(day, ')'), '+0 days', (zone))",
+        "[strftime]('%Y-%m-%d', day, 'local' || substr(zone, 6))",
+        "date(date(day, zone), '+0 days')",
+    ],
+)
+def test_localtime_works_when_it_arrives_as_data(pool, call):
+    sql = f"select {call} from (select '2026-03-05' as day, :zone as zone)"
+    code = f"{CONNECT}db.execute({sql!r}, {{'zone': read_text()}}).fetchone()"
+    assert pool.run("python", code, input="localtime").check().value == ["2026-03-05"]
 
 
 def test_a_database_file_gets_advice(pool):

@@ -2,22 +2,18 @@
 
 import _sqlite3
 import functools
+import gc
 import os
-import re
 import sqlite3
 import sqlite3.dbapi2
+import sys
 from typing import Any
 
-from wit_world import get
-
-from _sandpool.api import CONTEXT, SCRIPT
+from _sandpool.sqlite_modifiers import DATE_FUNCTIONS, ZONE_MODIFIERS, may_change_zone
 from _sandpool.sqlite_sharing import shared_memory_uri
 
 _native_connect = sqlite3.connect
-_ZONE_MODIFIERS = ("localtime", "utc")
-_NAMES_A_ZONE_MODIFIER = re.compile(r"""['"](?:localtime|utc)\\?['"]""", re.IGNORECASE)
-# How many arguments each date function takes before its modifiers.
-_DATE_FUNCTIONS = {"date": 1, "time": 1, "datetime": 1, "julianday": 1, "unixepoch": 1, "strftime": 2}
+_native_executescript = sqlite3.Cursor.executescript
 _MAX_MODIFIERS = 12
 
 
@@ -27,15 +23,10 @@ def _plain_connection() -> sqlite3.Connection:
     return _native_connect(":memory:")
 
 
-@functools.cache
-def _job_names_a_zone_modifier() -> bool:
-    return any(_NAMES_A_ZONE_MODIFIER.search(get(part).decode()) for part in (SCRIPT, CONTEXT))
-
-
 def _date_function(name: str, *arguments: Any) -> Any:
     """Calls SQLite's own function. Local time is UTC, so a change of zone is replaced by a step of nothing."""
-    first = _DATE_FUNCTIONS[name]
-    modifiers = ["+0 seconds" if str(given).lower() in _ZONE_MODIFIERS else given for given in arguments[first:]]
+    first = DATE_FUNCTIONS[name]
+    modifiers = ["+0 seconds" if str(given).lower() in ZONE_MODIFIERS else given for given in arguments[first:]]
     query = f"select {name}({','.join('?' * len(arguments))})"
     return _plain_connection().execute(query, (*arguments[:first], *modifiers)).fetchone()[0]
 
@@ -68,19 +59,11 @@ def _randomblob(size: Any) -> bytearray:
     return _random_bytes.take(max(size, 1))
 
 
-class Cursor(sqlite3.Cursor):
-    __slots__ = ()
-
-    def executescript(self, sql_script: str, /) -> Any:
-        if isinstance(self.connection, Connection):
-            self.connection._prepare_for(sql_script)
-        return super().executescript(sql_script)
-
-
 class Connection(sqlite3.Connection):
     __slots__ = ("_knows_zone_modifiers",)
 
     def __init__(self, database: Any, *args: Any, **kwargs: Any) -> None:
+        self._knows_zone_modifiers = False
         is_uri = args[6] if len(args) > 6 else kwargs.get("uri")
         shared = shared_memory_uri(database) if is_uri else None
         # An empty name asks for a temporary file.
@@ -88,27 +71,29 @@ class Connection(sqlite3.Connection):
         if shared:
             # A shared cache reports a lock at once, and no other thread could release one here.
             _sqlite3.Cursor(self).execute("pragma busy_timeout = 0").close()
-        self._knows_zone_modifiers = False
         # Large sorts, indexes and temporary tables would otherwise spill into files.
         _sqlite3.Cursor(self).execute("pragma temp_store = memory").close()
         # Without a random device, SQLite's generator gives different jobs the same numbers.
         super().create_function("random", 0, _random)
         super().create_function("randomblob", 1, _randomblob)
-        if _job_names_a_zone_modifier():
+        if shared:  # Another connection may have made its views and triggers.
             self._add_zone_modifiers()
 
     def _add_zone_modifiers(self) -> None:
         """Replaces the date functions, which in this build give NULL for 'localtime' and 'utc'.
 
-        The replacements are much slower, so a connection gets them only once there is a sign that it needs them.
+        The replacements are much slower, so a connection gets them only once its SQL may need them.
         """
+        if self._knows_zone_modifiers:
+            return
         self._knows_zone_modifiers = True
-        for name, first in _DATE_FUNCTIONS.items():
+        for name, first in DATE_FUNCTIONS.items():
             for count in range(first + 1, first + _MAX_MODIFIERS + 1):
                 super().create_function(name, count, functools.partial(_date_function, name), deterministic=True)
 
     def _prepare_for(self, sql: object) -> None:
-        if isinstance(sql, str) and _NAMES_A_ZONE_MODIFIER.search(sql) and not self._knows_zone_modifiers:
+        # The attribute is missing if `__init__` has not run, and `sqlite3` has its own error for that.
+        if isinstance(sql, str) and not getattr(self, "_knows_zone_modifiers", True) and may_change_zone(sql):
             self._add_zone_modifiers()
 
     def __call__(self, *args: Any) -> Any:
@@ -117,12 +102,21 @@ class Connection(sqlite3.Connection):
             self._prepare_for(args[0])
         return super().__call__(*args)
 
-    def cursor(self, factory: Any = Cursor) -> Any:
-        return super().cursor(factory)
+    def deserialize(self, data: Any, /, *, name: str = "main") -> None:
+        """The views and triggers in `data` have not passed through this connection as SQL."""
+        self._add_zone_modifiers()
+        super().deserialize(data, name=name)
 
-    def executescript(self, sql_script: str, /) -> Any:
-        self._prepare_for(sql_script)
-        return super().executescript(sql_script)
+    def backup(self, target: sqlite3.Connection, **options: Any) -> None:
+        if self._knows_zone_modifiers and isinstance(target, Connection):
+            target._add_zone_modifiers()
+        super().backup(target, **options)
+
+
+def _executescript(cursor: sqlite3.Cursor, sql_script: str, /) -> Any:
+    if isinstance(cursor.connection, Connection):
+        cursor.connection._prepare_for(sql_script)
+    return _native_executescript(cursor, sql_script)
 
 
 @functools.wraps(_native_connect)
@@ -133,6 +127,9 @@ def connect(database: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def install() -> None:
-    Connection.__module__ = Cursor.__module__ = "sqlite3"
+    # `Connection.execute` makes plain cursors whatever is overridden, so the method is replaced in the built-in type.
+    gc.get_referents(vars(sqlite3.Cursor))[0]["executescript"] = _executescript
+    sys._clear_internal_caches()  # type: ignore[attr-defined, unused-ignore]
+    Connection.__module__ = "sqlite3"
     for module in (sqlite3, sqlite3.dbapi2):
         vars(module).update(connect=staticmethod(connect), Connection=Connection)

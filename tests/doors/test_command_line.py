@@ -69,6 +69,7 @@ def test_the_exit_status_says_what_happened():
         (["--js", "1", "absent.txt"], "absent.txt"),
         (["--js", "1", "."], "folder"),
         (["--js", "1", "a", "b"], "own alias"),
+        (["--js", "1", "a=-", "b=-"], "only once"),
         (["--js", "1", "--enable", "jq"], "not enabled"),
         (["--js", "1", "-r"], "no flags"),
         (["--jq", "$n", "--argjson", "n", "3", "a.json"], "NAME=VALUE"),

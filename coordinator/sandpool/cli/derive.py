@@ -53,6 +53,8 @@ def _named(words: list[str]) -> dict[str, str]:
             raise invalid(f"{word} is a file, but reads as ALIAS=FILE; write ./{word} for that file")
         if alias in places:
             raise invalid(f"two sources are called {alias}; give each its own alias, as in a={places[alias]} b={place}")
+        if place == "-" and place in places.values():
+            raise invalid("standard input can be read only once; name - for one source, and use that alias twice")
         places[alias] = place
     return places
 

@@ -29,6 +29,7 @@ lint: $(VENV)/testable
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # Runs the proofs on each of the three newest major versions of wasmtime, installed in a temporary folder.
 wasmtimes: install

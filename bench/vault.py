@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from sandpool.errors import UnavailableError
+from sandpool.model.errors import UnavailableError
 from sandpool.vault import Vault
 from sandpool.vault.database import FILE_NAME
 from sandpool.vault.policy import POLICIES, THRESHOLD, Policy

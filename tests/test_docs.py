@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from sandpool.model.limits import ANY_SIZE, LIMITS, wire_name
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.M | re.S)
@@ -49,3 +51,16 @@ def test_every_link_leads_to_a_page_and_a_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_manual_gives_every_limit_with_its_default_and_its_highest_value():
+    units = {"": 1, "s": 1000, "h": 3_600_000, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
+
+    def number(cell):
+        found = re.match(r"(\d+) ?(\w*)", cell)
+        return int(found[1]) * units[found[2]] if found else ANY_SIZE
+
+    table = (ROOT / "docs/cli.md").read_text().partition("## Limits")[2]
+    rows = re.findall(r"^\| `(\w+)`[^|]*\| ([^|]*) \| ([^|]*) \|$", table, re.M)
+    documented = {name: (number(default), number(highest)) for name, default, highest in rows}
+    assert documented == {wire_name(name): (limit.default, limit.highest) for name, limit in LIMITS.items()}

@@ -4,7 +4,8 @@ import importlib
 
 TYPE_CHECKING = False  # as typing's, which takes longer to import than all the rest of this
 if TYPE_CHECKING:
-    from sandpool.errors import (
+    from sandpool.library import Pool
+    from sandpool.model.errors import (
         RejectedError,
         SandpoolError,
         ScriptError,
@@ -13,11 +14,11 @@ if TYPE_CHECKING:
         ToolError,
         UnavailableError,
     )
-    from sandpool.failure import Failure
-    from sandpool.job import Job, Output
-    from sandpool.library import Pool
-    from sandpool.limits import Limits
-    from sandpool.result import Result, ToolCall
+    from sandpool.model.failure import Failure
+    from sandpool.model.job import Job, Output
+    from sandpool.model.limits import Limits
+    from sandpool.model.tools import ToolCall
+    from sandpool.result import Result
 
 __all__ = [
     "Failure",
@@ -35,15 +36,23 @@ __all__ = [
     "ToolError",
     "UnavailableError",
 ]
-_HOMES = {"Failure": "failure", "Job": "job", "Output": "job", "Pool": "library", "Limits": "limits"}
-_HOMES |= {"Result": "result", "ToolCall": "result"}
+_HOMES = {
+    "Failure": "model.failure",
+    "Job": "model.job",
+    "Limits": "model.limits",
+    "Output": "model.job",
+    "Pool": "library",
+    "Result": "result",
+    "ToolCall": "model.tools",
+}
 
 
 def _load(name: str) -> object:
     """Each name is loaded at its first use, so that a command pays only for what it needs."""
     if name not in __all__:
         raise AttributeError(f"module 'sandpool' has no attribute {name!r}")
-    globals()[name] = value = getattr(importlib.import_module(f"sandpool.{_HOMES.get(name, 'errors')}"), name)
+    home = _HOMES.get(name, "model.errors")
+    globals()[name] = value = getattr(importlib.import_module(f"sandpool.{home}"), name)
     return value
 
 

@@ -10,9 +10,9 @@ from sandpool.batch.jobs_file import plan_jobs_file
 from sandpool.batch.results_file import Destination
 from sandpool.batch.run import coordinator_for, record
 from sandpool.batch.tally import Tally
-from sandpool.errors import invalid
-from sandpool.limits import Limits
-from sandpool.settings import Settings
+from sandpool.model.errors import invalid
+from sandpool.model.limits import Limits
+from sandpool.model.settings import Settings
 
 if TYPE_CHECKING:
     from distributed import Client

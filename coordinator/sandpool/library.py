@@ -7,16 +7,18 @@ from collections.abc import Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
 
-from sandpool.coordinator import Cancel, Coordinator, refused
-from sandpool.errors import SandpoolError, error_for, invalid
-from sandpool.job import Job, Source, Tools
-from sandpool.languages import engine_named
-from sandpool.limits import GIB, Limits
+from sandpool.model.errors import SandpoolError, error_for, invalid
+from sandpool.model.job import Job, Source, Tools
+from sandpool.model.languages import engine_named
+from sandpool.model.limits import GIB, Limits
+from sandpool.model.settings import Settings
+from sandpool.pool.state import Ticket
 from sandpool.result import Result
-from sandpool.settings import Settings
-from sandpool.status import status
+from sandpool.service.coordinator import Coordinator, refused
+from sandpool.service.requests import Derive
+from sandpool.service.responses import Response
 from sandpool.tools.describe import describe
 from sandpool.tools.functions import NESTING, FunctionTools, check_tools
 
@@ -56,7 +58,26 @@ def _if_started(result: Result) -> Result:
 class Pool:
     """Runs scripts in the languages that it is given, and in no others. It is thread-safe.
 
-    No process starts until a language's first job, or `status()`. See docs/library.md for each argument.
+    No process starts until a language's first job, or `status()`.
+
+    Args:
+        languages: Any of "javascript" (or "js"), "jq" and "python"; or "all". If this is left out, it is read from
+            the variable SANDPOOL_ENABLE.
+        workers: How many jobs run at once, in all languages together. By default, one for each usable core.
+        limits: The defaults for a job. They are also the most that a job may ask for, unless `max_limits` is given.
+        max_limits: The most that a job may ask for.
+        tools: Functions that scripts may call, by name. They run in this process, outside the sandbox.
+        vault: A folder in which to keep the output of each job that succeeds. By default nothing is kept.
+        vault_policy: What the vault keeps exactly: "dedupe", "store-everything", "hybrid" or "hybrid-dedupe".
+        max_vault_bytes: The most that the vault may take on disk.
+        max_queue: How many jobs may be queued. Further ones wait for room, and `submit` blocks meanwhile.
+        max_jobs_per_worker: Replace a worker process after this many jobs. With 1, every job has a new process.
+        require_confinement: Refuse to run where seccomp cannot confine the workers.
+        encoding: The encoding of sources that are files.
+        network: Scripts never have a network, so "off" is its only value.
+        engines: A folder to load the engines from. They must have the hashes that were recorded at build time.
+        cache: The folder for compiled engines and passed proofs. By default it is SANDPOOL_CACHE, or the user's own.
+        encoding_errors: "strict" refuses a source that does not decode, and "replace" reads each bad byte as U+FFFD.
     """
 
     def __init__(
@@ -111,18 +132,31 @@ class Pool:
         return FunctionTools(tools, loop) if tools else None
 
     def run(self, language: str | Job, code: str | None = None, **options: Unpack[_JobOptions]) -> Result:
-        """Takes what `Job` takes, or a Job. A script's failure is a result; a job that could not start raises."""
+        """Runs a job, and waits for its result. A script's failure is a result too.
+
+        Args:
+            language: The script's language; or a whole `Job`, in which case nothing else is given.
+            code: The script.
+            **options: The other fields of a `Job`.
+
+        Raises:
+            RejectedError: The job is invalid, or passes a limit on its input.
+            UnavailableError: Its language is not enabled or not proven, or a source cannot be had.
+        """
         job = _job(language, code, options)
         return _if_started(self._coordinator.run(job, self._toolbox(job)))
 
     def submit(self, language: str | Job, code: str | None = None, **options: Unpack[_JobOptions]) -> Future[Result]:
         """As `run`, but it waits only for room in the queue. Cancelling the future kills the job, even as it runs."""
         if not NESTING.get():
-            self._coordinator.scheduler.wait_for_room(self._coordinator.settings.max_queue)
+            self._coordinator.scheduler.wait_for_room(Derive.op)
         return self._start(_job(language, code, options), None)
 
     async def arun(self, language: str | Job, code: str | None = None, **options: Unpack[_JobOptions]) -> Result:
-        """As `run`, without blocking the loop. Cancelling it kills the job."""
+        """As `run`, without blocking the loop, even while it waits for room in the queue.
+
+        Cancelling it kills the job.
+        """
         import asyncio
 
         return await asyncio.wrap_future(self._start(_job(language, code, options), asyncio.get_running_loop()))
@@ -131,7 +165,8 @@ class Pool:
         # It is never marked as running, since a running future refuses to be cancelled.
         future: Future[Result] = Future()
 
-        def deliver(result: Result, _alive: Pool = self) -> None:  # a pool with jobs in flight must not be collected
+        def respond(result: Response, _alive: Pool = self) -> None:  # A pool with jobs in flight must not be collected.
+            assert isinstance(result, Result)
             if result.status == "cancelled":
                 future.cancel()
             with suppress(InvalidStateError):  # it was cancelled meanwhile
@@ -142,15 +177,22 @@ class Pool:
             if future.cancelled():
                 future.set_running_or_notify_cancel()  # which is what wakes `wait` and `as_completed`
 
-        cancel = self._coordinator.start(job, deliver, self._toolbox(job, loop), quick=loop is not None)
-        future.add_done_callback(lambda done: done.cancelled() and cancel())
+        # The future of `submit` runs the owner's callbacks. That of `arun` only tells the loop.
+        ticket = self._coordinator.start(Derive(job, self._toolbox(job, loop)), respond, may_block=loop is None)
+        scheduler = self._coordinator.scheduler
+        future.add_done_callback(lambda done: done.cancelled() and scheduler.cancel(ticket))
         return future
 
     def map(self, jobs: Iterable[Job], *, ordered: bool = True) -> Generator[Result, None, None]:
-        """Takes jobs lazily, and yields a result for each, even if it could not start. Closing cancels the rest."""
+        """Yields a result for each job, even one that could not start. Closing the generator cancels the rest.
+
+        Args:
+            jobs: These are taken lazily, a few ahead of the results.
+            ordered: Yield results in the order of the jobs, and not as they finish.
+        """
         ahead = max(16, 4 * self._coordinator.scheduler.slots)
         done: queue.SimpleQueue[tuple[int, Result]] = queue.SimpleQueue()
-        cancels: dict[int, Cancel] = {}
+        tickets: dict[int, Ticket | None] = {}
         early: dict[int, Result] = {}
         yielded = 0
 
@@ -160,38 +202,43 @@ class Pool:
                 early.update([done.get()])
             number = yielded if ordered else next(iter(early))
             yielded += 1
-            del cancels[number]
+            del tickets[number]
             return early.pop(number)
 
         try:
             for number, job in enumerate(jobs):
-                cancels[number] = self._start_mapped(job, number, done)
+                tickets[number] = self._start_mapped(job, number, done)
                 while not done.empty():
                     early.update([done.get()])
-                while len(cancels) >= ahead or (yielded in early if ordered else early):
+                while len(tickets) >= ahead or (yielded in early if ordered else early):
                     yield collect()
-            while cancels:
+            while tickets:
                 yield collect()
         finally:
-            for cancel in reversed(cancels.values()):
-                cancel()
+            for ticket in filter(None, reversed(tickets.values())):  # The queued come first, so that none starts.
+                self._coordinator.scheduler.cancel(ticket)
 
-    def _start_mapped(self, job: Job, number: int, done: "queue.SimpleQueue[tuple[int, Result]]") -> Cancel:
+    def _start_mapped(self, job: Job, number: int, done: "queue.SimpleQueue[tuple[int, Result]]") -> Ticket | None:
         if not isinstance(job, Job):
             raise invalid(f"map takes Job objects, not {type(job).__name__}")
         try:
             toolbox = self._toolbox(job)
         except SandpoolError as error:
             done.put((number, refused(job, error.failure)))
-            return lambda: False
-        return self._coordinator.start(job, lambda result: done.put((number, result)), toolbox)
+            return None
+        return self._coordinator.start(Derive(job, toolbox), lambda result: done.put((number, cast(Result, result))))
 
     def status(self) -> dict[str, Any]:
         """The answer to a `status` request. It waits for every enabled language, so it also serves to warm a pool."""
-        return status(self._coordinator)
+        return self._coordinator.status().as_dict()
 
     def describe(self, language: str, *, tools: Tools | None = None) -> str:
-        """Text for a model's prompt: the guest API, the limits, and each tool's signature and docstring."""
+        """Text for a model's prompt: the guest API, the limits, and each tool's signature and docstring.
+
+        Args:
+            language: The language that the model is to write.
+            tools: The tools to describe, in place of the pool's.
+        """
         if tools is not None:
             check_tools(tools)
         defaults = self._coordinator.allowance.defaults
@@ -199,10 +246,15 @@ class Pool:
 
     @property
     def vault(self) -> "Vault":
+        """The pool's vault. Raises UnavailableError if it was given none."""
         return self._coordinator.require_vault()
 
     def close(self, *, cancel: bool = False) -> None:
-        """Waits for the jobs in flight, or cancels them, and leaves no process."""
+        """Waits for the jobs in flight, and leaves no process.
+
+        Args:
+            cancel: Cancel those jobs instead of waiting for them.
+        """
         try:
             self._coordinator.close(cancel)
         finally:
@@ -234,8 +286,6 @@ class Pool:
         scheduler = self._coordinator.scheduler
         counts = scheduler.counts()
         state = (
-            f"{counts['running']}/{scheduler.slots} running, {counts['queued']} queued"
-            if self._finalize.alive
-            else "closed"
+            f"{counts.running}/{scheduler.slots} running, {counts.queued} queued" if self._finalize.alive else "closed"
         )
         return f"<Pool [{', '.join(self._coordinator.languages)}] {state}>"

@@ -7,24 +7,34 @@ from typing import Any, Self
 
 import msgspec
 
-from sandpool.errors import error_for, invalid
-from sandpool.failure import Failure, Status
+from sandpool.model.errors import error_for, invalid
+from sandpool.model.failure import Failure, Status
+from sandpool.model.tools import ToolCall
 
 _BETWEEN_VALUES = re.compile(r"[\s\x1e]*")  # jq's --seq puts a record separator before each value
 
 
-@dataclass(frozen=True, slots=True)
-class ToolCall:
-    """One call that a script made. `status` is `ok`, `error`, or `dropped` if the job ended first."""
-
-    name: str
-    status: str
-    duration_ms: float
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Result:
-    """How a job ended. `stdout_bytes`, `stderr_bytes` and `value_json` are exact; the rest are views of them."""
+    """How a job ended. The properties `stdout`, `stderr`, `value` and `values` are views of its exact bytes.
+
+    Attributes:
+        id: The job's own.
+        language: The full name of the job's language.
+        status: "success", "failed", "timed_out" or "cancelled"; or "rejected" or "unavailable" if it never started.
+        stdout_bytes: What the script printed, even if it then failed or was killed.
+        stderr_bytes: The same, for standard error.
+        value_json: The script's last expression, as JSON, if it had one.
+        value_omitted: Why the value was left out, if the script printed and its value could not be returned.
+        failure: What went wrong, if anything did. A job that succeeded has one if only storing its output failed.
+        truncated: Whether the output met `max_output_bytes`.
+        duration_ms: How long the job ran.
+        queue_ms: How long it waited before that.
+        tool_calls: Each call that the script made, in order.
+        code_sha256: The hash of the script.
+        output_id: Where the vault has the output.
+        recoverability: Whether the vault has it "exact", "metadata_only", or has "none" of it.
+    """
 
     id: str | int | None = None
     language: str
@@ -84,10 +94,3 @@ class Result:
         if self.failure is not None:
             raise error_for(self.failure, self)
         return self
-
-
-def value_text(result: Result) -> bytes | None:
-    """The value as people and the vault see it, a string as itself; None if stdout speaks for the job."""
-    if result.value_json is None or result.stdout_bytes:
-        return None
-    return str(result.value).encode() if result.value_json.startswith(b'"') else result.value_json

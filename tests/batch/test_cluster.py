@@ -12,9 +12,11 @@ import psutil
 import pytest
 
 from sandpool import Job, RejectedError, UnavailableError
-from sandpool.batch.dask_worker import Chunk, run_chunk
 from sandpool.cluster import run_batch
-from sandpool.settings import Settings
+from sandpool.model.checked_job import check_job
+from sandpool.model.limits import Allowance
+from sandpool.model.settings import Settings
+from sandpool.runners.dask_worker import Chunk, run_chunk
 from sandpool.vault import Vault
 from tests.batch.batches import batch, lines_in, mixed_jobs, refusal, results, running, write_jobs
 from tests.drivers import SPIN, derive, eventually
@@ -165,9 +167,9 @@ def test_killing_the_submitter_and_a_dask_worker_still_gives_the_results_of_an_u
 
 
 def test_the_pool_of_a_submitter_that_died_closes_itself(monkeypatch):
-    monkeypatch.setattr("sandpool.batch.dask_worker._IDLE_SECONDS", 0.5)
+    monkeypatch.setattr("sandpool.runners.dask_worker._IDLE_SECONDS", 0.5)
     before = set(psutil.Process().children())
     with local_cluster(1, processes=False, protocol="tcp://") as client:
-        chunk = Chunk("abandoned", Settings(enable=("js",)), [Job("js", "6 * 7")])
-        assert client.submit(run_chunk, chunk, key="chunk").result().results[0].value == 42
+        chunk = Chunk("abandoned", Settings(enable=("js",)), [check_job(Job("js", "6 * 7"), Allowance())])
+        assert client.submit(run_chunk, chunk, key="chunk").result().outcomes[0].value == b"42"
         eventually(lambda: set(psutil.Process().children()) <= before)

@@ -9,13 +9,15 @@ import re
 import psutil
 import pytest
 
+from sandpool import Job
 from sandpool.batch.ordered import Window
 from sandpool.batch.plan import Item
 from sandpool.batch.tally import Tally, Verdict
-from sandpool.coordinator import Coordinator
-from sandpool.limits import Limits
-from sandpool.protocol.requests import parse
-from sandpool.settings import Settings
+from sandpool.model.limits import Limits
+from sandpool.model.settings import Settings
+from sandpool.service.coordinator import Coordinator
+from sandpool.service.requests import Derive
+from sandpool.wire.answers import derive_answer
 from tests.batch.batches import PAUSE, batch, mixed_jobs, refusal, results, running, timeless, write_jobs
 from tests.drivers import SPIN, cli, derive
 
@@ -140,22 +142,22 @@ def test_a_terminal_shows_progress_and_no_script_can_act_on_it(tmp_path):
 
 @pytest.mark.parametrize(("code", "most"), [("1", 400), ("'x'.repeat(10_000)", 150)])
 def test_only_a_window_of_jobs_is_read_behind_a_slow_one(code, most, monkeypatch):
-    monkeypatch.setattr("sandpool.batch.ordered._MOST_EARLY", 300)
-    monkeypatch.setattr("sandpool.batch.ordered._MOST_BYTES", 1 << 20)
+    monkeypatch.setattr("sandpool.batch.ordered._MAX_EARLY", 300)
+    monkeypatch.setattr("sandpool.batch.ordered._MAX_BYTES", 1 << 20)
     taken = 0
 
     def items():
         nonlocal taken
-        yield Item(parse(json.dumps(derive(SPIN["javascript"])).encode()))
+        yield Item(None, Derive(Job("js", SPIN["javascript"])), derive_answer)
         for taken in range(1, 2 * most):  # noqa: B007
-            yield Item(parse(json.dumps(derive(code)).encode()))
+            yield Item(None, Derive(Job("js", code)), derive_answer)
 
-    coordinator = Coordinator(Settings(enable=("js",), workers=2, limits=Limits(timeout_ms=100_000)))
+    coordinator = Coordinator(Settings(enable=("js",), workers=2, max_queue=14, limits=Limits(timeout_ms=100_000)))
     try:
         before = None
-        for turn in Window(coordinator, 16).turns(items()):
+        for turn in Window(coordinator).turns(items()):
             assert not turn
-            if before == (before := (taken, coordinator.scheduler.counts()["running"])) and before[1] == 1:
+            if before == (before := (taken, coordinator.scheduler.counts().running)) and before[1] == 1:
                 break
     finally:
         coordinator.close(cancel=True)

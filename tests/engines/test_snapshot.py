@@ -3,14 +3,16 @@
 import mmap
 import os
 import random
+import re
 import sys
 
 import pytest
 
-from sandpool_workers import mappings, snapshot
+from sandpool_workers.memory import mappings, snapshot
 from sandpool_workers.runtime import view
 
 IMAGE, END = 16 << 20, 24 << 20
+KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) if sys.platform == "linux" else ()
 
 
 @pytest.mark.parametrize("way", ["written pages", "no page map", "another system"])
@@ -34,4 +36,23 @@ def test_every_write_is_undone(monkeypatch, way, pages):
         assert memory.tobytes() != clean
         taken.restore()
         assert memory.tobytes() == clean
+    os.close(free)
+
+
+@pytest.mark.skipif(KERNEL < (6, 7), reason="the kernel can list written pages only from Linux 6.7")
+def test_only_the_written_pages_are_copied_back_and_none_is_dropped(monkeypatch):
+    base = mappings.map_at(0, END, mmap.MAP_PRIVATE | mmap.MAP_ANON)
+    memory = view(base, END)
+    memory[:IMAGE] = b"\1" * IMAGE
+    taken = snapshot.Snapshot(base, IMAGE)
+    taken.bound(END, END)
+    free, dropped = os.open(os.devnull, os.O_RDONLY), []
+    taken.track_writes(free)
+    monkeypatch.setattr(mappings, "discard", lambda *pages: dropped.append(pages))
+    places = [page * mmap.PAGESIZE for page in (0, 7, 100)]
+    for at in places:
+        memory[at] = 2
+    taken.restore()
+    assert ([memory[at] for at in places], dropped) == ([1, 1, 1], [])
+    assert taken._plan.size == 3 * mmap.PAGESIZE
     os.close(free)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from sandpool.pool import clean_process
+from sandpool.pool.processes import clean_process
 from tests.drivers import eventually
 
 ECHO = {"javascript": "args.n", "jq": "$n", "python": "args['n']"}
@@ -21,6 +21,13 @@ _numbers = itertools.count(1000)
 def assert_works(pool, language="jq"):
     number = next(_numbers)
     assert pool.run(language, ECHO[language], args={"n": number}).check().values == [number]
+
+
+def assert_at_rest(pool):
+    """No request holds a place, a slot or a worker."""
+    scheduler, groups = pool._coordinator.scheduler, pool._coordinator.runner._workers.groups.values()
+    eventually(lambda: not (scheduler.has_requests() or any(group._busy for group in groups)))
+    assert not any(scheduler.counts())
 
 
 def workers(pool, state=None):

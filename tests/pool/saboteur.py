@@ -19,9 +19,12 @@ from pathlib import Path
 
 import orjson
 
-from sandpool_workers import buffer, forkserver, frames, mappings, runtime, worker
-from sandpool_workers.confinement import PIPE
+from sandpool_workers import runtime
+from sandpool_workers.memory import mappings
+from sandpool_workers.process import forkserver, worker
+from sandpool_workers.process.confinement import PIPE
 from sandpool_workers.sandbox import Sandbox
+from sandpool_workers.wire import buffer, frames, messages
 
 plan = Path(globals()["PLAN"])
 holdings = {}
@@ -65,9 +68,9 @@ def note_holdings():
 def serve(sandbox, pipe, shared, layout, confine, lifeline, real=worker.serve):
     obey(action := planned("worker"))
     if action == "garbage":
-        os.write(pipe, frames.pack(frames.HELLO, b'{"pid": "none"}'))
+        os.write(pipe, frames.pack(messages.HELLO, b'{"pid": "none"}'))
     if action == "impostor":
-        os.write(pipe, frames.pack(frames.HELLO, b'{"pid": %b, "denied": []}' % (plan / "stranger").read_bytes()))
+        os.write(pipe, frames.pack(messages.HELLO, b'{"pid": %b, "denied": []}' % (plan / "stranger").read_bytes()))
         os._exit(0)
 
     def note_and_confine():
@@ -113,7 +116,7 @@ def say(data, then=lambda: time.sleep(600)):
 
 
 def drip():
-    say(struct.pack("<BQ", frames.DONE, frames.MOST_REPORT_BYTES), lambda: None)
+    say(struct.pack("<BQ", messages.DONE, messages.MAX_REPORT_BYTES), lambda: None)
     while True:
         say(b" ", lambda: time.sleep(0.001))
 
@@ -124,17 +127,17 @@ def start_late(sandbox, when):
 
 
 def told(value):
-    return {"reason": "script_error", "message": orjson.dumps(value).decode()}
+    return messages.Report("script_error", orjson.dumps(value).decode())
 
 
 FAULTS = {
     "garbage": lambda _: say(b"\xff" * 100),
-    "oversized": lambda _: say(struct.pack("<BQ", frames.DONE, 1 << 60)),
-    "half_then_exit": lambda _: say(frames.pack(frames.DONE, b"{}" * 20)[:15], lambda: os._exit(1)),
-    "half_then_hang": lambda _: say(frames.pack(frames.DONE, b"{}" * 20)[:15]),
-    "two_answers": lambda _: say(frames.pack(frames.DONE) * 2),
-    "not_json": lambda _: say(frames.pack(frames.DONE, b"\xff{")),
-    "tool_call": lambda _: say(frames.pack(frames.CALL, b'[1, "absent", [], {}]')),
+    "oversized": lambda _: say(struct.pack("<BQ", messages.DONE, 1 << 60)),
+    "half_then_exit": lambda _: say(frames.pack(messages.DONE, b"{}" * 20)[:15], lambda: os._exit(1)),
+    "half_then_hang": lambda _: say(frames.pack(messages.DONE, b"{}" * 20)[:15]),
+    "two_answers": lambda _: say(frames.pack(messages.DONE) * 2),
+    "not_json": lambda _: say(frames.pack(messages.DONE, b"\xff{")),
+    "tool_call": lambda _: say(frames.pack(messages.CALL, b'{"id": 1, "name": "absent", "args": [], "kwargs": {}}')),
     "invented_reason": lambda _: {"reason": "cancelled"},
     "past_the_cap": lambda sandbox: struct.pack_into("<I", sandbox._header, 8, (1 << 32) - 1),
     "broken_value": lambda sandbox: buffer.PROGRESS.pack_into(sandbox._header, 0, 1, 0, 0, 5, 0, 0, 0),
@@ -148,9 +151,9 @@ FAULTS = {
 }
 
 
-def run(sandbox, parts, *rest, real=Sandbox.run):
-    fault = re.search(rb"FAULT:(\w+)", parts[0])
-    report = real(sandbox, parts, *rest)
+def run(sandbox, job, *rest, real=Sandbox.run):
+    fault = re.search(rb"FAULT:(\w+)", job.script)
+    report = real(sandbox, job, *rest)
     return FAULTS[fault[1].decode()](sandbox) if fault else report
 
 

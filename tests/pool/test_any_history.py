@@ -11,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from sandpool import Limits, Pool
 from tests.drivers import LANGUAGES, SPIN, eventually
-from tests.pool.processes import ECHO, assert_works, workers
+from tests.pool.processes import ECHO, assert_at_rest, assert_works, workers
 
 SLOTS = 2
 languages = st.sampled_from(LANGUAGES)
@@ -67,7 +67,7 @@ class History(RuleBasedStateMachine):
 
     @invariant()
     def no_slot_is_shared(self):
-        assert 0 <= self.pool._coordinator.scheduler.counts()["running"] <= SLOTS
+        assert 0 <= self.pool._coordinator.scheduler.counts().running <= SLOTS
 
     def teardown(self):
         self.let_everything_finish()
@@ -82,8 +82,7 @@ class History(RuleBasedStateMachine):
                 assert reason in (expected, "worker_crashed")
                 assert reason or result.values == [number]
         assert crashes <= self.kills
-        eventually(lambda: not any(self.pool._coordinator.scheduler.counts().values()))
-        assert not any(crew._busy for crew in self.pool._coordinator.crews.values())
+        assert_at_rest(self.pool)
         for language in LANGUAGES:
             assert_works(self.pool, language)
 

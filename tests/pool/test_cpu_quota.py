@@ -40,7 +40,7 @@ def test_the_default_worker_count_stays_within_the_cpu_quota(host, tmp_path, mon
         (mount / name).write_text(f"{content}\n")
     (tmp_path / "cgroup").write_text(f"{groups}\n")
     (tmp_path / "mountinfo").write_text(mountinfo.format(root=root, mount=str(mount).replace(" ", r"\040")))
-    monkeypatch.setattr("sandpool.cpu_quota._PROC_SELF", tmp_path)
+    monkeypatch.setattr("sandpool.model.cpu_quota._PROC_SELF", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(48)))
     with Pool([]) as default, Pool([], workers=7) as chosen:
         assert [pool.status()["pool"]["workers"] for pool in (default, chosen)] == [expected, 7]

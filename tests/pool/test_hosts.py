@@ -105,8 +105,8 @@ def test_with_no_descriptors_a_job_is_told_the_way_out_and_the_pool_recovers():
     code = """
         import resource, time
         from sandpool import Job, Pool
-        from sandpool.pool import crew
-        crew._PAUSES = (0, 0, 0)
+        from sandpool.pool.processes import group
+        group._PAUSES = (0, 0, 0)
         with Pool("jq", max_jobs_per_worker=1) as pool:
             pool.status()
             limits = resource.getrlimit(resource.RLIMIT_NOFILE)

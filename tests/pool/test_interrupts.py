@@ -14,7 +14,7 @@ import pytest
 
 from sandpool import Job, Limits, Pool
 from tests.drivers import LANGUAGES, SANDPOOL, SPIN, Client, derive, eventually, gone
-from tests.pool.processes import assert_works, spinning_descendant
+from tests.pool.processes import assert_at_rest, assert_works, spinning_descendant
 
 LONG = ("--timeout-ms", "100000")
 # No Python code can hold on to a descriptor when it is interrupted just as the call that opened it returns.
@@ -42,12 +42,6 @@ def interrupted(action, point):
         sys.setprofile(None)
     assert not reached, "the interrupt was swallowed"
     return False
-
-
-def assert_at_rest(pool):
-    coordinator = pool._coordinator
-    eventually(lambda: not (coordinator.scheduler._present or any(crew._busy for crew in coordinator.crews.values())))
-    assert not any(coordinator.scheduler.counts().values())
 
 
 ACTIONS = {
@@ -79,7 +73,7 @@ def test_ctrl_c_at_any_point_loses_no_job_that_was_queued_behind():
             """A source is opened while its job has the slot."""
 
             def __fspath__(self):
-                if scheduler.counts()["running"] and not behind:
+                if scheduler.counts().running and not behind:
                     other = threading.Thread(target=lambda: behind.append(pool.submit("js", "2")))
                     other.start()
                     other.join()
@@ -100,9 +94,9 @@ def test_ctrl_c_at_any_point_loses_no_job_that_was_queued_behind():
 def test_ctrl_c_while_a_check_is_being_started_does_not_hold_the_language_for_ever():
     for point in itertools.count():
         with Pool("jq") as pool:
-            if not interrupted(lambda: pool._coordinator.gate.knock("jq"), point):
+            if not interrupted(lambda: pool._coordinator.prepare("jq"), point):
                 break
-            assert not pool._coordinator.scheduler._held or pool.submit("jq", "1").result(60).values == [1]
+            assert not pool._coordinator.scheduler._unproven or pool.submit("jq", "1").result(60).values == [1]
 
 
 def assert_ends_quietly(process, number, status):

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from sandpool import Limits, Pool, UnavailableError
-from sandpool.pool import crew, worker
+from sandpool.pool.processes import group, worker
 from tests.drivers import LANGUAGES, SPIN, eventually, gone
 from tests.pool.processes import (
     ECHO,
@@ -67,7 +67,7 @@ def test_a_dead_worker_fails_only_the_job_that_it_held():
     with Pool("js", workers=2, limits=PATIENT, tools={"hold": lambda: called.set() or release.wait(60)}) as pool:
         bystander = pool.submit("js", "await tools.hold()")
         assert called.wait(60)
-        for _ in range(crew._MOST_LOSSES + 1):  # enough for the fork server to be replaced, too
+        for _ in range(group._MAX_LOSSES + 1):  # enough for the fork server to be replaced, too
             victim = pool.submit("js", SPIN["javascript"])
             spinning_worker(pool).kill()
             assert victim.result().failure.reason == "worker_crashed"
@@ -88,7 +88,7 @@ def test_a_worker_killed_while_it_waits_for_a_tool_is_noticed():
 
 
 def test_more_dead_idle_workers_than_a_job_has_tries_fail_no_job():
-    count = len(crew._PAUSES) + 2
+    count = len(group._PAUSES) + 2
     together = threading.Barrier(count)
     with Pool("js", workers=count, tools={"meet": lambda: together.wait(60)}) as pool:
         wait([pool.submit("js", "await tools.meet()") for _ in range(count)])
@@ -176,7 +176,7 @@ def test_a_stopped_fork_server_is_replaced(monkeypatch):
 def test_an_engine_that_crashes_at_every_start_is_reported_without_spinning_and_recovers(
     sabotage, monkeypatch, stage, said
 ):
-    monkeypatch.setattr(crew, "_PAUSES", (0, 0, 0, 0.01, 0.01))
+    monkeypatch.setattr(group, "_PAUSES", (0, 0, 0, 0.01, 0.01))
     sabotage.plan(stage, "crash")
     with Pool("jq") as pool:
         for _ in range(200):

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandpool import Limits
-from sandpool.protocol.lines import LineSplitter
-from sandpool_workers import frames
+from sandpool.wire.lines import LineSplitter
+from sandpool_workers.wire import frames, messages
 from tests.drivers import LANGUAGES
 
-ALLOWED = {frames.DONE: 40, frames.CALL: 300}
-HEAD_BYTES = len(frames.pack(frames.DONE))
+ALLOWED = {messages.DONE: 40, messages.CALL: 300}
+HEAD_BYTES = len(frames.pack(messages.DONE))
 cuts = st.lists(st.integers(0, 400))
 good_frames = st.lists(
     st.sampled_from(list(ALLOWED)).flatmap(lambda kind: st.tuples(st.just(kind), st.binary(max_size=ALLOWED[kind])))

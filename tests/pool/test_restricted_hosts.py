@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from sandpool import Pool, UnavailableError
-from sandpool.pool import clean_process, crew
+from sandpool.pool.processes import clean_process, group
 from tests.drivers import eventually, gone
 from tests.pool.processes import assert_works, spinning_descendant
 
@@ -91,7 +91,7 @@ def test_where_prctl_is_refused_a_spinning_worker_ends_with_its_killed_coordinat
     ids=["no way to end workers", "prctl is fatal", "a worker's own call"],
 )
 def test_a_host_where_workers_cannot_start_is_told_why(monkeypatch, host, cause):
-    monkeypatch.setattr(crew, "_PAUSES", (0, 0, 0))
+    monkeypatch.setattr(group, "_PAUSES", (0, 0, 0))
     before_the_fork_server(monkeypatch, "import resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n" + host)
     with Pool("jq") as pool, pytest.raises(UnavailableError, match=cause):
         pool.run("jq", "1")
@@ -101,7 +101,7 @@ def test_asking_a_dead_fork_server_for_a_worker_raises_no_sigpipe():
     code = """
         import os, signal
         from sandpool import Pool
-        from sandpool.pool.forkserver import ForkServer
+        from sandpool.pool.processes.forkserver import ForkServer
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
 
         def die_first(server, *descriptors, fork=ForkServer.fork):

@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-from sandpool import Job, Limits, Pool, UnavailableError, threads
-from sandpool.cpu_quota import cpu_quota
+from sandpool import Job, Limits, Pool, UnavailableError
+from sandpool.concurrency import threads
+from sandpool.model.cpu_quota import cpu_quota
 from sandpool.vault import Vault
 from tests.drivers import LANGUAGES, SPIN, eventually, gone
 from tests.pool.processes import ECHO, PRINT_THEN_SPIN, assert_works, idle_workers, spinning_worker, workers
@@ -116,7 +117,8 @@ def test_jobs_are_answered_when_no_thread_can_be_started(monkeypatch):
     with Pool("js,jq") as pool:
         assert_works(pool)
         with monkeypatch.context() as patch:
-            patch.setattr(threads, "start", refuse)
+            patch.setattr(threads, "_idle", {})
+            patch.setattr(threading.Thread, "start", refuse)
             results = list(pool.map([Job("jq", "1"), Job("js", "1")]))
             assert [(result.status, result.failure.retryable) for result in results] == [("unavailable", True)] * 2
             with pytest.raises(UnavailableError, match="ulimit -u"):

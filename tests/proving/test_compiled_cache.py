@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from sandpool import Limits, Pool
-from sandpool_workers import cache_folder
+from sandpool_workers.process import cache_folder
 from tests.drivers import SANDPOOL, cli, eventually
 from tests.pool.processes import assert_works, idle_workers
 

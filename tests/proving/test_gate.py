@@ -3,15 +3,16 @@
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
 import sandpool_proofs
 from sandpool import Limits, Pool, UnavailableError
 from sandpool.gate import passes, proving, report
-from sandpool.pool import forkserver
-from sandpool.settings import Settings
+from sandpool.model.settings import Settings
 from sandpool_proofs import languages
 from sandpool_workers.engines import ENGINES
 from sandpool_workers.engines.base import BINARIES
+from sandpool_workers.wire.messages import Facts
 from tests.drivers import eventually
 from tests.pool.processes import Sabotage, assert_works
 from tests.proving.subjects import weaken
@@ -74,9 +75,9 @@ def test_proofs_that_cannot_be_run_keep_the_language_closed(unproven, monkeypatc
 def test_the_proofs_keep_their_own_limits_whatever_the_owners_are(unproven, monkeypatch):
     bounds, real = set(), proving.attempt.run
 
-    def note(crew, scheduler, ticket, task):
-        bounds.add((task.bounds.timeout_ms, task.bounds.max_output_bytes, task.bounds.max_memory_bytes))
-        return real(crew, scheduler, ticket, task)
+    def note(group, scheduler, ticket, job, sources):
+        bounds.add((job.bounds.timeout_ms, job.bounds.max_output_bytes, job.bounds.max_memory_bytes))
+        return real(group, scheduler, ticket, job, sources)
 
     monkeypatch.setattr(proving.attempt, "run", note)
     owners = Limits(timeout_ms=1, max_output_bytes=0, max_script_bytes=1, max_input_bytes=0)
@@ -115,13 +116,13 @@ def test_a_pass_is_remembered_on_disk_and_in_the_process(unproven, provings):
 
 
 def test_a_pass_holds_only_for_the_same_engine_code_runtime_and_confinement(cache, monkeypatch):
-    settings, facts = Settings(cache=cache), forkserver.Facts(["sandpool.read"], 1 << 20, "wasmtime-1", "")
+    settings, facts = Settings(cache=cache), Facts(["sandpool.read"], 1 << 20, "wasmtime-1", "")
     passes.Passes("jq", settings, facts).remember()
     assert passes.Passes("jq", Settings(cache=cache, workers=9), facts).known()
     assert not passes.Passes("javascript", settings, facts).known()
     assert not passes.Passes("jq", Settings(cache=cache, require_confinement=True), facts).known()
     for change in ({"wasmtime": "wasmtime-2"}, {"unconfined_because": "no"}, {"imports": []}, {"least_memory": 1}):
-        assert not passes.Passes("jq", settings, facts._replace(**change)).known()
+        assert not passes.Passes("jq", settings, replace(facts, **change)).known()
     rebuilt = ENGINES["jq"].record()._replace(sha256="0" * 64)
     monkeypatch.setattr(type(ENGINES["jq"]), "record", lambda _: rebuilt)
     assert not passes.Passes("jq", settings, facts).known()

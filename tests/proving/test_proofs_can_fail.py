@@ -5,10 +5,11 @@ import re
 
 import pytest
 import wasmtime
+from msgspec.structs import replace
 
 from sandpool.gate import proving
-from sandpool.pool import forkserver
-from sandpool.settings import Settings
+from sandpool.model.settings import Settings
+from sandpool.pool.processes import forkserver
 from sandpool_proofs import languages, proofs
 from tests.drivers import LANGUAGES
 from tests.proving.subjects import prove_leaky, weaken
@@ -95,7 +96,7 @@ def test_the_structural_check_fails_on_a_module_with_one_import_too_many(extra, 
         names = [name.split(".") for name in (*facts.imports, extra) if name]
         text = "".join(f'(import "{module}" "{name}" (func))' for module, name in names)
         module = wasmtime.Module(wasmtime.Engine(config), f"(module {text})")
-        return facts._replace(imports=[f"{entry.module}.{entry.name}" for entry in module.imports])
+        return replace(facts, imports=[f"{entry.module}.{entry.name}" for entry in module.imports])
 
     config = wasmtime.Config()
     config.parallel_compilation = False

@@ -6,8 +6,8 @@ from typing import Any
 
 import pytest
 
-from sandpool.errors import RejectedError
-from sandpool.failure import EXECUTION, STORAGE, Failure
+from sandpool.model.errors import RejectedError
+from sandpool.model.failure import EXECUTION, STORAGE, Failure
 from sandpool.result import Result
 from sandpool.rows import derive_rows, failure_rows, retrieve_rows, search_rows, store_rows
 from sandpool.rows.builder import Rows

@@ -5,7 +5,7 @@ import threading
 from typing import NamedTuple
 
 from sandpool import Limits, ToolError
-from sandpool.limits import wire_name
+from sandpool.model.limits import wire_name
 from tests.drivers import derive
 
 TOOL_LANGUAGES = ("javascript", "python")

@@ -140,11 +140,14 @@ def test_cancelling_arun_cancels_the_tool_on_the_callers_loop(pool):
 
 def test_a_kill_cancels_the_async_tool_and_makes_no_call_that_was_waiting_its_turn(pool):
     watched, made = Watched(), []
-    tools = {"wait": watched.tool, "note": made.append}
-    limits = Limits(timeout_ms=300, max_concurrent_tool_calls=1)
-    result = pool.run("js", "tools.wait(); tools.note(1); for (;;);", tools=tools, limits=limits)
-    assert (result.status, [call.status for call in result.tool_calls], made) == ("timed_out", ["dropped"], [])
-    assert not watched.began.is_set() or watched.cancelled.wait(PATIENCE)
+    tools = {"wait": watched.tool, "has_begun": lambda: watched.began.wait(PATIENCE), "note": made.append}
+    limits = Limits(timeout_ms=300, max_concurrent_tool_calls=2)
+    # The script spins only once the tool has begun, and with both of its places for calls taken.
+    code = "tools.wait(); await tools.has_begun(); tools.wait(); tools.note(1); for (;;);"
+    result = pool.run("js", code, tools=tools, limits=limits)
+    assert (result.status, [call.status for call in result.tool_calls]) == ("timed_out", ["dropped", "ok", "dropped"])
+    assert watched.cancelled.wait(PATIENCE)
+    assert made == []
 
 
 def test_a_dropped_call_that_the_loop_has_not_begun_never_begins(pool):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from sandpool.errors import SandpoolError, StorageError
+from sandpool.model.errors import SandpoolError, StorageError
 from sandpool.vault import Lineage, Vault
 from sandpool.vault.database import FILE_NAME
 from tests.vault.tampering import numbered, run_sql

@@ -10,7 +10,7 @@ PRELUDE = """
 import os, random, shutil, sys
 from contextlib import suppress
 from pathlib import Path
-from sandpool.errors import StorageError
+from sandpool.model.errors import StorageError
 from sandpool.vault import Vault
 
 disk = Path(sys.argv[1])

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from bench.vault import JSON_DESIGN_BYTES, nine_outputs, share_of_raw, try_policy
-from sandpool.errors import RejectedError, UnavailableError
+from sandpool.model.errors import RejectedError, UnavailableError
 from sandpool.vault import Vault
 from sandpool.vault.policy import POLICIES, THRESHOLD
 

@@ -3,7 +3,7 @@ from typing import Any
 
 import pytest
 
-from sandpool.errors import RejectedError
+from sandpool.model.errors import RejectedError
 from sandpool.vault import Hit, Vault
 from sandpool.vault.chunks import CHUNK_BYTES, MAX_QUERY_CHARS
 from tests.vault.tampering import numbered

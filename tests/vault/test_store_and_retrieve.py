@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from sandpool.errors import RejectedError, StorageError, UnavailableError
+from sandpool.model.errors import RejectedError, StorageError, UnavailableError
 from sandpool.vault import Lineage, Vault
 from sandpool.vault.chunks import CHUNK_BYTES
 from tests.vault.tampering import numbered, run_sql

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from sandpool.errors import RejectedError, StorageError, UnavailableError
+from sandpool.model.errors import RejectedError, StorageError, UnavailableError
 from sandpool.vault import Vault
 from tests.vault.tampering import numbered, run_sql
 

@@ -1,4 +1,5 @@
 """The worker side of sandpool: the processes that host the engines. It is not a public interface.
 
-The coordinator imports `buffer`, `frames`, `cache_folder` and `engines`, so those must not load wasmtime.
+The coordinator imports `wire`, `engines`, `memory.mappings` and `process.cache_folder`, so those must not load
+wasmtime.
 """

@@ -5,11 +5,15 @@ import os
 import time
 from typing import Any, Protocol
 
+import msgspec
 import wasmtime
 
-from sandpool_workers import buffer, mappings, runtime
-from sandpool_workers.engines.base import REPLIES, Ending, Engine, Part, Report, Stop
-from sandpool_workers.snapshot import Snapshot
+from sandpool_workers import runtime
+from sandpool_workers.engines.base import REPLIES, Ending, Engine, JobInput, Part, Stop
+from sandpool_workers.memory import mappings
+from sandpool_workers.memory.snapshot import Snapshot
+from sandpool_workers.wire import buffer, messages
+from sandpool_workers.wire.messages import Report
 
 _SETUP_PAGES = 1024
 # Room that small jobs grow into without reaching the tail, whose pages are dropped and not copied back.
@@ -72,14 +76,14 @@ class Sandbox:
         self._heap = runtime.view(self._base, pages * buffer.WASM_PAGE)
         self.snapshot.bound(len(self._heap), self._memory.data_len(self._store))
 
-    def run(self, parts: list[Part], flags: list[str], cap: int, pages: int) -> Report | None:
-        """Call `reset` before the next."""
+    def run(self, job: JobInput, max_output_bytes: int, pages: int) -> Report | None:
+        """Runs a job in this many pages of memory, and gives what there is to report. Call `reset` before the next."""
         if pages != self._pages:
             self._bound(pages)
         self._started = time.monotonic()
-        buffer.START.pack_into(self._header, 0, self._started, cap, pages, self._stride)
+        buffer.START.pack_into(self._header, 0, self._started, max_output_bytes, pages, self._stride)
         try:
-            self._parts = self._engine.load(parts, flags, self._heap)
+            self._parts = self._engine.load(job, self._heap)
         except Stop as stop:
             return stop.report
         trap = self._run()
@@ -90,7 +94,7 @@ class Sandbox:
         if isinstance(error, Stop):
             return error.report
         if noted & buffer.OVERFLOWED:
-            return {"reason": "output_limit"}
+            return Report("output_limit")
         ending = Ending(
             said=bytes(self._header[buffer.REPORT_AT : buffer.REPORT_AT + said]),
             stderr=self._stderr[:stderr],
@@ -100,10 +104,10 @@ class Sandbox:
         if trap is None or ending.exit_code is not None:
             return self._engine.explain(ending)
         if ending.memory_refused:
-            return {"reason": "memory_limit", "message": self._engine.memory_advice}
+            return Report("memory_limit", self._engine.memory_advice)
         if trap == "STACK_OVERFLOW" or noted & buffer.STACK_OVERFLOWED:
-            return {"reason": "stack_overflow", "message": "the script recursed, or nested its data, too deeply"}
-        return {"reason": "script_error", "message": f"the engine aborted ({error or trap.lower().replace('_', ' ')})"}
+            return Report("stack_overflow", "the script recursed, or nested its data, too deeply")
+        return Report("script_error", f"the engine aborted ({error or trap.lower().replace('_', ' ')})")
 
     def reset(self) -> None:
         self._parts = []
@@ -112,7 +116,8 @@ class Sandbox:
 
     def warm_up(self) -> None:
         """A new worker shares its pages with the fork server. This takes the faults before a job has to."""
-        self._parts = self._engine.load([self._engine.idle_script, b"[[],[],[],0,{}]", b""], [], self._heap)
+        context = messages.encode(messages.Context([], [], [], 0, msgspec.Raw(b"{}")))
+        self._parts = self._engine.load(JobInput(self._engine.idle_script, context, {}, ()), self._heap)
         self._started = time.monotonic()
         self._run()
         self.reset()

@@ -1,4 +1,4 @@
 """Runs many requests into one results file, in order, so that a killed run can go on. docs/batch.md is the manual.
 
-jobs_file | each  ->  plan  ->  ordered (a Coordinator, or remote -> dask_worker)  ->  results_file, tally
+jobs_file | each  ->  plan  ->  ordered (through a Coordinator)  ->  results_file, tally
 """

@@ -6,56 +6,48 @@ import glob
 import os
 import stat
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
-import msgspec
-
-from sandpool import request
 from sandpool.batch.plan import InputStamps, Item, Plan, decoding_of, fingerprint, status_of
 from sandpool.batch.results_file import Destination
 from sandpool.batch.steady_file import SteadyFile, lines_of
-from sandpool.errors import SandpoolError, invalid
-from sandpool.job import Job, Source
-from sandpool.limits import Allowance
-from sandpool.protocol import operations, requests
-from sandpool.protocol.lines import Line
-from sandpool.settings import Settings
-from sandpool.sources import ENCODING_ADVICE, check_byte_order_mark, over_input_limit, unreadable
+from sandpool.model.checked_job import check_job
+from sandpool.model.errors import SandpoolError, invalid
+from sandpool.model.job import Job, Source
+from sandpool.model.settings import Settings
+from sandpool.service.requests import Derive, Refused
+from sandpool.service.responses import Response
+from sandpool.sources.text import ENCODING_ADVICE, check_byte_order_mark, over_input_limit, unreadable
+from sandpool.wire.answers import Answer, answer_to
+from sandpool.wire.lines import Line
+from sandpool.wire.messages import Message
 
 
-class _OwnDerive(requests.Derive, frozen=True, kw_only=True):
-    """The owner's own job, whose paths need no root. No line can be parsed into one."""
-
-    own: Job
-
-    def job(self) -> Job:
-        return self.own
+def _answer(name: str | int, response: Response) -> Answer:
+    return answer_to(Message(id=name), response)
 
 
 class _Script:
-    """Checked once, so that a mistake in it is one message and not a file of them."""
+    """It is checked once, so that a mistake in it is one message and not a whole file of them."""
 
     def __init__(self, job: Job, settings: Settings) -> None:
-        checked = request.check(
-            dataclasses.replace(job, input=""), Allowance(settings.limits, settings.max_limits), None
-        )
-        self._operation = requests.Operation(
-            job.language, job.code, args=msgspec.Raw(checked.args), flags=checked.flags
-        )
-        self.most_input = checked.bounds.max_input_bytes
+        checked = check_job(dataclasses.replace(job, input=""), settings.allowance())
+        self._job = job
+        self.max_input_bytes = checked.bounds.max_input_bytes
         self.fingerprints = {
             "script": fingerprint(b"%b\0%b" % (job.language.encode(), checked.script)),
             "arguments": fingerprint(b"%b\0%b" % (" ".join(checked.flags).encode(), checked.args)),
         }
 
-    def over(self, name: str | int, source: Source) -> _OwnDerive:
-        script = self._operation
-        args: object = script.args  # already JSON, which a Job takes from doors
-        job = Job(script.language, script.code, input=source, args=args, flags=script.flags, id=name)  # type: ignore[arg-type]
-        return _OwnDerive(id=name, operation=script, own=job)
+    def over(self, name: str | int, source: Source, size: int = 0) -> Item:
+        script = self._job
+        job = Job(script.language, script.code, input=source, args=script.args, flags=script.flags, id=name)
+        return Item(name, Derive(job), partial(_answer, name), size)
 
-    def refused(self, name: str | int, error: SandpoolError) -> Item:
-        return Item(operations.refuse(self.over(name, ""), error.failure))
+    @staticmethod
+    def refused(name: str | int, error: SandpoolError) -> Item:
+        return Item(name, Refused(Derive.op, error.failure), partial(_answer, name))
 
 
 def _files_under(folder: str) -> Iterator[str]:
@@ -95,7 +87,7 @@ def plan_each_file(job: Job, words: Sequence[str], settings: Settings, destinati
             if special:  # opening a pipe would wait for good
                 yield script.refused(shown, invalid(f"{shown} is a pipe or a device; save its data in a regular file"))
             else:
-                yield Item(script.over(shown, Path(name)))
+                yield script.over(shown, Path(name))
 
     return Plan(len(is_special), script.fingerprints | {"inputs": stamps.fingerprint()}, items)
 
@@ -123,13 +115,13 @@ def plan_each_line(job: Job, path: Path, settings: Settings, destination: Destin
     destination.refuse_input(path, file.status)
 
     def lines(hashing: bool) -> Iterator[Line]:
-        most = script.most_input + len(codecs.BOM_UTF8 + b"\r")
+        most = script.max_input_bytes + len(codecs.BOM_UTF8 + b"\r")
         return lines_of(_as_utf8(file.blocks(hashing=hashing), path, settings), most)
 
     def item(line: Line) -> Item:
         if line.over_limit is not None:
-            return script.refused(line.number, over_input_limit(f"line {line.number}", script.most_input))
-        return Item(script.over(line.number, line.data.removesuffix(b"\r").decode()), len(line.data))
+            return script.refused(line.number, over_input_limit(f"line {line.number}", script.max_input_bytes))
+        return script.over(line.number, line.data.removesuffix(b"\r").decode(), len(line.data))
 
     total = sum(1 for _ in lines(hashing=True))
     inputs = fingerprint(f"{decoding_of(settings)}\0{file.fingerprint()}".encode())

@@ -1,44 +1,53 @@
 """The plan of a file of requests, one a line."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from sandpool.batch.plan import InputStamps, Item, Plan, status_of
 from sandpool.batch.results_file import Destination
 from sandpool.batch.steady_file import SteadyFile, lines_of
-from sandpool.errors import SandpoolError
-from sandpool.limits import Allowance
-from sandpool.protocol import requests
-from sandpool.protocol.answers import bad_line_answer
-from sandpool.protocol.lines import Line, line_limit
-from sandpool.settings import Settings
+from sandpool.model.errors import SandpoolError
+from sandpool.model.settings import Settings
+from sandpool.service.requests import Refused
+from sandpool.wire.answers import answer_to, bad_line_answer, numbered
+from sandpool.wire.lines import Line, line_limit
+from sandpool.wire.messages import BatchMessage, DeriveMessage, Message
+from sandpool.wire.parsing import parse_line
 
 
 def _item(line: Line) -> Item:
     try:
-        return Item(requests.parse_line(line), len(line.data))
+        message = parse_line(line)
     except SandpoolError as error:
-        return Item(bad_line_answer(line, error.failure))
+        answer = bad_line_answer(line, error.failure)
+        return Item(answer["id"], Refused("derive", numbered(line, error.failure)), lambda _: answer)
+    return Item(message.id, message.request(), partial(answer_to, message), len(line.data))
 
 
-def _paths_in(work: object) -> Iterator[str]:
-    if isinstance(work, requests.Derive):
-        yield from (source.path for source in work.sources if source.path is not None)
-    elif isinstance(work, requests.Batch):
-        for step in work.steps:
-            with suppress(SandpoolError):  # a bad step reads nothing
-                yield from _paths_in(requests.parse_step(step))
+def _paths_in(message: Message) -> Iterator[str]:
+    if isinstance(message, DeriveMessage):
+        yield from (source.path for source in message.sources if source.path is not None)
+    elif isinstance(message, BatchMessage):
+        for step in message.steps:
+            yield from _paths_in(step.message)
+
+
+def _paths_named_by(line: Line) -> list[str]:
+    try:
+        return list(_paths_in(parse_line(line)))
+    except SandpoolError:  # A line that cannot be read opens no file.
+        return []
 
 
 def plan_jobs_file(path: Path, settings: Settings, destination: Destination) -> Plan:
-    file, most = SteadyFile(path), line_limit(Allowance(settings.limits, settings.max_limits).ceiling)
+    file, most = SteadyFile(path), line_limit(settings.allowance().ceiling)
     destination.refuse_input(path, file.status)
     total, stamps = 0, InputStamps(settings)
     for line in lines_of(file.blocks(hashing=True), most):
         total += 1
         if settings.root:  # without one, no request can name a file
-            for name in _paths_in(_item(line).work):
+            for name in _paths_named_by(line):
                 destination.refuse_input(name, status := status_of(settings.root / name))
                 stamps.add(ascii(name), status)
     fingerprints = {"jobs file": file.fingerprint(), "inputs": stamps.fingerprint()}

@@ -1,52 +1,58 @@
 """Runs items concurrently and gives back their answers in order, holding only a bounded window of them."""
 
+import math
 import queue
 import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from sandpool.batch.plan import Item
 from sandpool.batch.tally import Verdict, verdict_of
-from sandpool.coordinator import Coordinator
-from sandpool.limits import MIB
-from sandpool.protocol import operations, requests
-from sandpool.protocol.answers import Answer, as_line
+from sandpool.model.limits import MIB
+from sandpool.service.coordinator import Coordinator
+from sandpool.service.responses import Response
+from sandpool.wire.answers import as_line
 
 _TURN_SECONDS = 0.1
-_MOST_EARLY = 4096  # answers that wait behind a slow job, before no further job starts
-_MOST_BYTES = 128 * MIB  # of requests and answers in the window
-_TURN_BYTES = 4 * MIB  # of new answers, which end a turn early
-_MOST_OTHER_OPS = 8  # each takes a thread
+_TURN_BYTES = 4 * MIB  # This much of new answers ends a turn early.
+# Behind a slow job, answers wait their turn. Past either of these, no later job starts until it has ended.
+_MAX_EARLY = 4096
+_MAX_BYTES = 128 * MIB
 
-Done = tuple[bytes, Verdict]
+
+class Done(NamedTuple):
+    line: bytes
+    verdict: Verdict
 
 
 class _Place:
-    __slots__ = ("done", "size", "weight")
+    __slots__ = ("done", "order")
 
-    def __init__(self, size: int, weight: int) -> None:
-        self.size, self.weight = size, weight
+    def __init__(self) -> None:
+        self.order = -1  # that of its ticket
         self.done: Done | None = None
 
 
 class Window:
-    """A job's own thread only fills in its place. The caller's is woken once for many answers, and does the rest.
+    """A job's response only fills in its place. The caller's thread is woken once for many of them, and does the rest.
 
-    Nothing here cancels a job: closing the coordinator does, after the last turn. So no cancelled answer is given out.
+    Nothing here cancels a job. Closing the coordinator does, after the last turn, so no cancelled answer is given out.
     """
 
-    def __init__(self, coordinator: Coordinator, most_running: int) -> None:
-        self._coordinator, self._most_running = coordinator, most_running
+    def __init__(self, coordinator: Coordinator) -> None:
+        self._coordinator, self._scheduler = coordinator, coordinator.scheduler
         self._places: deque[_Place] = deque()
+        self._next: Item | None = None  # It has been read, but there was no room for it.
         self._lock = threading.Lock()
-        self._running = self._bytes = self._new_bytes = 0
-        self._wake_at: int | None = None  # while the caller waits: the number running at which to wake it
+        self._unanswered = self._answered = self._request_bytes = self._answer_bytes = self._new_bytes = 0
+        self._wake_at: int | None = None  # While the caller waits: the number unanswered at which to wake it.
         self._woken: queue.SimpleQueue[None] = queue.SimpleQueue()
 
     def turns(self, items: Iterator[Item]) -> Iterator[list[Done]]:
-        """The next answers in order, or none, several times a second; so the caller can always report or stop."""
+        """Gives the next answers in order, or none, several times a second, so the caller can always report or stop."""
         more = True
         while more or self._places:
             more = more and self._fill(items)
@@ -54,41 +60,52 @@ class Window:
             yield self._take()
 
     def _fill(self, items: Iterator[Item]) -> bool:
-        most_places = self._most_running + _MOST_EARLY
-        # Counted first, so that jobs which end as fast as they start cannot keep the turn from ending.
-        for _ in range(min(self._most_running - self._running, most_places - len(self._places))):
-            if self._bytes >= _MOST_BYTES or self._running >= self._most_running:
+        """Starts items while the pool has room for them. Returns False once there are no more."""
+        # The count is bounded, so that jobs which end as fast as they start cannot keep the turn from ending.
+        for _ in range(self._coordinator.settings.max_queue + self._scheduler.slots):
+            if self._answered >= _MAX_EARLY or self._request_bytes + self._answer_bytes >= _MAX_BYTES:
                 break
-            if (item := next(items, None)) is None:
+            if (item := self._next or next(items, None)) is None:
                 return False
-            work = item.work
-            weight = 1 if isinstance(work, requests.Derive | dict) else self._most_running // _MOST_OTHER_OPS + 1
-            self._places.append(place := _Place(item.size, weight))
+            if not self._scheduler.has_room(item.request.op):
+                self._next = item
+                break
+            self._next = None
+            self._places.append(place := _Place())
             with self._lock:
-                self._running += weight
-                self._bytes += item.size
-            if isinstance(work, dict):
-                self._reply(place, work)
-            else:
-                operations.start(self._coordinator, work, partial(self._reply, place))
+                self._unanswered += 1
+                self._request_bytes += item.size
+            place.order = self._coordinator.start(
+                item.request, partial(self._respond, place, item), size=item.size
+            ).order
         return True
 
-    def _reply(self, place: _Place, answer: Answer) -> None:
-        line, verdict = as_line(answer), verdict_of(answer)
+    def _respond(self, place: _Place, item: Item, response: Response) -> None:
+        done = Done(as_line(item.answer(response)), verdict_of(response))
         with self._lock:
-            place.done = line, verdict
-            self._running -= place.weight
-            self._bytes += len(line) - place.size
-            self._new_bytes += len(line)
-            if self._wake_at is not None and (self._running <= self._wake_at or self._new_bytes >= _TURN_BYTES):
+            place.done = done
+            self._unanswered -= 1
+            self._answered += 1
+            self._request_bytes -= item.size
+            self._answer_bytes += len(done.line)
+            self._new_bytes += len(done.line)
+            if self._answer_bytes >= _MAX_BYTES:
+                self._hold_back_jobs()
+            if self._wake_at is not None and (self._unanswered <= self._wake_at or self._new_bytes >= _TURN_BYTES):
                 self._wake_at = None
                 self._woken.put(None)
 
+    def _hold_back_jobs(self) -> None:
+        """The first item is let through even when the window is full, since all the others are waiting for it."""
+        self._scheduler.start_no_jobs_after(self._places[0].order if self._answer_bytes >= _MAX_BYTES else math.inf)
+
     def _wait(self) -> None:
         with self._lock:
-            if not self._running or self._new_bytes >= _TURN_BYTES:
+            if not self._unanswered or self._new_bytes >= _TURN_BYTES:
                 return
-            self._wake_at = self._running // 2
+            # It is time to refill when half of the queued jobs have begun, before any slot has gone idle.
+            queued = self._unanswered - self._scheduler.slots
+            self._wake_at = self._unanswered - max(1, (queued if queued > 0 else self._unanswered) // 2)
         with suppress(queue.Empty):
             self._woken.get(timeout=_TURN_SECONDS)
 
@@ -97,7 +114,9 @@ class Window:
         with self._lock:
             while self._places and (done := self._places[0].done):
                 self._places.popleft()
-                self._bytes -= len(done[0])
+                self._answer_bytes -= len(done.line)
                 taken.append(done)
+            self._answered -= len(taken)
             self._wake_at, self._new_bytes = None, 0
+            self._hold_back_jobs()
         return taken

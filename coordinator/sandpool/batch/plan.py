@@ -5,20 +5,19 @@ import os
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from sandpool.protocol.answers import Answer
-from sandpool.protocol.requests import Request
-from sandpool.settings import Settings
+from sandpool.model.settings import Settings
+from sandpool.service.requests import Request
+from sandpool.service.responses import Response
+from sandpool.wire.answers import Answer
 
 
 class Item(NamedTuple):
-    """A request, or the answer to what could not become one; and about how many bytes it holds."""
+    """One line of the results file, before it has been run."""
 
-    work: Request | Answer
-    size: int = 0
-
-    @property
-    def id(self) -> object:
-        return self.work.id if isinstance(self.work, Request) else self.work["id"]
+    id: str | int | None
+    request: Request
+    answer: Callable[[Response], Answer]  # Makes what is written from the request's response.
+    size: int = 0  # About how many bytes the request holds.
 
 
 class Plan(NamedTuple):

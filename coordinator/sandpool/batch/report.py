@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from sandpool.batch.tally import Tally
-from sandpool.terminal import printable
+from sandpool.model.terminal import printable
 
 _REDRAW_SECONDS = 0.2
 

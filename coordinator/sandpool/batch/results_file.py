@@ -10,14 +10,14 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, NotRequired, TypedDict
+from typing import BinaryIO
 
 import msgspec
 
 from sandpool.batch.plan import Item, Plan, status_of
-from sandpool.batch.tally import Tally, verdict_of
-from sandpool.errors import StorageError, invalid
-from sandpool.failure import STORAGE, Failure
+from sandpool.batch.tally import Tally, Verdict, verdict
+from sandpool.model.errors import StorageError, invalid
+from sandpool.model.failure import STORAGE, Failure
 
 FORMAT = 1
 _MOST_SIDECAR_BYTES = 1 << 16
@@ -32,30 +32,36 @@ class _Sidecar(_Versioned):
     fingerprints: dict[str, str]
 
 
-class _Execution(TypedDict):
+class _Execution(msgspec.Struct, rename="camel"):
     status: str
-    durationMs: float
+    duration_ms: float
 
 
-class _Failure(TypedDict):
+class _Failure(msgspec.Struct):
     kind: str
     reason: str
     message: str
 
 
-class _Step(TypedDict):
-    valueOmitted: NotRequired[str]
+class _Step(msgspec.Struct, rename="camel", kw_only=True):
+    value_omitted: str | None = None
 
 
 class _Recorded(_Step):
-    """As much of an answer as a resume needs."""
+    """As much of an answer in the results file as a resume needs."""
 
     id: str | int | None
-    toolStatus: str
-    deriveExecution: NotRequired[_Execution]
-    failure: NotRequired[_Failure]
-    failed: NotRequired[int]
-    steps: NotRequired[list[_Step]]
+    tool_status: str
+    derive_execution: _Execution | None = None
+    failure: _Failure | None = None
+    failed: int = 0
+    steps: tuple[_Step, ...] = ()
+
+    def verdict(self) -> Verdict:
+        failure = Failure(self.failure.kind, self.failure.reason, self.failure.message) if self.failure else None
+        duration_ms = self.derive_execution.duration_ms if self.derive_execution else None
+        omitted = tuple(part.value_omitted for part in (self, *self.steps) if part.value_omitted)
+        return verdict(failure, duration_ms, self.failed, omitted)
 
 
 _read_recorded = msgspec.json.Decoder(_Recorded).decode
@@ -155,10 +161,10 @@ class Destination:
                 answer = _read_recorded(line)
             except (ValueError, RecursionError):
                 answer = None
-            if answer is None or (item := next(items, None)) is None or item.id != answer["id"]:
+            if answer is None or (item := next(items, None)) is None or item.id != answer.id:
                 mend = "remove that line and all after it, to run those jobs again"
                 raise self._cannot_resume(f"its line {number} is not the answer to job {number}", f"{mend}; or ")
-            tally.add(verdict_of(answer))
+            tally.add(answer.verdict())
             length += len(line)
         return length
 

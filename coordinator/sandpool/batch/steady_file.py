@@ -6,9 +6,9 @@ import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from sandpool.errors import invalid
-from sandpool.protocol.lines import Line, LineSplitter
-from sandpool.sources import unreadable
+from sandpool.model.errors import invalid
+from sandpool.sources.text import unreadable
+from sandpool.wire.lines import Line, LineSplitter
 
 _BLOCK_BYTES = 1 << 16
 

@@ -2,11 +2,12 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Mapping
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sandpool.failure import STORAGE, Failure
+from sandpool.model.failure import STORAGE, Failure
+from sandpool.result import Result
+from sandpool.service.responses import Response
 
 NOT_STORED = "not_stored"  # the script succeeded and its output is in the results file, but the vault refused it
 _NOT_FAILURES = ("success", NOT_STORED)
@@ -23,26 +24,34 @@ class Verdict(NamedTuple):
         return self.status not in _NOT_FAILURES
 
 
-def verdict_of(answer: Mapping[str, Any]) -> Verdict:
-    verdict = _status_of(answer)
-    omitted = tuple(part["valueOmitted"] for part in answer.get("steps", (answer,)) if "valueOmitted" in part)
-    return verdict._replace(omitted_values=omitted) if omitted else verdict
+def verdict(
+    failure: Failure | None, duration_ms: float | None, failed_steps: int = 0, omitted_values: tuple[str, ...] = ()
+) -> Verdict:
+    """`duration_ms` is None for any op but a derive."""
+    if failure is None:
+        message = f"{failed_steps} of its steps failed" if failed_steps else ""
+        return Verdict("failed" if failed_steps else "success", duration_ms, message, omitted_values)
+    status: str = failure.status
+    if failure.kind == STORAGE:
+        status = "failed" if duration_ms is None else NOT_STORED
+    ran = status not in ("rejected", "unavailable")
+    return Verdict(status, duration_ms if ran else None, failure.message, omitted_values)
 
 
-def _status_of(answer: Mapping[str, Any]) -> Verdict:
-    failure = answer.get("failure")
-    if execution := answer.get("deriveExecution"):
-        status = execution["status"]
-        duration = None if status in ("rejected", "unavailable") else execution["durationMs"]
-        if failure is None:
-            return Verdict(status, duration)
-        return Verdict(NOT_STORED if failure["kind"] == STORAGE else status, duration, failure["message"])
-    if failure is not None:
-        status = Failure(failure["kind"], failure["reason"], "").status
-        return Verdict("failed" if failure["kind"] == STORAGE else status, None, failure["message"])
-    if answer.get("failed"):
-        return Verdict("failed", None, f"{answer['failed']} of its steps failed")
-    return Verdict("success", None)
+def verdict_of(response: Response) -> Verdict:
+    if isinstance(response, Result):
+        return verdict(response.failure, response.duration_ms, 0, _omitted_values([response]))
+    if isinstance(response, Failure):
+        return verdict(response, None)
+    from sandpool.rows.batch import BatchResult
+
+    if isinstance(response, BatchResult):
+        return verdict(None, None, response.failed, _omitted_values([step.response for step in response.steps]))
+    return verdict(None, None)
+
+
+def _omitted_values(responses: list[object]) -> tuple[str, ...]:
+    return tuple([one.value_omitted for one in responses if isinstance(one, Result) and one.value_omitted])
 
 
 class Tally:

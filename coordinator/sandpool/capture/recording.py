@@ -9,8 +9,8 @@ from pathlib import PurePath
 from sandpool.capture.picks import Picks, pick
 from sandpool.capture.process import Ending, run_command
 from sandpool.capture.sample import Sample
-from sandpool.errors import StorageError
-from sandpool.failure import STORAGE, VALIDATION, Failure
+from sandpool.model.errors import StorageError
+from sandpool.model.failure import STORAGE, VALIDATION, Failure
 from sandpool.vault import Stored, Vault
 from sandpool.vault.spool import Spool
 from sandpool.vault.text import NOT_TEXT

@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from sandpool.pool import clean_process
+from sandpool.pool.processes import clean_process
 
 # Only the chosen command's module is imported, which keeps a one-shot `derive` quick.
 COMMANDS = {
@@ -60,8 +60,8 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 def _run(argv: Sequence[str]) -> int:
     if argv and argv[0] == "derive":
         clean_process.start_early()
-    from sandpool.errors import SandpoolError
-    from sandpool.terminal import printable
+    from sandpool.model.errors import SandpoolError
+    from sandpool.model.terminal import printable
 
     try:
         options = _parse(argv)

@@ -27,9 +27,9 @@ from sandpool.batch.run import coordinator_for, record
 from sandpool.batch.tally import Tally
 from sandpool.cli.options import add_settings, read_settings
 from sandpool.cli.script_options import add_script, script_job
-from sandpool.errors import invalid
-from sandpool.job import Job
-from sandpool.settings import Settings
+from sandpool.model.errors import invalid
+from sandpool.model.job import Job
+from sandpool.model.settings import Settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

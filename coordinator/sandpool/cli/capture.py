@@ -13,7 +13,7 @@ import sys
 from sandpool.capture.recording import record
 from sandpool.capture.views import capture_answer, capture_prose, capture_rows
 from sandpool.cli.vault_options import add_format, add_vault, open_vault, remark, write, write_json
-from sandpool.errors import invalid
+from sandpool.model.errors import invalid
 from sandpool.rows.builder import check_budget
 
 

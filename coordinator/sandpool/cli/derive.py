@@ -18,13 +18,14 @@ from pathlib import Path
 
 from sandpool.cli.options import add_settings, read_settings
 from sandpool.cli.script_options import add_script, script_job
-from sandpool.coordinator import Coordinator
-from sandpool.errors import invalid
-from sandpool.job import EmptyPipe, Output, Source
-from sandpool.request import ALIAS
-from sandpool.result import Result, value_text
-from sandpool.sources import TooLargeError, over_input_limit, read_text, unreadable
-from sandpool.terminal import printable, show
+from sandpool.model.checked_job import ALIAS
+from sandpool.model.errors import invalid
+from sandpool.model.job import EmptyPipe, Output, Source
+from sandpool.model.json_text import value_text
+from sandpool.model.terminal import printable, show
+from sandpool.result import Result
+from sandpool.service.coordinator import Coordinator
+from sandpool.sources.text import TooLargeError, over_input_limit, read_text, unreadable
 
 INTERMIXED = True
 _STORED = re.compile(r"(ffout_[0-9a-f]{24})(?::(\w+))?")
@@ -86,7 +87,7 @@ def _source(place: str, coordinator: Coordinator) -> Source:
 
 
 def _show_text(result: Result) -> None:
-    value = value_text(result)
+    value = value_text(result.value_json, result.stdout_bytes)
     show(result.stdout_bytes if value is None else value.removesuffix(b"\n") + b"\n", sys.stdout)
     show(result.stderr_bytes, sys.stderr)
     # jq has said it already, on stderr.
@@ -107,13 +108,13 @@ def run(options: argparse.Namespace) -> int:
     enable = settings.enable if options.enable else (job.language,)
     coordinator = Coordinator(dataclasses.replace(settings, enable=enable, workers=1))
     try:
-        coordinator.gate.knock(job.language)  # the engine loads while the input is read
+        coordinator.prepare(job.language)  # the engine loads while the input is read
         sources = {alias: _source(place, coordinator) for alias, place in places.items()}
         if not (sources or options.no_stdin):
             sources = _implied_sources(coordinator)
         result = coordinator.run(dataclasses.replace(job, sources=sources))
         if options.format == "json":
-            from sandpool.protocol.answers import as_line, derive_answer
+            from sandpool.wire.answers import as_line, derive_answer
 
             show(as_line(derive_answer(result)), sys.stdout)
         elif options.format == "rows":

@@ -17,9 +17,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from sandpool.cli.options import add_settings, read_settings
-from sandpool.coordinator import Coordinator
-from sandpool.errors import invalid
-from sandpool.settings import Settings
+from sandpool.model.errors import invalid
+from sandpool.model.settings import Settings
+from sandpool.service.coordinator import Coordinator
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sandpool.errors import invalid
-from sandpool.limits import MIB, Bounds, Limits, flag_name
-from sandpool.settings import Settings
+from sandpool.model.errors import invalid
+from sandpool.model.limits import LIMITS, MIB, Definition, Limits, flag_name
+from sandpool.model.settings import Settings
 
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 
@@ -52,9 +52,9 @@ class Option(NamedTuple):
     help: str
 
 
-def _limit(name: str, about: str) -> Option:
+def _limit(name: str, limit: Definition) -> Option:
     read = byte_size if name.endswith("bytes") else whole_number
-    return Option("tools" if "tool" in name else "limits", read, "N", f"{about} ({getattr(Bounds(), name)})")
+    return Option("tools" if limit.for_tools else "limits", read, "N", f"{limit.about} ({limit.default})")
 
 
 _OPTIONS = {
@@ -74,15 +74,7 @@ _OPTIONS = {
     "vault": Option("vault", _folder, "DIR", "the vault that keeps outputs"),
     "vault_policy": Option("vault", str, "NAME", "dedupe (the default), store-everything, hybrid or hybrid-dedupe"),
     "max_vault_bytes": Option("vault", byte_size, "N", "the most that the vault may take on disk (1GiB)"),
-    "timeout_ms": _limit("timeout_ms", "wall time while a script runs"),
-    "max_output_bytes": _limit("max_output_bytes", "stdout, stderr and value together"),
-    "max_input_bytes": _limit("max_input_bytes", "sources and args together"),
-    "max_memory_bytes": _limit("max_memory_bytes", "a script's memory"),
-    "max_script_bytes": _limit("max_script_bytes", "a script's text"),
-    "max_tool_calls": _limit("max_tool_calls", "tool calls in one job"),
-    "max_tool_bytes": _limit("max_tool_bytes", "one call's arguments, or its reply"),
-    "tool_timeout_ms": _limit("tool_timeout_ms", "all of a job's waiting on tools"),
-    "max_concurrent_tool_calls": _limit("max_concurrent_tool_calls", "one job's calls that overlap"),
+    **{name: _limit(name, limit) for name, limit in LIMITS.items()},
 }
 
 
@@ -134,7 +126,7 @@ def _read_config(path: Path) -> dict[str, Any]:
     tables = {name: table.pop(name, {}) for name in ("limits", "max_limits")}
     if not all(isinstance(inner, dict) for inner in tables.values()):
         raise invalid(f"{path}: limits and max_limits must be tables, such as [limits] and then timeout_ms = 1000")
-    limits, ceiling = (_read_table(inner, Bounds._fields, path) for inner in tables.values())
+    limits, ceiling = (_read_table(inner, tuple(LIMITS), path) for inner in tables.values())
     return _read_table(table, tuple(_OPTIONS), path) | limits | {"max_limits": Limits(**ceiling)}
 
 
@@ -145,5 +137,5 @@ def read_settings(options: argparse.Namespace) -> Settings:
             values[name] = _read(name, given, flag_name(name))
         elif given := os.environ.get(variable := f"SANDPOOL_{name.upper()}"):
             values[name] = _read(name, given, variable)
-    limits = Limits(**{name: values.pop(name) for name in Bounds._fields if name in values})
+    limits = Limits(**{name: values.pop(name) for name in LIMITS if name in values})
     return Settings(limits=limits, **values)

@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 
 from sandpool.cli.options import add_settings, read_settings
-from sandpool.errors import invalid
 from sandpool.gate import report
-from sandpool.languages import enabled_languages
+from sandpool.model.errors import invalid
+from sandpool.model.languages import enabled_languages
 
 _FORMATS = {"json": report.as_json, "markdown": report.as_markdown, "junit": report.as_junit}
 

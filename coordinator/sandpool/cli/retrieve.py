@@ -8,8 +8,8 @@ import argparse
 import sys
 
 from sandpool.cli.vault_options import add_format, add_vault, failures_as_rows, open_vault, remark, write, write_json
+from sandpool.model.terminal import show
 from sandpool.rows import retrieve_rows
-from sandpool.terminal import show
 from sandpool.vault.retrieve import STREAMS
 from sandpool.vault.text import NOT_TEXT
 from sandpool.vault.wire import retrieve_answer

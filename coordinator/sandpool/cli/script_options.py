@@ -6,13 +6,12 @@ from typing import Any
 
 import msgspec
 
-from sandpool.errors import invalid
-from sandpool.job import Job
-from sandpool.languages import engine_named, language_of
-from sandpool.limits import Allowance
-from sandpool.request import encoded, over_script_limit
-from sandpool.settings import Settings
-from sandpool.sources import TooLargeError, decode, read_bytes, unreadable
+from sandpool.model.checked_job import encoded, over_script_limit
+from sandpool.model.errors import invalid
+from sandpool.model.job import Job
+from sandpool.model.languages import engine_named, language_of
+from sandpool.model.settings import Settings
+from sandpool.sources.text import TooLargeError, decode, read_bytes, unreadable
 from sandpool_workers.engines import ENGINES
 from sandpool_workers.engines.jq import FLAGS
 
@@ -48,7 +47,7 @@ def _args(options: argparse.Namespace) -> Any:
 
 
 def _read_script(path: Path, settings: Settings) -> str:
-    most = Allowance(settings.limits, settings.max_limits).defaults.max_script_bytes
+    most = settings.allowance().defaults.max_script_bytes
     try:
         with path.open("rb") as file:
             # Always UTF-8: --encoding describes the data, and would silently change a script's own strings.

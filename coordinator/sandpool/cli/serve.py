@@ -9,8 +9,8 @@ import argparse
 import sys
 
 from sandpool.cli.options import add_settings, read_settings
-from sandpool.coordinator import Coordinator
 from sandpool.protocol.server import Server
+from sandpool.service.coordinator import Coordinator
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

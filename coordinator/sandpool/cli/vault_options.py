@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sandpool.cli.options import add_settings, byte_size, read_settings
-from sandpool.errors import SandpoolError
+from sandpool.model.errors import SandpoolError
+from sandpool.model.terminal import printable, show
 from sandpool.rows import DEFAULT_MAX_BYTES, failure_rows
-from sandpool.terminal import printable, show
 from sandpool.vault import Vault, default_directory
 
 

@@ -4,46 +4,41 @@ import logging
 import threading
 from collections.abc import Callable, Mapping
 
-from sandpool import threads
-from sandpool.errors import SandpoolError, UnavailableError
-from sandpool.failure import DISABLED, Failure
+from sandpool.concurrency import threads
 from sandpool.gate.passes import Passes
-from sandpool.pool.backoff import Backoff, no_thread, unavailable
-from sandpool.pool.crew import Crew
+from sandpool.model.errors import SandpoolError, unavailable
+from sandpool.model.failure import Failure
+from sandpool.model.settings import Settings
+from sandpool.pool.processes.backoff import Backoff
+from sandpool.pool.processes.group import WorkerGroup
 from sandpool.pool.scheduler import Scheduler
-from sandpool.settings import Settings
 
 
 class Gate:
-    def __init__(self, settings: Settings, crews: Mapping[str, Crew], scheduler: Scheduler) -> None:
-        self._settings, self._crews, self._scheduler = settings, crews, scheduler
+    def __init__(self, settings: Settings, groups: Mapping[str, WorkerGroup], scheduler: Scheduler) -> None:
+        self._settings, self._groups, self._scheduler = settings, groups, scheduler
         self._lock = threading.Lock()
         self._open: set[str] = set()
         self._checks: dict[str, threading.Event] = {}
-        self._backoffs = {language: Backoff() for language in crews}
+        self._backoffs = {language: Backoff() for language in groups}
         self._closers: dict[str, Callable[[], None]] = {}
         self._closed = False
         self._warned_unconfined = False
 
-    def knock(self, language: str) -> None:
+    def ensure_proven(self, language: str) -> None:
         """Starts the language's check if one is due, without waiting. Its jobs stay queued until that ends."""
         if language in self._open:
             return
-        if language not in self._crews:
-            advice = f"its owner can turn it on with --enable {language}, or Pool(languages=[{language!r}])"
-            raise UnavailableError(
-                Failure(DISABLED, "not_enabled", f"{language} is not enabled in this pool; {advice}")
-            )
         done = threading.Event()
         try:
             with self._lock:
                 if language in self._open or language in self._checks or self._backoffs[language].standing():
                     return
                 self._checks[language] = done
-                self._scheduler.hold(language)
+                self._scheduler.block_language(language)
             threads.start(lambda: self._check(language, done))
-        except RuntimeError as error:
-            self._backoffs[language].failed(no_thread(language, error).failure)
+        except threads.NoThreadError as error:
+            self._backoffs[language].failed(error.failure)
             self._end_check(language, done)
         except BaseException:  # Ctrl-C, perhaps before there was a thread to end the check
             self._end_check(language, done)
@@ -55,10 +50,10 @@ class Gate:
             return None
         return self._backoffs[language].failure or unavailable(language, "not_proven", "it is not proven yet").failure
 
-    def settle(self) -> None:
+    def prove_all(self) -> None:
         """Checks every enabled language, and waits."""
-        for language in self._crews:
-            self.knock(language)
+        for language in self._groups:
+            self.ensure_proven(language)
         for done in list(self._checks.values()):
             done.wait()
 
@@ -77,7 +72,7 @@ class Gate:
 
     def _warn_if_unconfined(self, language: str) -> None:
         """Log one warning for the whole pool, before the first job that would run without the second wall."""
-        if not (why := self._crews[language].facts.unconfined_because):
+        if not (why := self._groups[language].facts.unconfined_because):
             return
         with self._lock:
             warned, self._warned_unconfined = self._warned_unconfined, True
@@ -91,14 +86,15 @@ class Gate:
     def _end_check(self, language: str, done: threading.Event) -> None:
         with self._lock:
             if self._checks.get(language) is done:
-                # Within the lock, so that the hold of a later knock cannot come before this release.
-                self._scheduler.unhold(language)
+                # This is within the lock, so that a later check cannot block the language before this unblocks it.
+                self._scheduler.unblock_language(language)
                 del self._checks[language]
         self._scheduler.dispatch()
         done.set()
 
     def _prove(self, language: str) -> None:
-        passes = Passes(language, self._settings, facts := self._crews[language].start())
+        (group := self._groups[language]).start()
+        passes = Passes(language, self._settings, facts := group.facts)
         if passes.known():
             return
         from sandpool.gate.proving import prove
@@ -119,7 +115,7 @@ class Gate:
                 close()
 
     def close(self) -> None:
-        """Call once the crews are closed. It ends the proofs' own processes too."""
+        """Call once the groups are closed. It ends the proofs' own processes too."""
         with self._lock:
             self._closed = True
             closers, checks = list(self._closers.values()), list(self._checks.values())

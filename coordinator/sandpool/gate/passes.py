@@ -6,10 +6,10 @@ import importlib.util
 from contextlib import suppress
 from pathlib import Path
 
-from sandpool.pool.forkserver import Facts
-from sandpool.settings import Settings
-from sandpool_workers import cache_folder
+from sandpool.model.settings import Settings
 from sandpool_workers.engines import ENGINES
+from sandpool_workers.process import cache_folder
+from sandpool_workers.wire.messages import Facts
 
 _passed: set[tuple[Path | None, str]] = set()
 

@@ -8,41 +8,41 @@ from pathlib import Path
 from typing import Any
 
 import sandpool_proofs
-from sandpool import request
-from sandpool.job import Job
-from sandpool.limits import Allowance, Limits
+from sandpool.model.checked_job import check_job
+from sandpool.model.job import Job
+from sandpool.model.limits import Allowance, Limits
+from sandpool.model.settings import Settings
 from sandpool.pool import attempt
-from sandpool.pool.crew import Crew
-from sandpool.pool.forkserver import Facts
-from sandpool.pool.scheduler import Scheduler, Ticket
-from sandpool.settings import Settings
-from sandpool.sources import SourceReader
+from sandpool.pool.admission import Admission
+from sandpool.pool.processes.workers import Workers
+from sandpool.pool.scheduler import Scheduler
+from sandpool.pool.state import Lane, Ticket
+from sandpool.sources.reader import SourceReader
 from sandpool.tools.functions import FunctionTools
 from sandpool_proofs import Observation, Verdict
+from sandpool_workers.wire.messages import Facts
 
-_MOST_KILLS = 20
+_MAX_KILLS = 20
 
 
 class _PoolSubject:
-    def __init__(self, crew: Crew) -> None:
-        self._crew = crew
-        self.imports = crew.start().imports
-        self.least_memory = crew.facts.least_memory
-        self.denied: list[str] | None = None
-        if not crew.facts.unconfined_because:
-            self.denied = (worker := next(crew.workers())).denied
-            crew.discard(worker)
+    def __init__(self, language: str, workers: Workers) -> None:
+        self._group = group = workers.groups[language]
+        self._scheduler = Scheduler(1, Admission(1), workers)
+        denied = group.start().denied
+        self.imports, self.least_memory = group.facts.imports, group.facts.least_memory
+        self.denied = None if group.facts.unconfined_because else denied
 
     def run(self, code: str, source: Path, args: Mapping[str, Any], limits: sandpool_proofs.Limits) -> Observation:
-        job = Job(self._crew.language, code, sources={"source": source}, args=args, limits=Limits(**limits._asdict()))
-        # With a tool registered, so that the proofs hold for the widest interface that a script can have.
-        checked = request.check(job, Allowance(), FunctionTools({"echo": lambda value=None: value}))
-        texts = SourceReader(Settings(), None).read_all(checked)
-        task = attempt.Task([checked.script, checked.context(), *texts], (), checked.bounds, checked.toolbox)
-        for _ in range(_MOST_KILLS):  # a worker killed from outside is no evidence either way
-            scheduler, ticket = Scheduler(1), Ticket(self._crew.language)
-            scheduler.wait_for_slot(ticket)
-            outcome = attempt.run(self._crew, scheduler, ticket, task)
+        language = self._group.language
+        job = Job(language, code, sources={"source": source}, args=args, limits=Limits(**limits._asdict()))
+        # A tool is registered, so that the proofs hold for the widest interface that a script can have.
+        checked = check_job(job, Allowance(), FunctionTools({"echo": lambda value=None: value}))
+        sources = SourceReader(Settings(), None).read_all(checked)
+        for _ in range(_MAX_KILLS):  # A worker that was killed from outside is no evidence either way.
+            ticket = Ticket(Lane(language=language))  # It is the only one, so it has the slot as soon as it enters.
+            task = attempt.run(self._group, self._scheduler, ticket, checked, sources)
+            outcome = self._scheduler.run_inline(ticket, task)
             if not (outcome.failure and outcome.failure.retryable):
                 break
             time.sleep(0.01)
@@ -56,14 +56,14 @@ def prove(
 ) -> tuple[list[Verdict], Facts]:
     """`track` is given a way to stop it from another thread."""
     # Workers are reused here even if the owner's are not: a fresh one would make "no state carries" pass unearned.
-    crew = Crew(language, dataclasses.replace(settings, max_jobs_per_worker=None), Allowance().ceiling, 1)
-    track(crew.close)
+    workers = Workers([language], dataclasses.replace(settings, max_jobs_per_worker=None), Allowance().ceiling, 1)
+    track(workers.close)
 
     @contextmanager
     def subject() -> Iterator[_PoolSubject]:
         try:
-            yield _PoolSubject(crew)
+            yield _PoolSubject(language, workers)
         finally:
-            crew.close()
+            workers.close()
 
-    return sandpool_proofs.prove(language, subject), crew.facts
+    return sandpool_proofs.prove(language, subject), workers.groups[language].facts

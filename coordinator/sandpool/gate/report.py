@@ -6,12 +6,12 @@ from xml.etree import ElementTree
 
 import orjson
 
-from sandpool.errors import SandpoolError
 from sandpool.gate.passes import Passes
 from sandpool.gate.proving import prove
-from sandpool.limits import wire_name
-from sandpool.settings import Settings
-from sandpool.terminal import printable
+from sandpool.model.errors import SandpoolError
+from sandpool.model.limits import wire_name
+from sandpool.model.settings import Settings
+from sandpool.model.terminal import printable
 from sandpool_proofs import REQUIRED, Verdict, proof_limits
 from sandpool_workers.engines import ENGINES
 

@@ -1,4 +1,4 @@
-"""Turns a tool call's arguments into a request. It only respells them: the protocol does the checking."""
+"""Turns a tool call's arguments into a message. It only respells them, and the parser does the checking."""
 
 import re
 from collections.abc import Collection
@@ -8,11 +8,12 @@ from typing import Any
 
 import msgspec
 
-from sandpool import json_text
-from sandpool.errors import invalid
-from sandpool.protocol import requests
-from sandpool.request import ALIAS, MOST_SOURCES
+from sandpool.model import json_text
+from sandpool.model.checked_job import ALIAS, MAX_SOURCES
+from sandpool.model.errors import invalid
 from sandpool.vault.arguments import is_output_id
+from sandpool.wire.messages import Message
+from sandpool.wire.parsing import parse
 
 _OPERATION = ("language", "code", "args", "flags")
 _STRUCTURED = ("sources", "args", "flags", "limits", "steps", "queries")
@@ -45,7 +46,7 @@ def _with_distinct_aliases(sources: list[Any]) -> list[Any]:
     """Names the sources that have no alias, if there are several: a file after its name, any other by its place."""
     objects = [source for source in sources if isinstance(source, dict)]
     unnamed = [(place, source) for place, source in enumerate(objects, 1) if "alias" not in source]
-    if not 1 < len(unnamed) <= MOST_SOURCES:
+    if not 1 < len(unnamed) <= MAX_SOURCES:
         return sources
     # None of them becomes "input", or a script that reads the default source would silently see only that one.
     taken = {"input", *(str(source["alias"]) for source in objects if "alias" in source)}
@@ -117,7 +118,7 @@ def _step(step: Any) -> Any:
     return _respelled(op, {name: value for name, value in step.items() if name not in unused})
 
 
-def request_for(tool: str, arguments: dict[str, Any], known: Collection[str]) -> requests.Request:
+def message_for(tool: str, arguments: dict[str, Any], known: Collection[str]) -> Message:
     """Raises RejectedError. Only `known` arguments pass, so a call cannot choose another op."""
     for name in _present(arguments):
         if name not in known:
@@ -126,7 +127,7 @@ def request_for(tool: str, arguments: dict[str, Any], known: Collection[str]) ->
     if isinstance(fields.get("steps"), list):
         fields["steps"] = [_step(step) for step in fields["steps"]]
     try:
-        data = json_text.dumps({**fields, "op": tool, "format": "rows"})
+        data = json_text.dumps({**fields, "op": tool})
     except (ValueError, RecursionError) as error:
         raise invalid(f"the arguments have no JSON form: {error}") from None
-    return requests.parse(data)
+    return parse(data)

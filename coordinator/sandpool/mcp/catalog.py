@@ -6,12 +6,12 @@ The schemas use no unions or references, which not every model's API accepts.
 
 from typing import Any, NamedTuple
 
-from sandpool.coordinator import Coordinator
-from sandpool.limits import wire_name
-from sandpool.protocol.requests import MOST_QUERIES, MOST_STEPS
+from sandpool.model.limits import LIMITS, wire_name
 from sandpool.rows import DEFAULT_MAX_BYTES
+from sandpool.service.coordinator import Coordinator
 from sandpool.tools.describe import describe_limits
 from sandpool.vault.retrieve import STREAMS
+from sandpool.wire.messages import MAX_QUERIES, MAX_STEPS
 from sandpool_workers.engines import ENGINES
 
 Schema = dict[str, Any]
@@ -50,7 +50,7 @@ _ALIAS = """\
 the script's name for it: a letter, then letters, digits, _ or -. If none, "input"; but of several without one, \
 logs/app.log is "app\""""
 
-_LIMITS = ("timeout_ms", "max_output_bytes", "max_input_bytes", "max_memory_bytes", "max_script_bytes")
+_LIMITS = [name for name, limit in LIMITS.items() if not limit.for_tools]  # Scripts have no tools here.
 
 
 class Entry(NamedTuple):
@@ -133,8 +133,8 @@ def _batch_fields(derive_fields: Schema) -> Schema:
     }
     about_queries = "literal phrases to find in the whole output of the steps, shown or not"
     return {
-        "steps": {"type": "array", "items": _object(step), "minItems": 1, "maxItems": MOST_STEPS},
-        "queries": _field("array", about_queries, items={"type": "string"}, maxItems=MOST_QUERIES),
+        "steps": {"type": "array", "items": _object(step), "minItems": 1, "maxItems": MAX_STEPS},
+        "queries": _field("array", about_queries, items={"type": "string"}, maxItems=MAX_QUERIES),
     }
 
 

@@ -9,16 +9,14 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from sandpool.coordinator import Coordinator
-from sandpool.errors import SandpoolError, invalid
-from sandpool.mcp.arguments import request_for
+from sandpool.mcp.arguments import message_for
 from sandpool.mcp.catalog import INSTRUCTIONS, catalog
-from sandpool.mcp.status_rows import status_rows
-from sandpool.protocol import operations, requests
-from sandpool.protocol.answers import Answer
+from sandpool.model.errors import SandpoolError
 from sandpool.rows import failure_rows
-
-_MOST_OTHER_OPS = 8  # each takes a thread
+from sandpool.service.coordinator import Coordinator
+from sandpool.service.responses import Response, has_failed
+from sandpool.wire.messages import Message
+from sandpool.wire.views import rows_of
 
 
 def _result(rows: str, failed: bool) -> types.CallToolResult:
@@ -28,7 +26,6 @@ def _result(rows: str, failed: bool) -> types.CallToolResult:
 class _Door:
     def __init__(self, coordinator: Coordinator) -> None:
         self._coordinator, self._catalog = coordinator, catalog(coordinator)
-        self._other_ops = asyncio.Semaphore(_MOST_OTHER_OPS)
 
     async def list_tools(self, _: ServerRequestContext[object], __: object) -> types.ListToolsResult:
         tools = []
@@ -42,31 +39,28 @@ class _Door:
     ) -> types.CallToolResult:
         """Bad arguments are a result and not a protocol error, so that the model sees them and can try again."""
         if (entry := self._catalog.get(call.name)) is None:
-            message = f"there is no tool called {call.name!r:.80}; the tools are {', '.join(self._catalog)}"
-            raise MCPError(types.INVALID_PARAMS, message)
+            unknown = f"there is no tool called {call.name!r:.80}; the tools are {', '.join(self._catalog)}"
+            raise MCPError(types.INVALID_PARAMS, unknown)
         try:
-            answer = await self._admit(request_for(call.name, call.arguments or {}, entry.schema["properties"]))
+            message = message_for(call.name, call.arguments or {}, entry.schema["properties"])
+            # A job is refused, since a server that stopped reading instead would not hear a cancellation. Other ops
+            # are quick and small, and wait their turn.
+            if message.op in ("derive", "batch"):
+                for op in {"derive", message.op}:
+                    self._coordinator.require_room(op, "; call again when an earlier call has been answered")
         except SandpoolError as error:
             return _result(failure_rows(call.name, error.failure), True)
-        return _result(answer.get("rows") or status_rows(answer), bool(answer.get("failure") or answer.get("failed")))
+        response = await self._ask(message)
+        return _result(rows_of(message, response), has_failed(response))
 
-    async def _admit(self, request: requests.Request) -> Answer:
-        if not isinstance(request, requests.Derive | requests.Batch):
-            async with self._other_ops:
-                return await self._ask(request)
-        # Refused, since a server that stopped reading instead would not hear a cancellation.
-        if self._coordinator.scheduler.queued >= self._coordinator.settings.max_queue:
-            raise invalid("the queue is full; call again when an earlier call has been answered", "queue_full")
-        return await self._ask(request)
-
-    async def _ask(self, request: requests.Request) -> Answer:
-        answer: Future[Answer] = Future()
-        answer.set_running_or_notify_cancel()  # so that it still takes the answer to a cancelled request
-        cancel = operations.start(self._coordinator, request, answer.set_result)
+    async def _ask(self, message: Message) -> Response:
+        response: Future[Response] = Future()
+        response.set_running_or_notify_cancel()  # This lets it still take the response to a cancelled request.
+        ticket = self._coordinator.start(message.request(), response.set_result)
         try:
-            return await asyncio.wrap_future(answer)
-        except asyncio.CancelledError:  # the client cancelled the call, or left
-            cancel()
+            return await asyncio.wrap_future(response)
+        except asyncio.CancelledError:  # The client cancelled the call, or left.
+            self._coordinator.scheduler.cancel(ticket)
             raise
 
 
@@ -89,5 +83,5 @@ async def serve(coordinator: Coordinator) -> None:
     )
     async with stdio_server() as (reader, writer):
         for language in coordinator.languages:
-            coordinator.gate.knock(language)  # which does not wait, so the engines start while the client greets us
+            coordinator.prepare(language)  # This does not wait, so the engines start while the client greets us
         await server.run(reader, writer, server.create_initialization_options())

@@ -1,1 +1,1 @@
-"""Runs checked jobs in worker processes: who goes next, on which worker, and until when."""
+"""Admits requests, schedules jobs, and sees each job through on a worker process."""

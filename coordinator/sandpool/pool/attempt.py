@@ -1,195 +1,240 @@
-"""Sees one job through on a worker: its deadline, its tool calls, and whatever the worker does instead."""
+"""Sees one job through on a worker: its deadline, its tool calls, and whatever the worker does instead.
 
+These are tasks (see `concurrency/tasks.py`), so they yield wherever they would block.
+"""
+
+import math
 import time
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
-import orjson
+import msgspec
 
-from sandpool.errors import ScriptError
-from sandpool.limits import Bounds
-from sandpool.pool.crew import Crew
-from sandpool.pool.outcome import CANCELLED, Outcome, cut_short, failed, finished
-from sandpool.pool.scheduler import Scheduler, Ticket
-from sandpool.pool.worker import Worker, Written
-from sandpool.tools.calls import Calls, Toolbox
-from sandpool_workers import frames
-from sandpool_workers.buffer import WASM_PAGE
-from sandpool_workers.frames import FrameError
+from sandpool.concurrency.tasks import MAX_INLINE_BYTES, Offload, Task, Wait
+from sandpool.model.checked_job import CheckedJob
+from sandpool.model.errors import ScriptError
+from sandpool.model.failure import CANCELLED, Failure, execution_failure
+from sandpool.pool.budget import MAX_START_DELAY, Account, Budget
+from sandpool.pool.outcome import Outcome, cut_short, finished
+from sandpool.pool.processes.group import OutOfDescriptorsError, Tries, WorkerGroup
+from sandpool.pool.processes.worker import Worker, Written
+from sandpool.pool.scheduler import Scheduler
+from sandpool.pool.state import RUNNING, Ticket
+from sandpool.tools.calls import Calls
+from sandpool_workers.wire import messages
+from sandpool_workers.wire.frames import Frame, FrameError
 
-# A worker may still be cleaning up after its last job. That is not the script's time; but the worker is the one to say
-# when the script began, so this is the most that it is believed.
-_MOST_DELAY_SECONDS = 1.0
-_ONLY_DONE = {frames.DONE: frames.MOST_REPORT_BYTES}
-_LONG_JOB_SECONDS = 0.01
-_KEEP_SLOT_SECONDS = 0.002  # a tool that answers this soon is not worth starting another job for
-_CHECK_WORKER_SECONDS = 0.1
+T = TypeVar("T")
 
-
-class Task(NamedTuple):
-    parts: Sequence[bytes]
-    flags: Sequence[str]
-    bounds: Bounds
-    toolbox: Toolbox | None = None
+_ONLY_DONE = {messages.DONE: messages.MAX_REPORT_BYTES}
+_SPARE_AFTER_SECONDS = 0.01  # A job that takes this long may end in a kill, so a spare worker is made ready.
+_START_POLL_SECONDS = 0.001
+# The jobs that hold every worker may all be waiting for a nested job, so it cannot wait in the queue for one of them to
+# end. It tries again now and then, without holding a slot in between, and then gives up.
+_NESTED_RETRY_SECONDS, _NESTED_PATIENCE_SECONDS = 0.05, 5.0
+_read_wait = msgspec.json.Decoder(messages.Wait).decode
 
 
-def run(crew: Crew, scheduler: Scheduler, ticket: Ticket, task: Task) -> Outcome:
-    """A worker that dies before the script starts costs the job nothing: it moves to another."""
+def run(
+    group: WorkerGroup, scheduler: Scheduler, ticket: Ticket, job: CheckedJob, sources: dict[str, bytes]
+) -> Task[Outcome]:
+    """Runs a job that has a slot. If a worker dies before the script has begun, the job moves to another."""
+    tries = None
+    while not ticket.cancelled:
+        if ticket.worker is None or ticket.worker.process is None:
+            tries = tries or Tries()
+            yield from _get_worker(group, scheduler, ticket, tries)
+        elif outcome := (yield from _Attempt(group, ticket.worker, scheduler, ticket, job).run(sources)):
+            return outcome
+    return Outcome(failure=CANCELLED)
+
+
+def _get_worker(group: WorkerGroup, scheduler: Scheduler, ticket: Ticket, tries: Tries) -> Task[None]:
+    """Makes one try at giving the job a worker that is ready. Raises UnavailableError when there are no tries left."""
     try:
-        for worker in crew.workers(ticket):
-            attempt = _Attempt(crew, worker, scheduler, ticket, task)
-            outcome = attempt.outcome()
-            ticket.watch(None)
-            if attempt.reusable and not ticket.cancelled:
-                crew.give_back(worker, attempt.seconds)
-            else:
-                crew.discard(worker, lost=attempt.died and not ticket.cancelled)
-            if outcome is not None:
-                return outcome
-    except BaseException:  # Ctrl-C can come at any point above, even between one owner of the worker and the next
-        ticket.watch(None)
-        crew.abandon(ticket)
-        raise
-    raise AssertionError("a crew raises when it has no more workers")
+        yield Offload(partial(group.try_to_provide, ticket, tries))
+    except OutOfDescriptorsError:
+        if ticket.lane.nested:
+            if time.monotonic() > tries.began + _NESTED_PATIENCE_SECONDS:
+                raise tries.error(group.language) from None
+            scheduler.hold(ticket)
+            scheduler.pause(ticket)
+            yield Wait(time.monotonic() + _NESTED_RETRY_SECONDS)
+            scheduler.resume(ticket)
+        elif not scheduler.return_to_queue(ticket):
+            return
+        tries.forgive()
+        yield from scheduler.turn(ticket)
+
+
+def _call(function: Callable[[], T], size: int) -> Task[T]:
+    """Calls a function whose time grows with this many bytes, on another thread if they are many."""
+    result: T = (yield Offload(function)) if size > MAX_INLINE_BYTES else function()
+    return result
 
 
 class _Attempt:
-    def __init__(self, crew: Crew, worker: Worker, scheduler: Scheduler, ticket: Ticket, task: Task) -> None:
-        self._crew, self._language, self._worker, self._task = crew, crew.language, worker, task
-        self._scheduler, self._ticket = scheduler, ticket
-        self._calls = Calls(task.toolbox, task.bounds) if task.toolbox else None
-        self._sent = self._deadline = self._waited = self.seconds = 0.0
-        self._heard = self.reusable = self.died = False
+    """One job on one worker. EOFError, wherever it is raised here, means that the worker is dead or was interrupted."""
 
-    def outcome(self) -> Outcome | None:
-        """None if the script never started."""
-        worker, bounds = self._worker, self._task.bounds
+    def __init__(
+        self, group: WorkerGroup, worker: Worker, scheduler: Scheduler, ticket: Ticket, job: CheckedJob
+    ) -> None:
+        self._group, self._worker, self._scheduler, self._ticket, self._job = group, worker, scheduler, ticket, job
+        self._heard = False  # Whether the worker has sent anything for this job, which shows that the script began.
+        self._calls: Calls | None = None
+        self._allowed = _ONLY_DONE
+        if job.toolbox:
+            self._calls = Calls(job.toolbox, job.bounds, ticket.wake)
+            call_bytes = job.bounds.max_tool_bytes + messages.CALL_ENVELOPE_BYTES
+            self._allowed = {**_ONLY_DONE, messages.CALL: call_bytes, messages.WAIT: messages.MAX_WAIT_BYTES}
+
+    def run(self, sources: dict[str, bytes]) -> Task[Outcome | None]:
+        """Gives None if the script never began. Either way, the ticket no longer has the worker afterwards."""
+        worker, job, budget = self._worker, self._job, None
         try:
-            report = self._converse()
-            self.seconds = time.monotonic() - self._sent
-            outcome = finished(self._language, report, worker.written(bounds.max_output_bytes), bounds)
-            self.reusable = True
+            if len(job.script) + len(job.args) + sum(map(len, sources.values())) > MAX_INLINE_BYTES:
+                yield Offload(partial(worker.begin, job, sources))
+            else:
+                worker.begin(job, sources)
+            budget = Budget(job.bounds, time.monotonic())
+            report = yield from self._converse(budget)
+            seconds = time.monotonic() - budget.sent
+            if worker.bytes_in_use() > MAX_INLINE_BYTES:
+                outcome: Outcome | None = yield Offload(partial(self._finished, report))
+            else:
+                outcome = self._finished(report)
+            self._group.release(self._ticket, seconds)
         except (EOFError, FrameError, ScriptError) as trouble:
             worker.kill()
-            self.died = isinstance(trouble, EOFError)
-            self.seconds = time.monotonic() - self._sent if self._sent else 0.0
-            if (stopped := self._stopped(trouble)) is None:
-                return None
-            outcome = stopped
+            seconds = time.monotonic() - budget.sent if budget else 0.0
+            outcome = None
+            if failure := self._failure(trouble):
+                outcome = yield from _call(partial(self._cut_short, failure), worker.bytes_in_use())
+            self._group.discard(self._ticket, lost=isinstance(trouble, EOFError) and not self._ticket.cancelled)
         finally:
-            made = self._calls.close() if self._calls else ()
-        return Outcome(*outcome[:5], self.seconds, made, worker.process.pid if worker.process else None)
+            tool_calls = self._calls.close() if self._calls else ()
+        if outcome is not None:
+            outcome.seconds, outcome.tool_calls, outcome.pid = seconds, tool_calls, worker.pid
+        return outcome
 
-    def _stopped(self, trouble: Exception) -> Outcome | None:
-        if self._ticket.cancelled:
-            failure = CANCELLED
-        elif isinstance(trouble, ScriptError):
-            failure = trouble.failure
-        elif self._heard or self._worker.started_at():
-            how = f"broke the protocol with {trouble}" if isinstance(trouble, FrameError) else "died"
-            failure = failed("worker_crashed", f"the worker {how} while it ran the script")
-        else:
-            return None
+    def _finished(self, report: bytes) -> Outcome:
+        bounds = self._job.bounds
+        return finished(self._group.language, report, self._worker.take_output(bounds.max_output_bytes), bounds)
+
+    def _cut_short(self, failure: Failure) -> Outcome:
         try:
-            return cut_short(self._worker.written(self._task.bounds.max_output_bytes), failure)
+            return cut_short(self._worker.take_output(self._job.bounds.max_output_bytes), failure)
         except FrameError:
             return cut_short(Written(b"", b"", b"", False), failure)
 
-    def _interrupt(self) -> None:
-        self._worker.interrupt()
-        if self._calls:
-            self._calls.wake()
+    def _failure(self, trouble: Exception) -> Failure | None:
+        """Why the job ended, or None if its script never began, in which case it can be run on another worker."""
+        if self._ticket.cancelled:
+            return CANCELLED
+        if isinstance(trouble, ScriptError):
+            return trouble.failure
+        if not (self._heard or self._worker.started_at()):
+            return None
+        how = f"broke the protocol with {trouble}" if isinstance(trouble, FrameError) else "died"
+        return execution_failure("worker_crashed", f"the worker {how} while it ran the script")
 
-    def _converse(self) -> bytes:
-        """Gives the worker's report."""
-        worker, (parts, flags, bounds, _) = self._worker, self._task
-        if not self._ticket.watch(self._interrupt):
-            raise EOFError
-        pages = bounds.max_memory_bytes // WASM_PAGE
-        request = orjson.dumps((bounds.max_output_bytes, pages, bounds.max_tool_bytes, flags, [len(p) for p in parts]))
-        worker.begin(parts, request, time.monotonic() + _MOST_DELAY_SECONDS)
-        self._sent = time.monotonic()
-        self._deadline = self._sent + bounds.timeout_ms / 1000
-        allowed = _ONLY_DONE
-        if self._calls:
-            allowed = {**allowed, frames.CALL: bounds.max_tool_bytes + frames.CALL_ENVELOPE_BYTES, frames.WAIT: 64}
-        delay_granted = False
-        frame = worker.receive(min(self._deadline, self._sent + _LONG_JOB_SECONDS), allowed)
-        if frame is None:
-            self._crew.add_spare()  # this one may end in a kill
+    def _converse(self, budget: Budget) -> Task[bytes]:
+        """Answers the worker's requests until it sends its report, and gives that."""
+        frame = yield from self._receive(min(budget.deadline, budget.sent + _SPARE_AFTER_SECONDS))
+        if frame is None or frame.kind != messages.DONE:
+            frame = yield from self._confirm_start(budget, frame)
         while True:
-            # A worker that has not begun in this long is stopped or stuck, however long its job may take.
-            look_at = self._deadline if delay_granted else min(self._deadline, self._sent + _MOST_DELAY_SECONDS)
-            if frame := frame or worker.receive(look_at, allowed):
-                self._heard = True
-                if frame[0] == frames.DONE:
-                    if worker.unread:  # which would be taken for the next job's answer
-                        raise FrameError("more after its report")
-                    return frame[1]
-                self._serve_tools(*frame)
-                frame = None
-                if time.monotonic() < self._deadline:
-                    continue
-            if delay_granted:
+            frame = frame or (yield from self._receive(budget.deadline))
+            if frame is None:
                 raise self._timeout()
-            if (started := worker.started_at()) or self._heard:
-                delay_granted = True
-                self._deadline += min(_MOST_DELAY_SECONDS, started - self._sent) if started > self._sent else 0.0
-            elif time.monotonic() >= self._sent + _MOST_DELAY_SECONDS:
-                raise EOFError
+            if frame.kind == messages.DONE:
+                if self._worker.unread:  # It would be taken for the answer to the next job.
+                    raise FrameError("more after its report")
+                return frame.payload
+            assert self._calls is not None  # No other kind of frame is allowed without tools.
+            if frame.kind == messages.CALL:
+                yield from _call(partial(self._calls.start, frame.payload), len(frame.payload))
             else:
-                time.sleep(0.001)
+                yield from self._serve_wait(self._calls, budget, frame.payload)
+            # Without this, a worker that always has another request ready would never meet its deadline.
+            if time.monotonic() >= budget.deadline:
+                raise self._timeout()
+            frame = None
+
+    def _confirm_start(self, budget: Budget, frame: Frame | None) -> Task[Frame | None]:
+        """Waits until the script is known to have begun, and gives it back the time until then.
+
+        A worker that does not begin soon is stopped or stuck. It is treated as dead, however long its job may take.
+        """
+        if frame is None:
+            self._group.add_spare()
+        while frame is None and not self._worker.started_at():
+            if (now := time.monotonic()) >= budget.sent + MAX_START_DELAY:
+                raise EOFError
+            frame = yield from self._receive(now + _START_POLL_SECONDS)
+        budget.script_began(self._worker.started_at())
+        return frame
+
+    def _receive(self, until: float) -> Task[Frame | None]:
+        """The worker's next frame, or None if the whole of it has not come by that time."""
+        worker, is_late = self._worker, False
+        while (frame := worker.unread.take(self._allowed)) is None:
+            # Once the time has passed there is only one more read, so that a drip of bytes cannot put off a deadline.
+            if is_late or not (yield Wait(until, worker.descriptor, False)):
+                return None
+            is_late = time.monotonic() >= until
+            worker.read()
+        self._heard = True
+        return frame
 
     def _timeout(self) -> ScriptError:
-        limit = self._task.bounds.timeout_ms
-        return ScriptError(failed("timeout", f"Script derive {self._language} timed out after {limit} ms (timeoutMs)."))
+        language, limit = self._group.language, self._job.bounds.timeout_ms
+        message = f"Script derive {language} timed out after {limit} ms (timeoutMs)."
+        return ScriptError(execution_failure("timeout", message))
 
-    def _serve_tools(self, kind: int, payload: bytes) -> None:
-        calls = self._calls
-        if calls is None:
-            raise FrameError("a tool call from a job without tools")
-        if kind == frames.CALL:
-            calls.start(payload)
-            return
-        began = time.monotonic()
+    def _serve_wait(self, calls: Calls, budget: Budget, payload: bytes) -> Task[None]:
         try:
-            milliseconds = float(payload)
+            milliseconds = _read_wait(payload).milliseconds
         except ValueError:
             raise FrameError("a wait that cannot be read") from None
-        timer = began + milliseconds / 1000 if milliseconds >= 0 else float("inf")
-        if calls.outstanding:
-            self._wait_for_tools(calls, began, timer)
-        else:
-            self._wait(calls, min(timer, self._deadline))  # a plain sleep, on the script's own clock
-            if timer > self._deadline:
-                return
-        self._worker.send(frames.RESUME, calls.replies(), self._deadline)
+        timer = math.inf if milliseconds is None else time.monotonic() + milliseconds / 1000
+        if not calls.outstanding:  # This is a plain sleep, which is the script's own time.
+            yield from self._wait_for_reply(calls, min(timer, budget.deadline))
+            if timer > budget.deadline:
+                raise self._timeout()
+        elif not calls.has_replies():
+            yield from self._wait_for_tools(calls, budget, timer)
+        if unsent := self._worker.send(messages.REPLIES, calls.take_replies()):
+            yield Offload(partial(self._worker.send_rest, unsent, budget.deadline))
 
-    def _wait(self, calls: Calls, until: float) -> bool:
-        """Whether a reply came in time."""
-        while not calls.wait(min(until - time.monotonic(), _CHECK_WORKER_SECONDS)):
-            if not self._worker.silent():
-                raise EOFError
+    def _wait_for_reply(self, calls: Calls, until: float) -> Task[bool]:
+        """Gives whether a tool replied in time."""
+        while not calls.has_replies():
             if time.monotonic() >= until:
                 return False
+            # A worker that is waiting has nothing to say. If it speaks, it has died or is misbehaving.
+            if self._ticket.cancelled or self._worker.unread or (yield Wait(until, self._worker.descriptor)):
+                raise EOFError
         return True
 
-    def _wait_for_tools(self, calls: Calls, began: float, timer: float) -> None:
-        """The script's clock stops meanwhile, and its slot goes to another job."""
-        bounds, ticket = self._task.bounds, self._ticket
-        give_up = began + bounds.tool_timeout_ms / 1000 - self._waited
-        until = min(timer, give_up)
-        answered = self._wait(calls, min(until, began + _KEEP_SLOT_SECONDS))
-        if not answered and time.monotonic() < until:
-            self._scheduler.pause(ticket)
-            answered = self._wait(calls, until)
-        if not answered and give_up <= timer:
-            message = f"the script waited for tools for longer than toolTimeoutMs ({bounds.tool_timeout_ms})"
-            raise ScriptError(failed("tool_limit", message))
-        self._waited += time.monotonic() - began
-        hard_deadline = self._sent + (bounds.timeout_ms + bounds.tool_timeout_ms) / 1000
-        if not ticket.has_slot:
-            self._scheduler.wait_for_slot(ticket, min(max(0.0, hard_deadline - time.monotonic()), 1e9))
-            if not ticket.has_slot:
-                raise self._timeout()
-        self._deadline = min(self._deadline + time.monotonic() - began, hard_deadline)
+    def _wait_for_tools(self, calls: Calls, budget: Budget, timer: float) -> Task[None]:
+        """The script's clock stops until it runs again, and unless the wait is short, its slot goes to another job."""
+        scheduler, ticket = self._scheduler, self._ticket
+        budget.switch(Account.TOOLS, time.monotonic())
+        until = min(timer, budget.deadline)
+        scheduler.hold(ticket)
+        replied = yield from self._wait_for_reply(calls, min(until, budget.hold_until))
+        if not replied and time.monotonic() < until:
+            scheduler.pause(ticket)
+            replied = yield from self._wait_for_reply(calls, until)
+        if not replied and budget.deadline <= timer:
+            limit = self._job.bounds.tool_timeout_ms
+            message = f"the script waited for tools for longer than toolTimeoutMs ({limit})"
+            raise ScriptError(execution_failure("tool_limit", message))
+        scheduler.resume(ticket)
+        if ticket.state is not RUNNING:
+            budget.switch(Account.POOL, time.monotonic())
+            if not (yield from scheduler.turn(ticket)):
+                raise EOFError
+        budget.switch(Account.SCRIPT, time.monotonic())

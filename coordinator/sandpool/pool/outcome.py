@@ -1,35 +1,25 @@
 """Turns what a worker reported and wrote into an outcome that can be believed."""
 
 import codecs
-from typing import Annotated, Literal, NamedTuple
+from dataclasses import dataclass
 
 import msgspec
 
-from sandpool import json_text
-from sandpool.failure import EXECUTION, Failure
-from sandpool.limits import Bounds
-from sandpool.pool.worker import Written
-from sandpool.result import ToolCall
-from sandpool_workers.frames import FrameError
+from sandpool.model.failure import EXECUTION, Failure, execution_failure
+from sandpool.model.json_check import json_problem
+from sandpool.model.limits import Bounds
+from sandpool.model.tools import ToolCall
+from sandpool.pool.processes.worker import Written
+from sandpool_workers.wire.frames import FrameError
+from sandpool_workers.wire.messages import Report
 
-_Text = Annotated[str, msgspec.Meta(max_length=10_000)]
-_Number = Annotated[int, msgspec.Meta(ge=-(1 << 31), lt=1 << 31)]
-_Reason = Literal["syntax_error", "script_error", "output_limit", "memory_limit", "stack_overflow", "tool_limit"]
-
-
-class _Report(msgspec.Struct, rename="camel"):
-    reason: _Reason | None = None
-    message: _Text = ""
-    type: _Text | None = None
-    line: _Number | None = None
-    exit_code: _Number | None = None
-    unfit: _Text | None = None
+_read_report = msgspec.json.Decoder(Report).decode
 
 
-_read_report = msgspec.json.Decoder(_Report).decode
+@dataclass(slots=True)
+class Outcome:
+    """How a job ended, as its runner saw it. The coordinator makes the caller's `Result` from this."""
 
-
-class Outcome(NamedTuple):
     stdout: bytes = b""
     stderr: bytes = b""
     value: bytes | None = None
@@ -37,14 +27,11 @@ class Outcome(NamedTuple):
     failure: Failure | None = None
     seconds: float = 0.0
     tool_calls: tuple[ToolCall, ...] = ()
-    pid: int | None = None
+    pid: int | None = None  # of the worker that ran it
 
-
-def failed(reason: str, message: str) -> Failure:
-    return Failure(EXECUTION, reason, message, retryable=reason == "worker_crashed")
-
-
-CANCELLED = failed("cancelled", "the job was cancelled")
+    @property
+    def size(self) -> int:
+        return len(self.stdout) + len(self.stderr) + len(self.value or b"")
 
 
 def _whole_characters(data: bytes) -> bytes:
@@ -62,7 +49,7 @@ def _over_cap(language: str, stdout: bytes, stderr: bytes) -> str:
     return f"Script derive {language} exceeded maxOutputBytes. stdoutBytes={len(stdout)} stderrBytes={len(stderr)}."
 
 
-def _failure(report: _Report, reason: str, bounds: Bounds) -> Failure:
+def _failure(report: Report, reason: str, bounds: Bounds) -> Failure:
     message = report.message
     if reason == "memory_limit":
         message = f"the script ran out of memory (maxMemoryBytes is {bounds.max_memory_bytes})"
@@ -81,20 +68,22 @@ def finished(language: str, payload: bytes, written: Written, bounds: Bounds) ->
             raise FrameError("a report that cannot be read") from None
         if report.reason == "output_limit":
             stdout, stderr = _whole_characters(stdout), _whole_characters(stderr)
-            return Outcome(stdout, stderr, failure=failed(report.reason, _over_cap(language, stdout, stderr)))
+            return Outcome(
+                stdout, stderr, failure=execution_failure(report.reason, _over_cap(language, stdout, stderr))
+            )
         if report.reason:
             return Outcome(stdout, stderr, failure=_failure(report, report.reason, bounds))
         unfit = report.unfit
     if too_large:
         unfit = f"it does not fit within maxOutputBytes ({bounds.max_output_bytes})"
     elif value and unfit is None:
-        unfit = json_text.unfaithful(value)
+        unfit = json_problem(value)
     if unfit is None:
         return Outcome(stdout, stderr, value or None)
     if stdout:
         return Outcome(stdout, stderr, value_omitted=unfit)
     if too_large:
         message = f"{_over_cap(language, stdout, stderr)} Its value, the last expression, is too large."
-        return Outcome(stdout, stderr, failure=failed("output_limit", message))
+        return Outcome(stdout, stderr, failure=execution_failure("output_limit", message))
     message = f"the script's value, its last expression, cannot be returned: {unfit}"
-    return Outcome(stdout, stderr, failure=failed("script_error", message))
+    return Outcome(stdout, stderr, failure=execution_failure("script_error", message))

@@ -1,162 +1,358 @@
-"""The one place that decides which job runs next. It does no I/O, and calls nothing while it holds its lock.
+"""The one place that admits requests, and decides which job runs next and on which worker. It does no I/O.
 
-A job needs a slot to run, and there is one for each worker that the owner asked for. Its ticket goes:
+A job needs a *slot* to run, and there are as many slots as the owner asked for workers. The scheduler grants a slot
+together with an idle worker; if there is none, the job starts a worker itself.
 
-    queued -> running <-> paused (waiting for a tool, without a slot; then queued again, ahead of the rest) -> left
-
-Ctrl-C can strike the main thread at any call. So no call parts two changes that belong together, and `leave` may be
-repeated.
+Ctrl-C can interrupt the main thread at any call. Three rules keep that from losing a slot or another caller's job:
+each move is atomic (see `Ledger.move`), `leave` is safe to repeat, and the main thread never moves another's ticket
+to a state that it would then have to be woken for. It hands that to another thread instead.
 """
 
 import itertools
+import math
 import threading
-from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple, Protocol, TypeVar
 
-from sandpool import threads
+from sandpool.concurrency import threads
+from sandpool.concurrency.tasks import InlineDriver, Task, Wait
+from sandpool.model.limits import MIB
+from sandpool.pool.admission import Admission
+from sandpool.pool.state import (
+    ANSWERING,
+    DERIVE,
+    DONE,
+    HOLDING,
+    PAUSED,
+    QUEUED,
+    RESUMING,
+    RUNNING,
+    SERVING,
+    STORING,
+    WAITING,
+    Ledger,
+    Ticket,
+)
 
-# Each paused job keeps its process. Past this many, new jobs wait, unless a tool started them.
-MOST_PAUSED = 128
+T = TypeVar("T")
+
+# Each paused job keeps its process. Past this many, new jobs stay queued, unless a tool started them.
+MAX_PAUSED = 128
+# Each job that is storing keeps its output and a thread. Past either of these, jobs that would store stay queued.
+MAX_STORING, MAX_STORING_BYTES = 16, 128 * MIB
 
 
-class Ticket:
-    """One job's place in the pool, and the way to cancel it."""
+class WorkerSupply(Protocol):
+    """What the scheduler needs of a runner's workers. None of these may block."""
 
-    __slots__ = ("_ended", "_interrupt", "_lock", "cancelled", "has_slot", "language", "order", "urgent", "wake")
+    def has_idle(self) -> bool:
+        """Whether any worker is idle. If it is of another language, closing it makes room to start one."""
 
-    def __init__(self, language: str, urgent: bool = False) -> None:
-        self.language, self.urgent = language, urgent
-        self.cancelled = self.has_slot = self._ended = False
-        self.order = 0
-        self.wake: Callable[[], object] | None = None  # while it is queued
-        self._interrupt: Callable[[], object] | None = None
-        self._lock = threading.Lock()
+    def assign(self, ticket: Ticket) -> None:
+        """Sets `ticket.worker` to an idle worker, if there is one."""
 
-    def watch(self, interrupt: Callable[[], object] | None) -> bool:
-        """From now, a cancel calls `interrupt` and no earlier one. False if it is cancelled already."""
-        with self._lock:
-            self._interrupt = interrupt
-            return not self.cancelled
+    def discard(self, ticket: Ticket) -> None:
+        """Ends `ticket.worker`, whatever state it is in."""
 
-    def end(self) -> bool:
-        """Makes it too late to cancel. False if it is cancelled already."""
-        with self._lock:
-            self._ended, self._interrupt = True, None
-            return not self.cancelled
 
-    def mark_cancelled(self) -> bool:
-        with self._lock:
-            if self._ended or self.cancelled:
-                return False
-            self.cancelled = True
-            if self._interrupt:
-                self._interrupt()
-            return True
+class Counts(NamedTuple):
+    running: int
+    queued: int
+    waiting_for_tools: int
+    waiting_for_room: int
+    storing: int
 
 
 class Scheduler:
-    def __init__(self, slots: int) -> None:
-        self.slots = self._free = slots
-        self.queued = 0
+    """Thread-safe. A runner whose jobs need no worker of ours, as on a cluster, gives no `workers`."""
+
+    def __init__(self, slots: int, admission: Admission, workers: WorkerSupply | None = None) -> None:
+        self.slots, self._admission, self._workers = slots, admission, workers
         self._lock = threading.Lock()
-        self._watchers: dict[threading.Lock, Callable[[], bool]] = {}
-        self._queues: defaultdict[tuple[str, bool], OrderedDict[Ticket, None]] = defaultdict(OrderedDict)
-        self._held: set[str] = set()
-        self._present: set[Ticket] = set()
-        self._paused: set[Ticket] = set()
+        self._ledger = Ledger()
+        self._count = self._ledger.count
         self._arrivals = itertools.count()
+        self._unproven: set[str] = set()  # languages
+        self._no_new_workers = False
+        self._last_to_start: float = math.inf  # in order of arrival
+        self._watchers: dict[threading.Lock, Callable[[], bool]] = {}
 
-    def counts(self) -> dict[str, int]:
+    def counts(self) -> Counts:
         with self._lock:
-            return {"running": self.slots - self._free, "queued": self.queued, "waitingForTools": len(self._paused)}
+            count = self._count
+            running, queued = count[RUNNING] + count[HOLDING], count[QUEUED] + count[RESUMING]
+            return Counts(running, queued, count[PAUSED], count[WAITING], count[STORING])
 
-    def enter(self, ticket: Ticket, wake: Callable[[], object]) -> None:
-        """Calls `wake` once: when the ticket has a slot, or without one if it is cancelled. `leave` must follow."""
+    def has_requests(self) -> bool:
+        return self._ledger.present > 0
+
+    # What a door asks.
+
+    def has_room(self, op: str, spare: float = 0.0) -> bool:
+        """Whether a request would be admitted now. See `Admission.has_room`."""
         with self._lock:
-            self._present.add(ticket)
-            self._paused.discard(ticket)
-            at_once = ticket.cancelled or (self._free and not self.queued and self._may_start(ticket))
-            if not at_once:
-                ticket.wake, ticket.order = wake, next(self._arrivals)
-                self._queues[ticket.language, ticket.urgent][ticket] = None
-                self.queued += 1
-            elif not ticket.cancelled:
-                self._free -= 1
-                ticket.has_slot = True
-        if at_once:
-            wake()
-        else:
+            return self._has_room(op, spare)
+
+    def wait_for_room(self, op: str, seconds: float = -1, spare: float = 0.0) -> None:
+        """Blocks until `has_room`, or for this many seconds if that is not negative."""
+        self._wait_until(lambda: self._has_room(op, spare), seconds)
+
+    def wait_until_empty(self, seconds: float = -1) -> None:
+        self._wait_until(lambda: not self.has_requests(), seconds)
+
+    def start_no_jobs_after(self, order: float) -> None:
+        """Keeps the jobs that arrived after this one queued, for a door that cannot pass on the answers it has.
+
+        Give -1 to keep all of them, and infinity to let them go again.
+        """
+        with self._lock:
+            before, self._last_to_start = self._last_to_start, order
+        if order > before:
             self.dispatch()
 
-    def wait_for_slot(self, ticket: Ticket, seconds: float = -1) -> None:
-        """As `enter`, but it blocks. Afterwards, `has_slot` tells whether the time or a cancel came first."""
-        woken = threading.Lock()
-        woken.acquire()
-        self.enter(ticket, woken.release)
-        woken.acquire(timeout=seconds)
-
-    def pause(self, ticket: Ticket) -> None:
-        with self._lock:
-            self._give_up_slot(ticket)
-            self._paused.add(ticket)
-            ticket.urgent = True
-        self.dispatch()
-
-    def leave(self, ticket: Ticket, *, lingering: bool = False) -> None:
-        """Right in any state. A `lingering` job frees its slot, but the pool is not empty until it leaves again."""
-        with self._lock:
-            self._unqueue(ticket)
-            self._give_up_slot(ticket)
-            self._paused.discard(ticket)
-            if not lingering:
-                self._present.discard(ticket)
-            if self._watchers:
-                self._tell_watchers()
-        self.dispatch()
+    def is_held_back(self, ticket: Ticket) -> bool:
+        return ticket.order > self._last_to_start
 
     def cancel(self, ticket: Ticket) -> bool:
-        """True if the job will now be answered as cancelled."""
+        """Returns True if the request will now be answered as cancelled."""
         if not ticket.mark_cancelled():
             return False
         with self._lock:
-            wake = self._unqueue(ticket)
-        if wake:
-            wake()
+            if ticket.state in (WAITING, QUEUED, RESUMING):
+                self._ledger.move(ticket, ANSWERING)
+        ticket.wake()
+        self._after_freeing()
         return True
 
     def cancel_all(self) -> None:
         with self._lock:
-            tickets = sorted(self._present, key=lambda ticket: ticket.has_slot)  # the queued first, so that none starts
+            tickets = self._ledger.tickets()  # Those that wait come first, so none takes the slot of a cancelled job.
         for ticket in tickets:
             self.cancel(ticket)
 
-    def hold(self, language: str) -> None:
-        """Keeps a language's jobs queued, out of the others' way, until `unhold`."""
-        with self._lock:
-            self._held.add(language)
+    # What the gate asks.
 
-    def unhold(self, language: str) -> None:
+    def block_language(self, language: str) -> None:
+        """Keeps this language's jobs queued, out of the others' way, while it is being proven."""
+        with self._lock:
+            self._unproven.add(language)
+
+    def unblock_language(self, language: str) -> None:
         """Call `dispatch` afterwards."""
         with self._lock:
-            self._held.discard(language)
+            self._unproven.discard(language)
 
-    def wait_for_room(self, most_queued: int) -> None:
-        while self.queued >= most_queued:
-            self._wait_until(lambda: self.queued < most_queued)
+    # What a request's own task asks, in the order of its life.
 
-    def wait_until_empty(self, seconds: float = -1) -> None:
-        self._wait_until(lambda: not self._present, seconds)
+    def run_inline(self, ticket: Ticket, task: Task[T]) -> T:
+        """Enters the ticket, runs its task on this thread, and leaves."""
+        driver = InlineDriver()
+        ticket.wake = driver.wake
+        try:
+            self.enter(ticket)
+            result = driver.run(task)
+            self.leave(ticket)
+        except BaseException:  # This is not `finally`, because Ctrl-C may come inside the first `leave`.
+            task.close()
+            self.leave(ticket)
+            raise
+        return result
 
-    def _wait_until(self, condition: Callable[[], bool], seconds: float = -1) -> None:
-        """On a plain lock, since Ctrl-C inside a Condition's wait can leave the scheduler's lock in either state."""
+    def enter(self, ticket: Ticket) -> bool:
+        """Returns True if the request may begin at once. Otherwise its ticket is woken when it may, or is cancelled.
+
+        This never refuses: a request for which there is no room waits outside the queue. `leave` must follow.
+        """
+        count, lane = self._count, ticket.lane
+        with self._lock:
+            if ticket.order < 0:
+                ticket.order = next(self._arrivals)
+            others_wait = count[QUEUED] or count[WAITING] or count[RESUMING]
+            if lane.op == DERIVE and not others_wait and self._has_free_slot() and self._may_start(ticket):
+                self._grant(ticket)
+                return True
+            # A nested job is always admitted, or it and the job that waits for it could each wait for the other.
+            if not (lane.nested or (self._may_admit(ticket) and not self._ledger.lines[WAITING][lane])):
+                self._ledger.move(ticket, WAITING)
+                return False
+            self._admit(ticket)
+        if lane.op != DERIVE:
+            return True
+        if count[RUNNING] < self.slots:
+            self.dispatch()
+        return False
+
+    @staticmethod
+    def turn(ticket: Ticket) -> Task[bool]:
+        """Waits until the request may go on. Gives False if it is cancelled first."""
+        while ticket.state not in (RUNNING, SERVING) and not ticket.cancelled:
+            yield Wait()
+        return not ticket.cancelled
+
+    def return_to_queue(self, ticket: Ticket) -> bool:
+        """For a job that could not start a worker for lack of descriptors. Its `turn` comes when another job ends.
+
+        It must give up its slot meanwhile, because the jobs that hold the workers may need that slot in order to end.
+        Returns False, and changes nothing, if there is no other job to wait for.
+        """
+        count = self._count
+        with self._lock:
+            if ticket.cancelled or count[RUNNING] + count[HOLDING] + count[PAUSED] + count[RESUMING] == 1:
+                return False
+            self._no_new_workers = True
+            self._ledger.move(ticket, QUEUED)
+            self._ledger.put_in_order(ticket)
+        self.dispatch()
+        return True
+
+    def hold(self, ticket: Ticket) -> None:
+        """The script has begun to wait for a tool. Until `pause`, only a resuming or nested job can take its slot."""
+        with self._lock:
+            self._ledger.move(ticket, HOLDING)
+            wanted = self._count[RESUMING] or (self._count[QUEUED] and self._ledger.first(QUEUED, _is_nested))
+        if wanted:
+            self.dispatch()
+
+    def pause(self, ticket: Ticket) -> None:
+        """Gives up the job's slot, unless that has been taken already."""
+        with self._lock:
+            if ticket.state is HOLDING:
+                self._ledger.move(ticket, PAUSED)
+        self._after_freeing()
+
+    def resume(self, ticket: Ticket) -> None:
+        """The script can go on.
+
+        Its `turn` comes at once if it still has its slot, and otherwise before any new job's.
+        """
+        with self._lock:
+            if ticket.state is HOLDING or (not self._count[RESUMING] and self._has_free_slot()):
+                self._ledger.move(ticket, RUNNING)
+            else:
+                self._ledger.move(ticket, RESUMING)
+        self._after_freeing()  # One job fewer is paused, and a slot that is only being held may be taken.
+
+    def begin_storing(self, ticket: Ticket, size: int) -> None:
+        """Gives up the job's slot, so that a slow vault delays no job that does not need it."""
+        with self._lock:
+            self._ledger.move(ticket, STORING)
+            self._ledger.resize(ticket, size)
+            self._no_new_workers = False
+        self._after_freeing()
+
+    def begin_answering(self, ticket: Ticket) -> None:
+        """Frees all that the request holds, while `wait_until_empty` still waits for it."""
+        with self._lock:
+            if ticket.state < ANSWERING:
+                self._ledger.move(ticket, ANSWERING)
+            self._no_new_workers = False
+        self._after_freeing()
+
+    def leave(self, ticket: Ticket) -> None:
+        """Frees all that the request holds, in any state. It is safe to call twice."""
+        if ticket.worker is None:
+            with self._lock:
+                if ticket.state is not DONE:
+                    self._ledger.move(ticket, DONE)
+                self._no_new_workers = False
+        if ticket.worker is not None:  # It may have been granted one just before the lock was taken.
+            assert self._workers is not None
+            self._workers.discard(ticket)
+            return self.leave(ticket)
+        ticket.forget_task()
+        return self._after_freeing()
+
+    # The decisions. All but `dispatch` and `_after_freeing` need the lock.
+
+    def dispatch(self) -> None:
+        """Makes every move that has become possible, and wakes the tickets that may go on."""
+        if threading.get_ident() == threading.main_thread().ident:
+            with suppress(threads.NoThreadError):
+                return threads.start(self._dispatch_here)
+        return self._dispatch_here()
+
+    def _after_freeing(self) -> None:
+        count = self._count
+        if count[QUEUED] or count[WAITING] or count[RESUMING] or self._watchers:
+            self.dispatch()
+
+    def _dispatch_here(self) -> None:
+        woken = []
+        with self._lock:
+            while ticket := self._next_to_run() or self._next_to_admit():
+                if ticket.state is not QUEUED:
+                    woken.append(ticket)
+            if self._watchers:
+                self._tell_watchers()
+        for ticket in woken:
+            ticket.wake()
+
+    def _next_to_admit(self) -> Ticket | None:
+        if self._count[WAITING] and (ticket := self._ledger.first(WAITING, self._may_admit)):
+            self._admit(ticket)
+            return ticket
+        return None
+
+    def _admit(self, ticket: Ticket) -> None:
+        self._ledger.move(ticket, QUEUED if ticket.lane.op == DERIVE else SERVING)
+        if ticket.lane.part_of_batch:
+            self._ledger.put_in_order(ticket)
+
+    def _next_to_run(self) -> Ticket | None:
+        count, ledger = self._count, self._ledger
+        if count[RUNNING] == self.slots:
+            return None
+        free = self._has_free_slot()
+        ticket = ledger.first(RESUMING) if count[RESUMING] else ledger.first(QUEUED, self._may_start)
+        if ticket is None or not (free or ticket.state is RESUMING or ticket.lane.nested):
+            return None
+        if not free and (holder := ledger.first(HOLDING)):
+            ledger.move(holder, PAUSED)
+        self._grant(ticket)
+        return ticket
+
+    def _grant(self, ticket: Ticket) -> None:
+        self._ledger.move(ticket, RUNNING)
+        if self._workers is not None and ticket.worker is None:
+            self._workers.assign(ticket)
+
+    def _has_free_slot(self) -> bool:
+        return self._count[RUNNING] + self._count[HOLDING] < self.slots
+
+    def _has_room(self, op: str, spare: float) -> bool:
+        return self._admission.has_room(self._ledger, op, spare=spare)
+
+    def _may_admit(self, ticket: Ticket) -> bool:
+        # A batch op was admitted with its steps, and runs only a few at once. If they had to wait for room, they could
+        # be waiting for jobs that a door holds back until the batch has been answered.
+        lane = ticket.lane
+        if lane.part_of_batch and lane.op == DERIVE:
+            return True
+        return self._admission.has_room(self._ledger, lane.op, weightless=lane.part_of_batch)
+
+    def _may_start(self, ticket: Ticket) -> bool:
+        """Whether a new job may take a slot, if one is free."""
+        lane, count = ticket.lane, self._count
+        if lane.language in self._unproven or ticket.order > self._last_to_start:
+            return False
+        if self._no_new_workers and not lane.nested and self._workers and not self._workers.has_idle():
+            return False
+        if lane.stores and (count[STORING] >= MAX_STORING or self._ledger.bytes[STORING] >= MAX_STORING_BYTES):
+            return False
+        return lane.nested or count[PAUSED] < MAX_PAUSED
+
+    def _wait_until(self, condition: Callable[[], bool], seconds: float) -> None:
+        """This waits on a plain lock, as Ctrl-C inside a Condition's wait can leave our own lock in either state."""
         woken = threading.Lock()
         woken.acquire()
         with self._lock:
             if condition():
                 return
             self._watchers[woken] = condition
-        woken.acquire(timeout=seconds)
+        if not woken.acquire(timeout=seconds):
+            with self._lock:
+                self._watchers.pop(woken, None)
 
     def _tell_watchers(self) -> None:
         for woken, condition in list(self._watchers.items()):
@@ -164,41 +360,6 @@ class Scheduler:
                 del self._watchers[woken]
                 woken.release()
 
-    def _may_start(self, ticket: Ticket) -> bool:
-        return ticket.language not in self._held and (ticket.urgent or len(self._paused) < MOST_PAUSED)
 
-    def _give_up_slot(self, ticket: Ticket) -> None:
-        self._free += ticket.has_slot
-        ticket.has_slot = False
-
-    def _unqueue(self, ticket: Ticket) -> Callable[[], object] | None:
-        wake, ticket.wake = ticket.wake, None
-        if wake:
-            del self._queues[ticket.language, ticket.urgent][ticket]
-            self.queued -= 1
-            if self._watchers:
-                self._tell_watchers()
-        return wake
-
-    def dispatch(self) -> None:
-        if self._free and self.queued:
-            # Not on the main thread, where Ctrl-C could come between giving another's job a slot and waking it.
-            if threading.get_ident() == threading.main_thread().ident:
-                with suppress(RuntimeError):
-                    return threads.start(self._fill_slots)
-            self._fill_slots()
-        return None
-
-    def _fill_slots(self) -> None:
-        while self._free and self.queued:
-            with self._lock:
-                heads = (next(iter(queue)) for queue in self._queues.values() if queue)
-                ready = [ticket for ticket in heads if self._may_start(ticket)]
-                if not (ready and self._free):
-                    return
-                ticket = ready[0] if len(ready) == 1 else min(ready, key=lambda t: (not t.urgent, t.order))
-                wake = self._unqueue(ticket)
-                self._free -= 1
-                ticket.has_slot = True
-            assert wake is not None
-            wake()
+def _is_nested(ticket: Ticket) -> bool:
+    return ticket.lane.nested

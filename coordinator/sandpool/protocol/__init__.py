@@ -1,1 +1,1 @@
-"""Requests and answers as JSON, shared by `serve`, `batch` and MCP. docs/protocol.md is the reference."""
+"""The JSON-lines door: `sandpool serve`."""

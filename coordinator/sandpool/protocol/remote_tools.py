@@ -2,17 +2,20 @@
 
 import itertools
 import threading
+import time
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import msgspec
 
-from sandpool import json_text
-from sandpool.protocol.answers import Answer
-from sandpool.protocol.requests import Derive, ToolResult
-from sandpool.tools.calls import Refusal, Reply, check_names
+from sandpool.model.json_check import json_problem
+from sandpool.model.tools import SendReply
+from sandpool.tools.calls import check_names
+from sandpool.wire.answers import Answer
+from sandpool.wire.messages import DeriveMessage, ToolResultMessage
+from sandpool_workers.wire.messages import ToolFailure
 
-_HUNG_UP = Refusal("ToolError", "the client closed its input, so it cannot answer")
+_HUNG_UP = ToolFailure("ToolError", "the client closed its input, so it cannot answer")
 
 
 class RemoteTools:
@@ -23,49 +26,50 @@ class RemoteTools:
         self._lock = threading.Lock()
         self._ids = itertools.count(1)
         self._hung_up = False
-        self.unanswered: dict[str, tuple[_Toolbox, Reply]] = {}
+        self._unanswered: dict[str, tuple[float, SendReply]] = {}  # with when each was made, oldest first
 
-    def toolbox(self, request: Derive) -> "_Toolbox":
+    def toolbox(self, request: DeriveMessage) -> "_Toolbox":
         check_names(request.tools)
-        return _Toolbox(self, request.id, dict.fromkeys(request.tools), object())
+        return _Toolbox(self, request.id, dict.fromkeys(request.tools))
 
-    def waiting_jobs(self) -> int:
+    def longest_wait(self) -> float:
+        """For how many seconds the oldest unanswered call has waited, or 0 if there is none."""
         with self._lock:
-            return len({toolbox.job for toolbox, _ in self.unanswered.values()})
+            return time.monotonic() - next(iter(self._unanswered.values()))[0] if self._unanswered else 0.0
 
-    def call(self, toolbox: "_Toolbox", fields: Answer, reply: Reply) -> Callable[[], object]:
+    def call(self, toolbox: "_Toolbox", fields: Answer, reply: SendReply) -> Callable[[], object]:
         with self._lock:
             call_id = f"call_{next(self._ids)}"
             if not (hung_up := self._hung_up):
-                self.unanswered[call_id] = toolbox, reply
+                self._unanswered[call_id] = time.monotonic(), reply
         if hung_up:
             reply(_HUNG_UP)
         else:
             self._announce({"id": toolbox.request_id, "toolCall": {"callId": call_id, **fields}})
         return lambda: self._take(call_id)
 
-    def _take(self, call_id: object) -> Reply | None:
+    def _take(self, call_id: object) -> SendReply | None:
         with self._lock:
-            found = self.unanswered.pop(str(call_id), None)
+            found = self._unanswered.pop(str(call_id), None)
         return found[1] if found else None
 
-    def settle(self, result: ToolResult) -> None:
+    def settle(self, result: ToolResultMessage) -> None:
         """A result for a call that is no longer pending is dropped: its job may have ended first."""
         if (reply := self._take(result.call_id)) is None:
             return
         if isinstance(result.error, str):
-            reply(Refusal("ToolError", result.error))
+            reply(ToolFailure("ToolError", result.error))
         elif result.error is not None:
-            reply(Refusal(result.error.type, result.error.message))
+            reply(ToolFailure(result.error.type, result.error.message))
         else:
             value = bytes(result.value).replace(b"\r", b" ")
-            why = json_text.unfaithful(value)
-            reply(Refusal("TypeError", f"the tool's value cannot be passed: {why}") if why else value)
+            why = json_problem(value)
+            reply(ToolFailure("TypeError", f"the tool's value cannot be passed: {why}") if why else value)
 
     def hang_up(self) -> None:
         with self._lock:
             self._hung_up = True
-            pending, self.unanswered = self.unanswered, {}
+            pending, self._unanswered = self._unanswered, {}
         for _, reply in pending.values():
             reply(_HUNG_UP)
 
@@ -74,9 +78,8 @@ class _Toolbox(NamedTuple):
     remote: RemoteTools
     request_id: str | int | None
     names: Collection[str]
-    job: object
 
-    def start(self, name: str, args: bytes, keywords: bytes, reply: Reply) -> Callable[[], object]:
+    def start(self, name: str, args: bytes, keywords: bytes, reply: SendReply) -> Callable[[], object]:
         fields: Answer = {"name": name, "args": msgspec.Raw(args)}
         if keywords != b"{}":
             fields["kwargs"] = msgspec.Raw(keywords)

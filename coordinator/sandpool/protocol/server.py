@@ -1,49 +1,54 @@
-"""One client's conversation: requests in on one descriptor, answers out on another."""
+"""One client's conversation: messages come in on one descriptor, and answers go out on another."""
 
+import math
 import os
 import select
 import threading
-from collections import Counter
 from collections.abc import Callable
 
-from sandpool import threads
-from sandpool.coordinator import Cancel, Coordinator
-from sandpool.errors import SandpoolError, invalid
-from sandpool.limits import MIB
-from sandpool.protocol import operations, requests
-from sandpool.protocol.answers import Answer, as_line, bad_line_answer
-from sandpool.protocol.lines import Line, LineSplitter, line_limit
+from sandpool.model.errors import SandpoolError, invalid
+from sandpool.model.limits import MIB
+from sandpool.pool.state import Ticket
 from sandpool.protocol.outbox import Outbox
 from sandpool.protocol.remote_tools import RemoteTools
+from sandpool.service.coordinator import Coordinator
+from sandpool.service.responses import Response
+from sandpool.wire import messages
+from sandpool.wire.answers import Answer, answer_to, as_line, bad_line_answer
+from sandpool.wire.lines import Line, LineSplitter, line_limit
+from sandpool.wire.parsing import parse_line
 
-# Besides its length in jobs, the queue is full at this many bytes of requests.
-_MOST_REQUEST_BYTES = 128 * MIB
-_MOST_UNWRITTEN_BYTES = 4 * MIB
-_MOST_OF_ONE_OP = 16  # in flight, for each op but derive, since each takes a thread
-_CHECK_READER_SECONDS = 0.2
+# While the client has more than this to read, the server reads no message and starts no job.
+_MAX_UNREAD_BYTES = 4 * MIB
+_CHECK_READER_SECONDS = 0.05
+# A job that has just called a tool is about to give up its slot, which makes room. So it is given this long to do so.
+_TOOL_CALL_GRACE_SECONDS = 0.1
+# A server that has stopped reading goes on when this share of the queue is free. Waking for each place that comes free
+# would cost as much as a small job.
+_SPARE_ROOM = 1 / 8
 
 
 class Server:
-    def __init__(self, coordinator: Coordinator, requests_fd: int, answers_fd: int) -> None:
-        self._coordinator, self._requests_fd, self._answers_fd = coordinator, requests_fd, answers_fd
+    def __init__(self, coordinator: Coordinator, messages_fd: int, answers_fd: int) -> None:
+        self._coordinator, self._scheduler = coordinator, coordinator.scheduler
+        self._messages_fd, self._answers_fd = messages_fd, answers_fd
         self._changed = threading.Condition(threading.Lock())
         self._awaited: Callable[[], object] | None = None
-        self._outbox = Outbox(answers_fd, self._notify)
-        self._tools = RemoteTools(self._announce)
-        self._in_flight: dict[object, Cancel | None] = {}
-        self._request_bytes = 0
-        self._ops: Counter[str] = Counter()
-        self._most_derives = coordinator.settings.max_queue + coordinator.scheduler.slots
+        self._outbox = Outbox(answers_fd, _MAX_UNREAD_BYTES, self._hold_back_jobs, self._notify)
+        self._tools = RemoteTools(self._send)
+        self._in_flight: dict[object, Ticket | None] = {}  # by id; None until `start` has returned
+        self._reader_errors = select.poll()
+        self._reader_errors.register(answers_fd, 0)
 
     def serve(self) -> None:
         """Returns once input has ended and all is answered. Raises OSError if the answers have nowhere to go."""
         splitter = LineSplitter(line_limit(self._coordinator.allowance.ceiling))
         poller = select.poll()
-        poller.register(self._requests_fd, select.POLLIN)
-        poller.register(self._answers_fd, 0)  # only its errors
+        poller.register(self._messages_fd, select.POLLIN)
+        poller.register(self._answers_fd, 0)  # Only its errors are of interest.
         while True:
             self._check_reader(poller.poll())
-            if not (data := os.read(self._requests_fd, 1 << 16)):
+            if not (data := os.read(self._messages_fd, 1 << 16)):
                 break
             for line in splitter.feed(data):
                 self._handle(line)
@@ -53,6 +58,66 @@ class Server:
         self._wait_until(lambda: not (self._in_flight or self._outbox.unwritten))
         self._check_reader([])
 
+    def _handle(self, line: Line) -> None:
+        if self._outbox.is_full:
+            self._wait_until(lambda: not self._outbox.is_full)
+        try:
+            message = parse_line(line)
+        except SandpoolError as error:
+            self._send(bad_line_answer(line, error.failure))
+            return
+        if isinstance(message, messages.ToolResultMessage):
+            self._tools.settle(message)
+        elif isinstance(message, messages.CancelMessage):
+            ticket = self._in_flight.get(message.target)
+            cancelled = ticket is not None and self._scheduler.cancel(ticket)
+            self._send({"id": message.id, "toolStatus": "ok", "cancelled": cancelled})
+        else:
+            try:
+                self._start(message, len(line.data))
+            except SandpoolError as error:
+                self._send(answer_to(message, error.failure))
+
+    def _start(self, message: messages.Message, size: int) -> None:
+        key = object() if message.id is None else message.id
+        if key in self._in_flight:
+            raise invalid(f"the id {key!r:.80} is still in flight; wait for its answer, or use another")
+        if isinstance(message, messages.DeriveMessage) and message.tools:
+            request = message.request(self._tools.toolbox(message))
+        else:
+            request = message.request()
+        self._wait_for_room(message.op)
+
+        def respond(response: Response) -> None:
+            line = as_line(answer_to(message, response))
+            with self._changed:  # These go together, so that an id is free by the time that its answer can be read.
+                del self._in_flight[key]
+                self._outbox.add(line)
+            self._outbox.flush()
+            if self._awaited:
+                self._notify()
+
+        self._in_flight[key] = None
+        ticket = self._coordinator.start(request, respond, size=size)
+        with self._changed:
+            if key in self._in_flight:
+                self._in_flight[key] = ticket
+
+    def _wait_for_room(self, op: str) -> None:
+        """Stops reading until there is room, unless jobs need what may be on a later line: a tool's result."""
+        while not self._scheduler.has_room(op):
+            if op in ("derive", "batch") and self._tools.longest_wait() > _TOOL_CALL_GRACE_SECONDS:
+                self._coordinator.require_room(op, ", and a toolCall is unanswered; send this again later")
+            self._scheduler.wait_for_room(op, _CHECK_READER_SECONDS, _SPARE_ROOM)
+            self._check_reader(self._reader_errors.poll(0))
+
+    def _hold_back_jobs(self, is_full: bool) -> None:
+        self._scheduler.start_no_jobs_after(-1 if is_full else math.inf)
+
+    def _send(self, answer: Answer) -> None:
+        self._outbox.add(as_line(answer))
+        self._outbox.flush()
+
     def _check_reader(self, events: list[tuple[int, int]]) -> None:
         if self._outbox.error:
             raise self._outbox.error
@@ -60,13 +125,11 @@ class Server:
             raise BrokenPipeError
 
     def _wait_until(self, condition: Callable[[], object]) -> None:
-        poller = select.poll()
-        poller.register(self._answers_fd, 0)
         with self._changed:
             self._awaited = condition
             try:
                 while not self._changed.wait_for(condition, _CHECK_READER_SECONDS):
-                    self._check_reader(poller.poll(0))
+                    self._check_reader(self._reader_errors.poll(0))
             finally:
                 self._awaited = None
 
@@ -74,75 +137,3 @@ class Server:
         with self._changed:
             if self._awaited and self._awaited():
                 self._changed.notify()
-
-    def _send(self, answer: Answer) -> None:
-        self._outbox.add(as_line(answer))
-        self._outbox.flush()
-
-    def _announce(self, call: Answer) -> None:
-        """Another thread writes it: this one keeps the script's deadline, and a client may be slow to read."""
-        self._outbox.add(as_line(call))
-        self._notify()
-        threads.start(self._outbox.flush)
-
-    def _handle(self, line: Line) -> None:
-        if self._outbox.unwritten > _MOST_UNWRITTEN_BYTES:
-            self._wait_until(lambda: self._outbox.unwritten <= _MOST_UNWRITTEN_BYTES)
-        try:
-            request = requests.parse_line(line)
-        except SandpoolError as error:
-            self._send(bad_line_answer(line, error.failure))
-            return
-        if isinstance(request, requests.ToolResult):
-            self._tools.settle(request)
-        elif isinstance(request, requests.Cancel):
-            cancel = self._in_flight.get(request.target)
-            self._send({"id": request.id, "toolStatus": "ok", "cancelled": bool(cancel and cancel())})
-        else:
-            try:
-                self._start(request, len(line.data))
-            except SandpoolError as error:
-                self._send(operations.refuse(request, error.failure))
-
-    def _full_for(self, op: str, slack: int = 0) -> bool:
-        if op != "derive":
-            return self._ops[op] >= _MOST_OF_ONE_OP
-        waiting = self._tools.waiting_jobs() if self._tools.unanswered else 0
-        return self._ops[op] - waiting + slack >= self._most_derives or self._request_bytes > _MOST_REQUEST_BYTES
-
-    def _wait_for_room(self, op: str) -> None:
-        if not self._full_for(op):
-            return
-        # Until an eighth is free, since waking for each answer would cost as much as a small job. And no longer than a
-        # call is unanswered, as its result may be behind this line; but only jobs can be waiting for that.
-        runs_jobs = op in ("derive", "batch")
-        self._wait_until(
-            lambda: not self._full_for(op, self._most_derives // 8) or (runs_jobs and self._tools.unanswered)
-        )
-        if self._full_for(op):
-            raise invalid("the queue is full, and a toolCall is unanswered; send this again later", "queue_full")
-
-    def _start(self, request: requests.Request, size: int) -> None:
-        key = object() if request.id is None else request.id
-        if key in self._in_flight:
-            raise invalid(f"the id {key!r:.80} is still in flight; wait for its answer, or use another")
-        toolbox = self._tools.toolbox(request) if isinstance(request, requests.Derive) and request.tools else None
-        self._wait_for_room(request.op)
-
-        def reply(answer: Answer) -> None:
-            line = as_line(answer)
-            with self._changed:  # together, so that an id is free by the time that its answer can be read
-                del self._in_flight[key]
-                self._request_bytes -= size
-                self._ops[request.op] -= 1
-                self._outbox.add(line)
-            self._outbox.flush()
-
-        with self._changed:
-            self._in_flight[key] = None
-            self._request_bytes += size
-            self._ops[request.op] += 1
-        cancel = operations.start(self._coordinator, request, reply, toolbox)
-        with self._changed:
-            if key in self._in_flight:
-                self._in_flight[key] = cancel

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sandpool.failure import Failure
-from sandpool.result import Result
+from sandpool.model.failure import Failure
 from sandpool.rows.builder import DEFAULT_MAX_BYTES, Rows
 from sandpool.rows.lines import head
-from sandpool.rows.views import add_derive, add_failure, warn_not_text
+from sandpool.rows.views import Derived, add_derive, add_failure, warn_not_text
 from sandpool.vault.values import Excerpt, Matches
 
 _BYTES_PER_PART = 512  # added to the budget for each step and query, whose fixed rows would otherwise use it up
@@ -15,19 +14,21 @@ _HITS_SHOWN = 5
 
 
 class Step(NamedTuple):
-    """A step that has ended. `found` is its Result, Excerpt or Matches, or the Failure that it had instead."""
+    """A step that has ended."""
 
     number: int
     label: str
     op: str
-    found: object
+    response: Derived | Excerpt | Matches | Failure
 
     @property
     def failure(self) -> Failure | None:
         """A derive that could not be stored has still succeeded."""
-        if isinstance(self.found, Result):
-            return None if self.found.status == "success" else self.found.failure
-        return self.found if isinstance(self.found, Failure) else None
+        if isinstance(self.response, Failure):
+            return self.response
+        if isinstance(self.response, Excerpt | Matches) or self.response.status == "success":
+            return None
+        return self.response.failure
 
 
 class StepHit(NamedTuple):
@@ -50,6 +51,17 @@ class Query(NamedTuple):
     @property
     def status(self) -> str:
         return "failed" if self.failure else "answered" if self.hits else "unanswered"
+
+
+class BatchResult(NamedTuple):
+    steps: Sequence[Step]
+    queries: Sequence[Query]
+    concurrency: int  # How many steps ran at once.
+    cancelled: bool
+
+    @property
+    def failed(self) -> int:
+        return sum(step.failure is not None for step in self.steps)
 
 
 def _omit_hits(rows: Rows, count: int) -> None:
@@ -90,7 +102,7 @@ def _add_matches(rows: Rows, matches: Matches) -> None:
 
 
 def _add_step(rows: Rows, step: Step) -> None:
-    leading, found = ("step", step.number, step.label, step.op[:40]), step.found
+    leading, found = ("step", step.number, step.label, step.op[:40]), step.response
     if isinstance(found, Excerpt):
         rows.keep(*leading, "ok", f"lines={found.total_lines}", f"raw={found.output_id}")
         _add_excerpt(rows, found)
@@ -99,15 +111,16 @@ def _add_step(rows: Rows, step: Step) -> None:
         _add_matches(rows, found)
     else:
         rows.keep(*leading, *(("failed", step.failure.reason) if step.failure else ("ok", "success")))
-        if isinstance(found, Result):
-            add_derive(rows, found, f"step={step.number}")
+        if isinstance(found, Failure):
+            add_failure(rows, found)
         else:
-            add_failure(rows, step.failure)
+            add_derive(rows, found, f"step={step.number}")
 
 
-def batch_rows(steps: Sequence[Step], queries: Sequence[Query], concurrency: int, cancelled: bool) -> str:
+def batch_rows(result: BatchResult) -> str:
+    steps, queries, concurrency, cancelled = result
     rows = Rows(DEFAULT_MAX_BYTES + _BYTES_PER_PART * (len(steps) + len(queries)))
-    failed = sum(step.failure is not None for step in steps)
+    failed = result.failed
     counts = (f"steps={len(steps)}", f"ok={len(steps) - failed}", f"failed={failed}", f"c={concurrency}")
     rows.keep("batch", "cancelled" if cancelled else "routed", *counts)
     for query in queries:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sandpool.errors import invalid
+from sandpool.model.errors import invalid
 from sandpool.rows.escaping import clip, escape, row, size
 from sandpool.rows.lines import NARROWEST, Line
 

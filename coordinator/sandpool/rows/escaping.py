@@ -1,6 +1,6 @@
 """Makes any text safe to stand in a row."""
 
-from sandpool.terminal import printable
+from sandpool.model.terminal import printable
 
 CUT = "…"
 # With what `printable` escapes, these are every character that some reader takes for the end of a line.

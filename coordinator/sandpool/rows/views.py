@@ -2,14 +2,40 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from typing import Protocol
 
-from sandpool.failure import Failure
-from sandpool.result import Result, value_text
+from sandpool.model.failure import Failure
+from sandpool.model.json_text import value_text
 from sandpool.rows.builder import DEFAULT_MAX_BYTES, Rows, check_budget
 from sandpool.rows.escaping import size
 from sandpool.rows.lines import head, head_and_tail
 from sandpool.vault.text import NOT_TEXT, count_lines, is_text
 from sandpool.vault.values import Excerpt, Hit, Matches, Stored
+
+
+class Derived(Protocol):
+    """What rows need of a `Result`. They do not import it, because `Result.rows` imports them."""
+
+    @property
+    def language(self) -> str: ...
+    @property
+    def status(self) -> str: ...
+    @property
+    def stdout_bytes(self) -> bytes: ...
+    @property
+    def stderr_bytes(self) -> bytes: ...
+    @property
+    def value_json(self) -> bytes | None: ...
+    @property
+    def value_omitted(self) -> str | None: ...
+    @property
+    def failure(self) -> Failure | None: ...
+    @property
+    def truncated(self) -> bool: ...
+    @property
+    def output_id(self) -> str | None: ...
+    @property
+    def recoverability(self) -> str: ...
 
 
 def add_failure(rows: Rows, failure: Failure | None) -> None:
@@ -28,16 +54,20 @@ def add_recovery(rows: Rows, output_id: str, recoverability: str, lines: dict[st
     rows.recover(output_id, recoverability, stream, 1, lines.get(stream, sum(lines.values())))
 
 
-def add_derive(rows: Rows, result: Result, *labels: str) -> None:
+def add_derive(rows: Rows, result: Derived, *labels: str) -> None:
     """Adds one derive, with `labels` such as `id=7` in its first row. Several derives can share a budget."""
     flags = ["truncated"] * result.truncated + [f"raw={result.output_id}"] * bool(result.output_id)
     rows.keep("derive", result.status, *labels, f"lang={result.language[:40]}", *flags)
     add_failure(rows, result.failure)
     if result.value_omitted:
         rows.note("w", f"value omitted: {result.value_omitted}")
-    elif result.has_value and result.stdout_bytes:
+    elif result.value_json is not None and result.stdout_bytes:
         rows.keep("omit", "value", "not shown, since the script printed")
-    streams = {"stdout": result.stdout_bytes, "value": value_text(result) or b"", "stderr": result.stderr_bytes}
+    streams = {
+        "stdout": result.stdout_bytes,
+        "value": value_text(result.value_json, result.stdout_bytes) or b"",
+        "stderr": result.stderr_bytes,
+    }
     lines = {name: count_lines(data) for name, data in streams.items()}
     for name, data in streams.items():
         if not is_text(data):
@@ -47,7 +77,7 @@ def add_derive(rows: Rows, result: Result, *labels: str) -> None:
         add_recovery(rows, result.output_id, result.recoverability, lines)
 
 
-def derive_rows(result: Result, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
+def derive_rows(result: Derived, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
     rows = Rows(max_bytes)
     add_derive(rows, result)
     return rows.render()

@@ -3,49 +3,33 @@
 import re
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
 
 import msgspec
 
-from sandpool import json_text
-from sandpool.errors import ScriptError, invalid
-from sandpool.failure import EXECUTION, Failure
-from sandpool.limits import Bounds
-from sandpool.result import ToolCall
-from sandpool_workers.frames import FrameError
+from sandpool.model.errors import ScriptError, invalid
+from sandpool.model.failure import execution_failure
+from sandpool.model.json_check import json_problem
+from sandpool.model.limits import Bounds
+from sandpool.model.tools import Toolbox, ToolCall
+from sandpool_workers.wire import messages
+from sandpool_workers.wire.frames import FrameError
+from sandpool_workers.wire.messages import ToolFailure, ToolReply
 
+MAX_TOOLS = 4096
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
-_MOST_TOOLS = 4096
-_read_call = msgspec.json.Decoder(tuple[int, str, msgspec.Raw, msgspec.Raw]).decode
-_POSITIONAL_CALL = re.compile(rb'\[(\d{1,18}),"(\w{1,64})",(.*),\{\}\]')
-
-
-class Refusal(NamedTuple):
-    """What the script learns of a tool's failure."""
-
-    type: str
-    message: str
-
-
-Reply = Callable[[bytes | Refusal], None]
-
-
-class Toolbox(Protocol):
-    @property
-    def names(self) -> Collection[str]: ...
-
-    def start(self, name: str, args: bytes, keywords: bytes, reply: Reply) -> Callable[[], object]:
-        """Does not block. Any thread may `reply`, once, with JSON. Gives a way to drop the call."""
+_MAX_MESSAGE_CHARACTERS = 10_000
+_read_call = msgspec.json.Decoder(messages.ToolCall).decode
+_POSITIONAL_CALL = re.compile(rb'\{"id":(\d{1,18}),"name":"(\w{1,64})","args":(.*),"kwargs":\{\}\}')
 
 
 def check_names(names: Iterable[object]) -> None:
     for count, name in enumerate(names):
         if not (isinstance(name, str) and _NAME.fullmatch(name)):
             raise invalid(f"the tool name {name!r:.80} must match {_NAME.pattern}, so that scripts can spell it")
-        if count == _MOST_TOOLS:
-            raise invalid(f"a job can have at most {_MOST_TOOLS} tools")
+        if count == MAX_TOOLS:
+            raise invalid(f"a job can have at most {MAX_TOOLS} tools")
 
 
 @dataclass(slots=True)
@@ -58,34 +42,34 @@ class _Call:
 
 
 def _over(message: str) -> ScriptError:
-    return ScriptError(Failure(EXECUTION, "tool_limit", message))
+    return ScriptError(execution_failure("tool_limit", message))
 
 
-def _split(payload: bytes) -> tuple[int, str, bytes, bytes]:
-    """The call's id, the tool's name, and its arguments and keywords, which are yet to be checked."""
+def _parsed(payload: bytes) -> messages.ToolCall:
+    """The call, whose arguments are yet to be checked."""
     try:
-        number, name, args, keywords = _read_call(payload)
+        return _read_call(payload)
     except (ValueError, RecursionError):
         # JavaScript can write half of a surrogate pair. That is one call's error, and the script may catch it.
         if found := _POSITIONAL_CALL.fullmatch(payload):
-            return int(found[1]), found[2].decode(), found[3], b"{}"
-        raise ScriptError(Failure(EXECUTION, "script_error", "a tool call's arguments have no JSON form")) from None
-    return number, name, bytes(args), bytes(keywords)
+            return messages.ToolCall(int(found[1]), found[2].decode(), msgspec.Raw(found[3]), msgspec.Raw(b"{}"))
+        raise ScriptError(execution_failure("script_error", "a tool call's arguments have no JSON form")) from None
 
 
 class Calls:
-    """Belongs to one attempt at one job, so a late reply has nowhere else to go."""
+    """Belongs to one attempt at one job, so a late reply has nowhere else to go. `on_reply` must not block."""
 
-    def __init__(self, toolbox: Toolbox, bounds: Bounds) -> None:
-        self._toolbox, self._bounds = toolbox, bounds
+    def __init__(self, toolbox: Toolbox, bounds: Bounds, on_reply: Callable[[], object]) -> None:
+        self._toolbox, self._bounds, self._on_reply = toolbox, bounds, on_reply
         self._made: list[_Call] = []
-        self._answered: list[tuple[_Call, bytes | Refusal]] = []
-        self._changed = threading.Condition(threading.Lock())
-        self.outstanding = 0  # calls whose replies the script has not been given
+        self._answered: list[tuple[_Call, bytes | ToolFailure]] = []
+        self._lock = threading.Lock()
+        self.outstanding = 0  # The calls whose replies the script has not been given.
 
     def start(self, payload: bytes) -> None:
         bounds = self._bounds
-        number, name, args, keywords = _split(payload)
+        asked = _parsed(payload)
+        name, args, keywords = asked.name, bytes(asked.args), bytes(asked.kwargs)
         if name not in self._toolbox.names or (args[:1], keywords[:1]) != (b"[", b"{"):
             raise FrameError("a call of a tool that this job does not have")
         if (size := len(args) + len(keywords) - 2) > bounds.max_tool_bytes:
@@ -94,51 +78,45 @@ class Calls:
             raise _over(f"the script made more than maxToolCalls ({bounds.max_tool_calls}) tool calls")
         if self.outstanding >= bounds.max_concurrent_tool_calls:
             raise _over("the script went around the queue that keeps it within maxConcurrentToolCalls")
-        self._made.append(call := _Call(number, name, time.monotonic()))
+        self._made.append(call := _Call(asked.id, name, time.monotonic()))
         self.outstanding += 1
-        if why := json_text.unfaithful(args) or json_text.unfaithful(keywords):
-            self._reply(call, Refusal("TypeError", f"an argument of {name} cannot be passed: {why}"))
+        if why := json_problem(args) or json_problem(keywords):
+            self._reply(call, ToolFailure("TypeError", f"an argument of {name} cannot be passed: {why}"))
         else:
             call.drop = self._toolbox.start(name, args, keywords, lambda answer: self._reply(call, answer))
 
-    def _reply(self, call: _Call, answer: bytes | Refusal) -> None:
-        with self._changed:
+    def _reply(self, call: _Call, answer: bytes | ToolFailure) -> None:
+        with self._lock:
             if call.record is None:
-                status = "error" if isinstance(answer, Refusal) else "ok"
+                status = "error" if isinstance(answer, ToolFailure) else "ok"
                 call.record = ToolCall(call.name, status, (time.monotonic() - call.began) * 1000)
                 self._answered.append((call, answer))
-                self._changed.notify()
+        self._on_reply()
 
-    def wake(self) -> None:
-        with self._changed:
-            self._changed.notify()
+    def has_replies(self) -> bool:
+        return bool(self._answered)
 
-    def wait(self, seconds: float) -> bool:
-        """Whether there are replies. It may return early."""
-        with self._changed:
-            if not self._answered and seconds > 0:
-                self._changed.wait(seconds)
-            return bool(self._answered)
-
-    def replies(self) -> bytes:
-        with self._changed:
+    def take_replies(self) -> bytes:
+        """The payload for the worker, which is empty if there are none."""
+        with self._lock:
             answered, self._answered = self._answered, []
         self.outstanding -= len(answered)
         most = self._bounds.max_tool_bytes
-        entries: list[tuple[int, object, str | None]] = []
+        replies = []
         for call, answer in answered:
             call.drop = None
-            if isinstance(answer, Refusal):
-                entries.append((call.id, answer.message[:10_000].encode(errors="replace").decode(), answer.type))
+            if isinstance(answer, ToolFailure):
+                message = answer.message[:_MAX_MESSAGE_CHARACTERS].encode(errors="replace").decode()
+                replies.append(ToolReply(call.id, error=ToolFailure(answer.type, message)))
             elif len(answer) > most:
                 raise _over(f"the reply of {call.name} takes {len(answer)} bytes, above maxToolBytes ({most})")
             else:
-                entries.append((call.id, msgspec.Raw(answer), None))
-        return msgspec.json.encode(entries) if entries else b""
+                replies.append(ToolReply(call.id, msgspec.Raw(answer)))
+        return messages.encode(replies) if replies else b""
 
     def close(self) -> tuple[ToolCall, ...]:
         """Drops the calls that are pending, and lists all that were made."""
-        with self._changed:
+        with self._lock:
             pending = [call for call in self._made if call.record is None]
             for call in pending:
                 call.record = ToolCall(call.name, "dropped", (time.monotonic() - call.began) * 1000)

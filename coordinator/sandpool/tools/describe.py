@@ -3,8 +3,8 @@
 import inspect
 import textwrap
 
-from sandpool.job import Tools
-from sandpool.limits import Bounds
+from sandpool.model.job import Tools
+from sandpool.model.limits import Bounds
 from sandpool.tools.signatures import Function, signature, unwrapped
 from sandpool_workers.engines.base import Engine
 
@@ -25,7 +25,7 @@ def describe_limits(bounds: Bounds) -> str:
 
 
 def describe(engine: Engine, bounds: Bounds, tools: Tools | None) -> str:
-    bounds = bounds._replace(max_memory_bytes=min(bounds.max_memory_bytes, engine.most_memory))
+    bounds = bounds._replace(max_memory_bytes=min(bounds.max_memory_bytes, engine.max_memory))
     text = f"{engine.guide}\n\n{describe_limits(bounds)}"
     if not (tools and engine.tool_guide):
         return text

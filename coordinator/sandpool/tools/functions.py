@@ -12,11 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from sandpool import json_text, threads
-from sandpool.errors import ToolError, invalid
-from sandpool.job import Tools
+from sandpool.concurrency import threads
+from sandpool.model import json_text
+from sandpool.model.errors import ToolError, invalid
+from sandpool.model.job import Tools
+from sandpool.model.tools import SendReply
 from sandpool.tools import signatures
-from sandpool.tools.calls import Refusal, Reply, check_names
+from sandpool.tools.calls import check_names
+from sandpool_workers.wire.messages import ToolFailure
 
 if TYPE_CHECKING:
     import asyncio
@@ -58,7 +61,7 @@ class FunctionTools:
         self._context = contextvars.copy_context()
         self._context.run(NESTING.set, NESTING.get() + 1)
 
-    def start(self, name: str, args: bytes, keywords: bytes, reply: Reply) -> Callable[[], object]:
+    def start(self, name: str, args: bytes, keywords: bytes, reply: SendReply) -> Callable[[], object]:
         """None of the owner's code runs on this thread, which keeps the script's deadline."""
         function, context = self.names[name], self._context.copy()
         call = _FunctionCall(
@@ -81,7 +84,7 @@ class _FunctionCall:
     function: signatures.Function
     args: list[Any]
     keywords: dict[str, Any]
-    reply: Reply
+    reply: SendReply
     callers_loop: "asyncio.AbstractEventLoop | None"
     dropped: bool = False
     task: "asyncio.Task[None] | None" = None
@@ -106,7 +109,7 @@ class _FunctionCall:
             """Where the call has been answered, this reply is ignored."""
             if inspect.iscoroutine(pending):
                 pending.close()
-            self.reply(Refusal("CancelledError", f"the tool {self.name} was cancelled"))
+            self.reply(ToolFailure("CancelledError", f"the tool {self.name} was cancelled"))
 
         def begin() -> None:
             self.task = loop.create_task(self._finish(pending))
@@ -135,22 +138,22 @@ class _FunctionCall:
                 raise
             self._fail(error)
 
-    def misuse(self, why: str) -> Refusal:
-        return Refusal("TypeError", f"tools.{self.name} was called wrongly: {why}")
+    def misuse(self, why: str) -> ToolFailure:
+        return ToolFailure("TypeError", f"tools.{self.name} was called wrongly: {why}")
 
     def _fail(self, error: BaseException) -> None:
-        refusal = Refusal(type(error).__name__, f"the tool {self.name} failed")
+        failure = ToolFailure(type(error).__name__, f"the tool {self.name} failed")
         try:
             if isinstance(error, ToolError):
                 with suppress(Exception):  # from its own __str__
-                    refusal = refusal._replace(message=str(error))
+                    failure = ToolFailure(failure.type, str(error))
                 return
             # Its message may hold the owner's secrets, so it goes to the owner alone.
             logging.getLogger("sandpool").warning("the tool %s failed", self.name, exc_info=error)
             if type(error) is TypeError and (why := signatures.mismatch(self.function, self.args, self.keywords)):
-                refusal = self.misuse(why)
+                failure = self.misuse(why)
         finally:
-            self.reply(refusal)
+            self.reply(failure)
 
     def drop(self) -> None:
         """A call that has not begun never does. A plain function that is running cannot be stopped."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from sandpool.errors import invalid
+from sandpool.model.errors import invalid
 from sandpool.vault.values import Lineage
 
 _OUTPUT_ID = re.compile(r"ffout_[0-9a-f]{24}")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from sandpool.errors import StorageError
+from sandpool.model.errors import StorageError
 from sandpool.vault.chunks import Chunk
 from sandpool.vault.database import scalar
 from sandpool.vault.faults import damaged

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from sandpool.errors import invalid
+from sandpool.model.errors import invalid
 from sandpool.vault.faults import is_disk_full, storage_error, translated
 from sandpool.vault.index import index_of
 from sandpool.vault.overwrite import finish_overwrite

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sandpool.errors import StorageError
-from sandpool.failure import STORAGE, Failure
+from sandpool.model.errors import StorageError
+from sandpool.model.failure import STORAGE, Failure
 
 
 def storage_error(reason: str, message: str) -> StorageError:

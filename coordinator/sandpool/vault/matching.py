@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sandpool.errors import invalid
+from sandpool.model.errors import invalid
 from sandpool.vault.arguments import encoded
 from sandpool.vault.chunks import MAX_QUERY_CHARS, Chunk
 

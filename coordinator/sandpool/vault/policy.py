@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from sandpool.errors import invalid
+from sandpool.model.errors import invalid
 
 THRESHOLD = 8192
 # Errs towards keeping: a false match costs under 8 KiB, and a miss loses evidence.

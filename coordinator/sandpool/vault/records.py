@@ -3,8 +3,8 @@
 from datetime import UTC, datetime, timedelta
 from sqlite3 import Connection
 
-from sandpool.errors import UnavailableError
-from sandpool.failure import NO_SOURCE, Failure
+from sandpool.model.errors import UnavailableError
+from sandpool.model.failure import NO_SOURCE, Failure
 from sandpool.vault.arguments import is_output_id
 from sandpool.vault.database import scalar, used_bytes
 from sandpool.vault.values import Lineage, Record, Stats

@@ -3,7 +3,7 @@
 import io
 from sqlite3 import Connection
 
-from sandpool.errors import invalid
+from sandpool.model.errors import invalid
 from sandpool.vault.contents import Content, line_start, read_range
 from sandpool.vault.faults import damaged
 from sandpool.vault.records import record_key, unavailable

@@ -4,7 +4,7 @@ import tempfile
 from contextlib import suppress
 from typing import IO
 
-from sandpool.errors import StorageError
+from sandpool.model.errors import StorageError
 from sandpool.vault.faults import from_system, over_quota, translated
 from sandpool.vault.vault import Vault
 

@@ -7,7 +7,7 @@ import time
 from sqlite3 import Connection
 from typing import IO, NamedTuple
 
-from sandpool.errors import invalid
+from sandpool.model.errors import invalid
 from sandpool.vault.arguments import encoded
 from sandpool.vault.chunks import cut
 from sandpool.vault.contents import is_intact, write_chunk

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from sqlite3 import Connection
 
-from sandpool.errors import StorageError
+from sandpool.model.errors import StorageError
 from sandpool.vault.contents import chunk_keys, is_intact, salvage_chunk
 from sandpool.vault.database import scalar, used_bytes
 from sandpool.vault.faults import is_disk_full, storage_error

@@ -8,9 +8,9 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import Self
 
-from sandpool.errors import StorageError, invalid
-from sandpool.limits import GIB
-from sandpool.user_folders import default_vault
+from sandpool.model.errors import StorageError, invalid
+from sandpool.model.limits import GIB
+from sandpool.model.user_folders import default_vault
 from sandpool.vault import full_disk, records, upkeep
 from sandpool.vault.arguments import LARGEST, line_range, lineage_columns, output_ids, whole
 from sandpool.vault.database import Link, all_disconnected

@@ -84,20 +84,20 @@ function sendCalls() {
 
 const toolCaller = (name) => (...values) =>
   new Promise((resolve, reject) => {
-    unsent.push(toJson([lastCall + 1, name, values, {}]));
+    unsent.push(toJson({ id: lastCall + 1, name, args: values, kwargs: {} }));
     // Made now, so that its stack names the line of the call.
     unanswered.set(++lastCall, { resolve, reject, failure: new Error() });
     sendCalls();
   });
 
 function settleCalls() {
-  for (const [id, value, type] of fromJson(get(REPLIES))) {
+  for (const { id, value, error } of fromJson(get(REPLIES))) {
     const { resolve, reject, failure } = unanswered.get(id);
     unanswered.delete(id);
     freeCalls++;
-    if (type === null) resolve(value);
+    if (error === null) resolve(value);
     else {
-      define(failure, { name: type, message: value });
+      define(failure, { name: error.type, message: error.message });
       reject(failure);
     }
   }
@@ -114,11 +114,11 @@ const tools = new Proxy(toolbox, {
 
 function loadContext() {
   const context = fromJson(get(CONTEXT));
-  aliases = context[0];
-  globalThis.sources = context[1];
-  toolNames = context[2];
-  freeCalls = context[3];
-  globalThis.args = context[4];
+  aliases = context.aliases;
+  toolNames = context.tools;
+  freeCalls = context.maxConcurrentCalls;
+  globalThis.sources = context.sources;
+  globalThis.args = context.args;
   for (let i = 0; i < toolNames.length; i++) toolbox[toolNames[i]] = toolCaller(toolNames[i]);
 }
 

@@ -34,11 +34,13 @@
     (call $after_settle) ;; which puts the stack pointer back
     (call $pages))
 
-  ;; The stock stack, 1 MiB, holds 2,400 calls that pass through C, as those under functools.cache do. The size of part
-  ;; -2 is how many pages of the job's memory to use for a deeper one, if any.
+  ;; The stock stack, 1 MiB, holds 2,400 calls that pass through C, as those under functools.cache do. Part -2 is a 32-bit
+  ;; number: how many pages of the job's memory to use for a deeper one, if any. It is read into the unused stack.
   (func (export "run")
-    (local $pages i32)
-    (if (local.tee $pages (call $size (i32.const -2)))
+    (local $pages i32) (local $scratch i32)
+    (local.set $scratch (i32.sub (global.get $stack_pointer) (i32.const 16)))
+    (drop (call $read (i32.const -2) (i32.const 0) (local.get $scratch) (i32.const 4)))
+    (if (local.tee $pages (i32.load (local.get $scratch)))
       (then
         (if (i32.ne (call $grow (local.get $pages)) (i32.const -1))
           (then

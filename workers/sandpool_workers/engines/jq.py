@@ -4,10 +4,11 @@ import codecs
 import re
 from collections.abc import Callable, Collection, Sequence
 
-import orjson
+import msgspec
 
-from sandpool_workers.engines.base import CONTEXT, FIRST_SOURCE, SCRIPT, Ending, Engine, Imports, Part, Report, Stop
+from sandpool_workers.engines.base import Ending, Engine, Imports, JobInput, Part, Stop
 from sandpool_workers.engines.jq_builtins import Builtins
+from sandpool_workers.wire.messages import Context, Report
 
 FLAGS = {
     "--raw-output": "-r",
@@ -32,8 +33,9 @@ _MARKED = (rb"jq: error \(at %s\)", rb"jq: parse error: %s")
 _NOT_COMPILED, _FAILED = 3, 5
 _COMPILE_ERRORS = re.compile(rb"jq: \d+ compile errors?\n\Z")
 _MOST_ARGUMENTS = 4096
-Names = list[str]
 _MOST_MESSAGE_BYTES = 2000
+_read_context = msgspec.json.Decoder(Context).decode
+_read_args = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode  # Raw keeps the digits that each came with.
 
 
 def _short(flags: Sequence[str]) -> set[str]:
@@ -45,7 +47,7 @@ class Jq(Engine):
     suffixes = (".jq",)
     stack_bytes = 16 << 20
     idle_script = b"[1] | map(select(. > 1))[]"
-    most_memory = 256 << 20
+    max_memory = 256 << 20
     memory_advice = "jq needs up to 20 times a document's size; for a large one, use --stream or JSON lines"
     guide = """\
 Write a jq 1.8 filter. Its results are written as compact JSON, one a line.
@@ -54,7 +56,7 @@ sources' texts by alias: use `.log | split("\\n")` or `.data | fromjson`.
 - Each argument is `$name`, and all are in `$ARGS.named`.
 - Flags: -r -j -c -s -n -R -S -a -e --tab --stream --seq. There are no modules, files or environment."""
 
-    def objection(self, aliases: Collection[str], flags: Sequence[str]) -> str | None:
+    def problem_with(self, aliases: Collection[str], flags: Sequence[str]) -> str | None:
         if unknown := [flag for flag in flags if FLAGS.get(flag, flag) not in FLAGS.values()]:
             return f"the jq flag {unknown[0]!r:.80} is not allowed; give any of {' '.join(FLAGS.values())}, one by one"
         if "input" in aliases and len(aliases) > 1:
@@ -74,20 +76,17 @@ sources' texts by alias: use `.log | split("\\n")` or `.data | fromjson`.
         }
 
     def prepare(self, memory: memoryview) -> None:
-        import msgspec
-
-        # Raw, so that each argument reaches jq with the digits that it came with.
-        self._read_context = msgspec.json.Decoder(tuple[Names, Names, Names, int, dict[str, msgspec.Raw]]).decode
         static = bytes(memory[:_STATIC_DATA_BYTES])
         self._builtins = Builtins(static)
         for found in re.finditer(b"|".join(_MARKED), static):
             memory[found.start()] = _MARK
 
-    def load(self, parts: list[Part], flags: list[str], memory: memoryview) -> list[Part]:
+    def load(self, job: JobInput, memory: memoryview) -> list[Part]:
         """The command line, and standard input."""
-        script = bytes(parts[SCRIPT])
+        script, flags = bytes(job.script), job.flags
         try:
-            aliases, shown, _, _, args = self._read_context(parts[CONTEXT])
+            context = _read_context(job.context)
+            args = _read_args(context.args)
         except ValueError as error:
             raise Stop("script_error", f"jq cannot be given these args: {error}") from None
         if len(args) > _MOST_ARGUMENTS:
@@ -104,17 +103,15 @@ sources' texts by alias: use `.log | split("\\n")` or `.data | fromjson`.
         stdin: Part = b""
         # An empty pipe is the input only under -e, which must then fail as it does in jq. Otherwise it is no source,
         # because a caller that pipes nothing on purpose cannot be told from it.
-        aliases = aliases if "-e" in _short(flags) else shown
+        aliases = context.aliases if "-e" in _short(flags) else context.sources
         if aliases == ["input"]:
-            stdin = parts[FIRST_SOURCE]
+            stdin = job.sources["input"]
             if _short(flags) & {"-R", "-s"} == {"-R"}:
                 # As in the other languages, lines end at CRLF too, and the first has no byte order mark.
                 text = bytes(stdin).removeprefix(codecs.BOM_UTF8)
                 stdin = text.replace(b"\r\n", b"\n") if b"\r" in text else text
         elif aliases or not _short(flags) & _READING_FLAGS:
-            stdin = orjson.dumps(
-                {a: str(text, "utf-8") for a, text in zip(aliases, parts[FIRST_SOURCE:], strict=False)}
-            )
+            stdin = msgspec.json.encode({alias: str(job.sources[alias], "utf-8") for alias in aliases})
         return [b"\0".join(command) + b"\0", stdin]
 
     def explain(self, ending: Ending) -> Report | None:
@@ -122,13 +119,13 @@ sources' texts by alias: use `.log | split("\\n")` or `.data | fromjson`.
             return None
         at = int.from_bytes(ending.said, "little") if ending.said else max(0, len(ending.stderr) - _MOST_MESSAGE_BYTES)
         said = str(ending.stderr[at : at + _MOST_MESSAGE_BYTES], "utf-8", "replace").strip()
-        report: Report = {"reason": "script_error", "message": said, "exitCode": ending.exit_code or _FAILED}
+        report = Report("script_error", said, exit_code=ending.exit_code or _FAILED)
         if ending.said:
-            report["message"] = said.partition("\njq: ")[0]  # the first of perhaps one error for each input
+            report.message = said.partition("\njq: ")[0]  # the first of perhaps one error for each input
         elif ending.exit_code == _NOT_COMPILED and _COMPILE_ERRORS.search(ending.stderr[-40:]):
             said = str(ending.stderr[:_MOST_MESSAGE_BYTES], "utf-8", "replace").strip()
             line = re.search(r"at <top-level>, line (\d+)", said)
-            report.update(reason="syntax_error", message=said, line=line and int(line[1]))
+            report.reason, report.message, report.line = "syntax_error", said, int(line[1]) if line else None
         else:
-            report["message"] = f"jq exited with status {ending.exit_code}" + (f": {said}" if said else "")
+            report.message = f"jq exited with status {ending.exit_code}" + (f": {said}" if said else "")
         return report

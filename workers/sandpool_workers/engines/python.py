@@ -2,10 +2,8 @@
 
 import re
 
-import orjson
-
-from sandpool_workers.buffer import WASM_PAGE
-from sandpool_workers.engines.base import CONTEXT, FIRST_SOURCE, SCRIPT, Engine, Part
+from sandpool_workers.engines.base import Engine, JobInput, Part
+from sandpool_workers.wire.buffer import WASM_PAGE
 
 _RAISES_RECURSION_LIMIT = re.compile(b"setrecursionlimit")
 _DEEPEST_STACK_BYTES = 32 << 20
@@ -27,10 +25,8 @@ is also standard input. `sources` lists the aliases.
 - The standard library is there; but no other packages, files, network, threads or environment. The clock is in UTC, \
 and `sys.maxsize` is only 2**31 - 1."""
 
-    def load(self, parts: list[Part], flags: list[str], memory: memoryview) -> list[Part]:
-        """Two more parts for guests/python/glue.wat: one whose size asks for a deeper stack, and standard input."""
-        deep = _RAISES_RECURSION_LIMIT.search(parts[SCRIPT])
-        stack = bytes(min(_DEEPEST_STACK_BYTES, len(memory) // 8) // WASM_PAGE if deep else 0)
-        # The aliases come first and hold no brackets, so the args, which may be large, need not be parsed.
-        aliases = orjson.loads(bytes(parts[CONTEXT][1 : 70 * len(parts)]).partition(b"]")[0] + b"]")
-        return [*parts, stack, parts[FIRST_SOURCE + aliases.index("input")] if "input" in aliases else b""]
+    def load(self, job: JobInput, memory: memoryview) -> list[Part]:
+        """Adds the two parts that guests/python/glue.wat counts from the end: the stack's pages, and standard input."""
+        wants_deep_stack = _RAISES_RECURSION_LIMIT.search(job.script)
+        stack_pages = min(_DEEPEST_STACK_BYTES, len(memory) // 8) // WASM_PAGE if wants_deep_stack else 0
+        return [*super().load(job, memory), stack_pages.to_bytes(4, "little"), job.sources.get("input", b"")]

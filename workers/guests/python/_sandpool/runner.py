@@ -113,8 +113,9 @@ def _report(fields: dict[str, Any]) -> None:
 def run() -> None:
     source, started, value = get(api.SCRIPT), False, None
     try:
-        api.aliases[:], sources, calls.names, calls.free, args = from_json(get(api.CONTEXT))
-        vars(builtins).update(args=args, sources=sources)
+        context = from_json(get(api.CONTEXT))
+        api.aliases[:], calls.names, calls.free = context["aliases"], context["tools"], context["maxConcurrentCalls"]
+        vars(builtins).update(args=context["args"], sources=context["sources"])
         _reseed(int.from_bytes(os.urandom(32)))  # its state was fixed when the engine was built
         code = _compile(source)
         started = True

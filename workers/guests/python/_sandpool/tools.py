@@ -56,7 +56,7 @@ class Calls:
 
     def enqueue(self, call: Call, future: Any) -> None:
         request_id = next(self._ids)
-        request = to_json([request_id, call.name, call.args, call.kwargs])
+        request = to_json({"id": request_id, "name": call.name, "args": call.args, "kwargs": call.kwargs})
         self.unanswered[request_id] = future
         self._unsent.append((request_id, request))
 
@@ -75,15 +75,15 @@ class Calls:
     def wait(self, seconds: float | None) -> None:
         if not wait(-1.0 if seconds is None else seconds * 1000.0):
             return
-        for call, value, error in from_json(get(REPLIES)):
+        for reply in from_json(get(REPLIES)):
             self.free += 1
-            future = self.unanswered.pop(call)
+            future = self.unanswered.pop(reply["id"])
             if future.cancelled():
                 continue
-            if error is None:
-                future.set_result(value)
+            if (error := reply["error"]) is None:
+                future.set_result(reply["value"])
             else:
-                future.set_exception(_error(error, value))
+                future.set_exception(_error(error["type"], error["message"]))
         self.send()
 
 

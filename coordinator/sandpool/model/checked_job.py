@@ -1,0 +1,141 @@
+"""Checks a job once, at the edge. The rest of sandpool may rely on what passes."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+
+from sandpool.model import json_check, json_text
+from sandpool.model.errors import RejectedError, invalid
+from sandpool.model.job import EmptyPipe, Job, Output, Source
+from sandpool.model.languages import engine_named
+from sandpool.model.limits import Allowance, Bounds
+from sandpool.model.tools import Toolbox
+from sandpool_workers.engines.base import Engine
+from sandpool_workers.wire import messages
+
+ALIAS = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
+MAX_SOURCES = 4096
+
+
+class CheckedJob(NamedTuple):
+    language: str  # Its full name.
+    script: bytes
+    sources: dict[str, Source]
+    args: bytes  # A JSON object.
+    flags: tuple[str, ...]
+    bounds: Bounds
+    toolbox: Toolbox | None
+    size: int  # About how many bytes it holds in memory, which leaves out files and stored outputs.
+    needs_reading: bool  # Whether any source is a file or a stored output.
+
+    def with_sources(self, sources: dict[str, Source]) -> "CheckedJob":
+        size, needs_reading = _measure(sources)
+        return self._replace(
+            sources=sources, size=len(self.script) + len(self.args) + size, needs_reading=needs_reading
+        )
+
+    def context(self) -> messages.Context:
+        shown = [alias for alias, source in self.sources.items() if type(source) is not EmptyPipe]
+        tools = list(self.toolbox.names) if self.toolbox else []
+        max_calls = self.bounds.max_concurrent_tool_calls
+        return messages.Context(list(self.sources), shown, tools, max_calls, msgspec.Raw(self.args))
+
+
+def check_job(job: Job, allowance: Allowance, toolbox: Toolbox | None = None) -> CheckedJob:
+    """Raises RejectedError, with the cause."""
+    engine = engine_named(job.language)
+    bounds = _bounds(job, engine, allowance)
+    sources = _sources(job)
+    flags: tuple[str, ...] = ()
+    if job.flags:
+        if not isinstance(job.flags, list | tuple) or not all(isinstance(flag, str) for flag in job.flags):
+            raise invalid('flags must be a list of strings, such as ["-r"]')
+        flags = tuple(dict.fromkeys(job.flags))
+    if problem := engine.problem_with(sources, flags):
+        raise invalid(problem)
+    script, args = _script(job.code, bounds.max_script_bytes), _args(job.args, bounds.max_input_bytes)
+    size, needs_reading = _measure(sources)
+    toolbox = toolbox if engine.tool_guide else None
+    size += len(script) + len(args)
+    return CheckedJob(engine.language, script, sources, args, flags, bounds, toolbox, size, needs_reading)
+
+
+def encoded(text: str, what: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        raise invalid(f"{what} is not valid Unicode: character {error.start} is half of a surrogate pair") from None
+
+
+def over_script_limit(max_bytes: int) -> RejectedError:
+    advice = "pass data as a source, or the pool's owner can raise that with --max-script-bytes"
+    return invalid(f"the script is longer than maxScriptBytes ({max_bytes}); {advice}", "input_limit")
+
+
+def too_many_sources(count: int | None = None) -> RejectedError:
+    return invalid(f"a job can have at most {MAX_SOURCES} sources{f', not {count}' if count else ''}", "input_limit")
+
+
+def _measure(sources: dict[str, Source]) -> tuple[int, bool]:
+    size, needs_reading = 0, False
+    for source in sources.values():
+        if isinstance(source, (str, bytes)):
+            size += len(source)
+        else:
+            needs_reading = True
+    return size, needs_reading
+
+
+def _script(code: object, max_bytes: int) -> bytes:
+    if not isinstance(code, str):
+        raise invalid(f"the script must be a str, not {type(code).__name__}")
+    if len(code) > max_bytes or len(script := encoded(code.removeprefix("\ufeff"), "the script")) > max_bytes:
+        raise over_script_limit(max_bytes)
+    return script
+
+
+def _sources(job: Job) -> dict[str, Source]:
+    if job.sources is not None and not isinstance(job.sources, (dict, Mapping)):
+        raise invalid(f"sources must be a dict by alias, not {type(job.sources).__name__}")
+    sources = dict(job.sources or ())
+    if job.input is not None:
+        if "input" in sources:
+            raise invalid("the source called input is given twice: as input=, and in sources")
+        sources["input"] = job.input
+    if len(sources) > MAX_SOURCES:
+        raise too_many_sources(len(sources))
+    for alias, source in sources.items():
+        if not (isinstance(alias, str) and ALIAS.fullmatch(alias)):
+            raise invalid(f"the alias {alias!r:.80} must match {ALIAS.pattern}")
+        if not isinstance(source, (str, bytes, Output, os.PathLike)):
+            raise invalid(f"the source {alias} must be a str, bytes, a Path or an Output, not {type(source).__name__}")
+    return sources
+
+
+def _args(args: Any, max_bytes: int) -> bytes:
+    if args is None:
+        return b"{}"
+    if isinstance(args, msgspec.Raw):  # This came from a door that reads JSON, which has checked its syntax.
+        data = bytes(args)
+    elif isinstance(args, (dict, Mapping)):
+        try:
+            data = json_text.dumps(dict(args))
+        except (TypeError, ValueError, RecursionError) as error:
+            raise invalid(f"args has no JSON form: {error}") from None
+    else:
+        raise invalid(f"args must be a dict, not {type(args).__name__}")
+    if len(data) <= max_bytes and json_check.too_deep(data):  # What is larger is refused along with the sources.
+        raise invalid(f"args is nested more than {json_check.MAX_DEPTH} deep")
+    return data
+
+
+def _bounds(job: Job, engine: Engine, allowance: Allowance) -> Bounds:
+    bounds = allowance.settle(job.limits)
+    if bounds.max_memory_bytes <= engine.max_memory:
+        return bounds
+    if job.limits and (asked := job.limits.max_memory_bytes):
+        raise invalid(f"limits.maxMemoryBytes is {asked}, above the {engine.max_memory} that {engine.language} can use")
+    return bounds._replace(max_memory_bytes=engine.max_memory)

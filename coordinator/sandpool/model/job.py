@@ -1,0 +1,62 @@
+"""What a caller asks for."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from sandpool.model.limits import Limits
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """A source that comes from the vault.
+
+    Args:
+        id: The `output_id` of a result, or of something that was stored.
+        stream: "stdout", "stderr", "value" or "combined". By default it is the value if there is one, or else stdout.
+    """
+
+    id: str
+    stream: str | None = None
+
+
+class EmptyPipe(str):
+    """Standard input that was empty. A script can read it as the source `input`, though `sources` does not list it."""
+
+    __slots__ = ()
+
+
+Source = str | bytes | os.PathLike[str] | Output
+Tools = Mapping[str, Callable[..., Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """A script and what it runs over.
+
+    Args:
+        language: "javascript" (or "js"), "jq" or "python".
+        code: The script.
+        sources: The texts that the script can read, by alias. Each is a `str`, which is always the text itself; UTF-8
+            `bytes`; a `Path`; or an `Output` from the vault.
+        input: The source called `input`, which a script reads when it names none.
+        args: JSON values for the script, by name.
+        flags: jq's own flags, such as `["-r"]`.
+        limits: This job's limits, where they differ from the pool's.
+        tools: This job's tools, in place of the pool's.
+        persist: False keeps this job's output out of the pool's vault.
+        id: Anything to know the job by. It comes back on the result.
+    """
+
+    language: str
+    code: str
+    _: KW_ONLY
+    sources: Mapping[str, Source] | None = None
+    input: Source | None = None
+    args: Mapping[str, Any] | None = None
+    flags: Sequence[str] = ()
+    limits: Limits | None = None
+    tools: Tools | None = None
+    persist: bool = True
+    id: str | int | None = None

@@ -1,0 +1,61 @@
+"""The owner's choices for one pool, whichever door they came through."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sandpool.model.cpu_quota import cpu_quota
+from sandpool.model.errors import invalid
+from sandpool.model.limits import GIB, Allowance, Limits
+from sandpool.model.user_folders import default_cache
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Settings:
+    enable: tuple[str, ...] = ()
+    workers: int | None = None
+    max_queue: int = 256
+    max_jobs_per_worker: int | None = None
+    require_confinement: bool = False
+    network: str = "off"
+    engines: Path | None = None
+    cache: Path | None = None
+    root: Path | None = None
+    encoding: str = "utf-8"
+    encoding_errors: str = "strict"
+    vault: Path | None = None
+    vault_policy: str = "dedupe"
+    max_vault_bytes: int = GIB
+    limits: Limits = field(default_factory=Limits)
+    max_limits: Limits = field(default_factory=Limits)
+
+    def __post_init__(self) -> None:
+        for name in ("workers", "max_queue", "max_jobs_per_worker"):
+            if (count := getattr(self, name)) is not None and (type(count) is not int or count < 1):
+                raise invalid(f"{name} is {count!r}; it must be a whole number, at least 1")
+        if self.network != "off":
+            raise invalid(f'network is {self.network!r}, but scripts never have a network: its only value is "off"')
+        if self.root and not self.root.is_dir():
+            raise invalid(f"the root {self.root} is not a folder")
+        try:
+            "x".encode(self.encoding)
+        except (LookupError, ValueError):
+            raise invalid(f"{self.encoding!r} is not an encoding; try utf-8, utf-16 or cp1252") from None
+        if self.encoding_errors not in ("strict", "replace"):
+            raise invalid(f"encoding_errors is {self.encoding_errors!r}; it must be strict or replace")
+
+    def allowance(self) -> Allowance:
+        return Allowance(self.limits, self.max_limits)
+
+    def worker_count(self) -> int:
+        """The owner's choice, or else one for each core that this process may use, within its CPU quota."""
+        if self.workers:
+            return self.workers
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return min(cores, cpu_quota() or cores)
+
+    def cache_folder(self) -> Path | None:
+        """None if no folder is named and the user has no home. The pool then runs uncached."""
+        if given := self.cache or os.environ.get("SANDPOOL_CACHE"):
+            return Path(given).absolute()
+        return default_cache()

@@ -1,0 +1,25 @@
+"""Remembers a failure for a while, so that a broken engine is reported at once and retried ever more rarely."""
+
+import time
+
+from sandpool.model.failure import Failure
+
+_LONGEST_SECONDS = 30.0
+
+
+class Backoff:
+    def __init__(self) -> None:
+        self.failure: Failure | None = None
+        self._pause = self._until = 0.0
+
+    def failed(self, failure: Failure) -> None:
+        if not self.standing():  # jobs that fail together count once
+            self._pause = min(_LONGEST_SECONDS, self._pause * 2 or 1.0)
+        self.failure, self._until = failure, time.monotonic() + self._pause
+
+    def succeeded(self) -> None:
+        self.failure, self._pause = None, 0.0
+
+    def standing(self) -> Failure | None:
+        """The failure, until it is time to try again."""
+        return self.failure if self.failure and time.monotonic() < self._until else None

@@ -1,0 +1,230 @@
+"""The coordinator's end of one worker. After its hello, nothing that a worker sends or writes is trusted.
+
+A worker's life: starting -> idle <-> busy, and from any of them, dead. One thread uses it at a time.
+"""
+
+import mmap
+import os
+import select
+import socket
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+
+from sandpool.concurrency.sockets import NO_SIGNAL, close_in_forks
+from sandpool.model.checked_job import CheckedJob
+from sandpool.pool.processes.forkserver import ForkServer, StartError
+from sandpool_workers.memory.mappings import unnamed_file
+from sandpool_workers.wire import buffer, frames, messages
+
+if TYPE_CHECKING:
+    import psutil
+
+_STARTING_SECONDS = 5.0
+# Copying holds the interpreter's lock, so a large part is copied in steps, which lets other jobs' deadlines be served.
+_STEP = 4 << 20
+_ZEROS = memoryview(bytes(_STEP))
+
+
+class Memory(NamedTuple):
+    resident: int
+    private: int  # The resident bytes that no file backs.
+
+
+class Written(NamedTuple):
+    stdout: bytes
+    stderr: bytes
+    value: bytes
+    value_too_large: bool
+
+
+class Worker:
+    def __init__(self, server: ForkServer, layout: buffer.Layout) -> None:
+        self.server, self._layout = server, layout
+        self.jobs = 0
+        self.process: psutil.Process | None = None
+        self.pid: int | None = None
+        self.denied: list[str] = []
+        self._input_at, self._input_bytes = layout.input_at, 0
+        self._hello: messages.Hello | None = None
+        self.unread = frames.FrameReader()
+        self._pipe, theirs = socket.socketpair()
+        close_in_forks(self._pipe)
+        close_in_forks(theirs)
+        try:
+            with theirs, open(unnamed_file(layout.size), "rb", buffering=0) as shared:  # noqa: PTH123
+                self._buffer = mmap.mmap(shared.fileno(), layout.size)
+                server.fork(theirs.fileno(), shared.fileno())
+        except OSError:
+            self._pipe.close()
+            raise
+        close_in_forks(self._buffer)
+        self._pipe.setblocking(False)
+        self.descriptor = self._pipe.fileno()
+
+    def greet(self, seconds: float = _STARTING_SECONDS) -> bool:
+        """Reads the worker's hello, and returns whether it came in time. Raises StartError if the worker has died."""
+        import psutil
+
+        try:
+            if (hello := self._hello or self._read_hello(time.monotonic() + seconds)) is None:
+                return False
+            self._hello = hello
+            if hello.error:
+                raise StartError(f"a worker could not start: {hello.error}")
+            if self.process is None:
+                # A spare's hello may be days old. If it has died since, its id may be a stranger's, not ours to kill.
+                if (process := psutil.Process(hello.pid)).ppid() != self.server.pid:
+                    raise EOFError
+                self.denied, self.pid, self.process = hello.denied, hello.pid, process
+        except (EOFError, ValueError, frames.FrameError, psutil.Error) as error:
+            raise StartError("a worker died while it started") from error
+        return True
+
+    def _read_hello(self, deadline: float) -> messages.Hello | None:
+        while (frame := self.unread.take({messages.HELLO: messages.MAX_HELLO_BYTES})) is None:
+            if not self._is_ready(select.POLLIN, deadline):
+                return None
+            self.read()
+        return msgspec.json.decode(frame.payload, type=messages.Hello)
+
+    def _is_ready(self, event: int, deadline: float) -> bool:
+        poller = select.poll()
+        poller.register(self._pipe, event)
+        return bool(poller.poll(max(0.0, deadline - time.monotonic()) * 1000))
+
+    def begin(self, job: CheckedJob, sources: dict[str, bytes]) -> None:
+        """Copies the job into the worker's buffer, and tells the worker to run it."""
+        self._input_bytes, bounds = 0, job.bounds
+        run = messages.Run(
+            self._place(job.script),
+            self._place(messages.encode(job.context())),
+            {alias: self._place(text) for alias, text in sources.items()},
+            job.flags,
+            bounds.max_output_bytes,
+            bounds.max_memory_bytes // buffer.WASM_PAGE,
+            bounds.max_tool_bytes,
+        )
+        if unsent := self.send(messages.RUN, messages.encode(run)):
+            self.send_rest(unsent, time.monotonic() + _STARTING_SECONDS)
+
+    def _place(self, part: bytes) -> messages.Span:
+        offset, size = self._input_bytes, len(part)
+        at = self._input_at + offset
+        self._input_bytes += size
+        if size <= _STEP:
+            self._buffer[at : at + size] = part
+        else:
+            for done in range(0, size, _STEP):
+                step = memoryview(part)[done : done + _STEP]
+                self._buffer[at + done : at + done + len(step)] = step
+        return messages.Span(offset, size)
+
+    def send(self, kind: int, payload: bytes) -> bytes | memoryview:
+        """Sends as much of a frame as the pipe has room for, and returns what is left for `send_rest`."""
+        return self._send_some(frames.pack(kind, payload))
+
+    def send_rest(self, unsent: bytes | memoryview, deadline: float) -> None:
+        """Blocks, but gives up silently at the deadline. The wait for the worker's answer then meets it too."""
+        while unsent and self._is_ready(select.POLLOUT, deadline):
+            unsent = self._send_some(unsent)
+
+    def _send_some(self, data: bytes | memoryview) -> bytes | memoryview:
+        try:
+            sent = self._pipe.send(data, NO_SIGNAL)
+        except BlockingIOError:
+            return data
+        except OSError:
+            raise EOFError from None
+        return b"" if sent == len(data) else memoryview(data)[sent:]
+
+    def read(self) -> None:
+        """Adds to `unread`, once `descriptor` is readable. Raises EOFError if the worker is dead or was interrupted."""
+        try:
+            data = self._pipe.recv(1 << 16)
+        except OSError:
+            raise EOFError from None
+        if not data:
+            raise EOFError
+        self.unread.feed(data)
+
+    def started_at(self) -> float:
+        """When the worker says that the script began, or 0 if it has not."""
+        started: float = buffer.PROGRESS.unpack_from(self._buffer)[0]
+        return started
+
+    def bytes_in_use(self) -> int:
+        """How much `take_output` will have to copy and wipe, by the worker's own account."""
+        _, stdout, stderr, value, _, _, _ = buffer.PROGRESS.unpack_from(self._buffer)
+        size: int = stdout + stderr + value + self._input_bytes
+        return size
+
+    def take_output(self, cap: int) -> Written:
+        """Takes at most `cap` bytes, whatever the worker claims, and wipes the job from the buffer."""
+        _, *lengths, report, flags, _ = buffer.PROGRESS.unpack_from(self._buffer)
+        if sum(lengths) > cap:
+            raise frames.FrameError(f"{sum(lengths)} bytes of output, where {cap} is the most")
+        taken = []
+        at = buffer.OUTPUT_AT
+        for length in lengths:
+            taken.append(self._take(at, length) if length else b"")
+            at += self._layout.stride
+        self._wipe(at, self._input_bytes)
+        self._wipe(0, min(buffer.OUTPUT_AT, buffer.REPORT_AT + report))
+        return Written(taken[0], taken[1], taken[2], bool(flags & buffer.VALUE_TOO_LARGE))
+
+    def _take(self, at: int, length: int) -> bytes:
+        end = at + length
+        if length <= _STEP:
+            data = self._buffer[at:end]
+        else:  # Joining large pieces releases the interpreter's lock.
+            data = b"".join([self._buffer[start : min(start + _STEP, end)] for start in range(at, end, _STEP)])
+        self._wipe(at, length)
+        return data
+
+    def _wipe(self, at: int, length: int) -> None:
+        if length <= _STEP:
+            self._buffer[at : at + length] = _ZEROS[:length]
+            return
+        if hasattr(mmap, "MADV_REMOVE"):
+            with suppress(OSError):
+                self._buffer.madvise(mmap.MADV_REMOVE, at, buffer.whole_pages(length))  # which frees the memory too
+                return
+        for start in range(at, at + length, _STEP):
+            size = min(_STEP, at + length - start)
+            self._buffer[start : start + size] = _ZEROS[:size]
+
+    def memory(self) -> Memory:
+        """Both are zero unless the worker is alive."""
+        import psutil
+
+        with suppress(psutil.Error, OSError):
+            if self.process:
+                used = self.process.memory_info()
+                return Memory(used.rss, used.rss - getattr(used, "shared", 0))
+        return Memory(0, 0)
+
+    def interrupt(self) -> None:
+        """Any thread may call this. The one that uses the worker sees it as dead."""
+        with suppress(OSError):
+            self._pipe.shutdown(socket.SHUT_RDWR)
+
+    def kill(self) -> None:
+        import psutil
+
+        if self.process and self._pipe.fileno() >= 0:  # it is closed in a fork of the caller, whose worker this is not
+            try:
+                self.process.kill()  # which checks that the id still names the same process
+            except psutil.Error:
+                pass
+            except OSError:  # no descriptor was left for that check
+                with suppress(OSError):
+                    os.kill(self.process.pid, 9)
+
+    def close(self) -> None:
+        """One that has not said hello has run nothing, and exits when it finds its pipe closed."""
+        self.kill()
+        self._pipe.close()
+        self._buffer.close()

@@ -1,0 +1,125 @@
+"""What runs on a Dask worker: chunks of jobs, on a local runner that stays warm between them."""
+
+import dataclasses
+import pickle
+import threading
+import time
+from typing import NamedTuple
+
+from sandpool.concurrency.tasks import Task
+from sandpool.model.checked_job import CheckedJob
+from sandpool.model.errors import SandpoolError, UnavailableError
+from sandpool.model.failure import NO_ADAPTER, Failure
+from sandpool.model.limits import MIB, Limits
+from sandpool.model.settings import Settings
+from sandpool.pool.outcome import Outcome
+from sandpool.pool.state import Lane, Ticket
+from sandpool.runners.local import LocalRunner
+
+# Past either of these, a chunk gives its remaining jobs back, so that a run of slow or wordy jobs is shared out.
+_MAX_SECONDS = 1.0
+_MAX_OUTPUT_BYTES = 4 * MIB
+_IDLE_SECONDS = 60.0  # A runner is closed after this long without a job, since its submitter may have been killed.
+# These cross the network as pickles, which hold fields by position, so another release's would be misread.
+_SHAPES = (
+    *(field.name for shape in (Settings, Limits, Outcome, Failure) for field in dataclasses.fields(shape)),
+    *CheckedJob._fields,
+)
+
+
+class Chunk:
+    """Some jobs of one batch. They are pickled to hide them from Dask, which searches arguments and may log them."""
+
+    def __init__(self, batch: str, settings: Settings, jobs: list[CheckedJob]) -> None:
+        self.batch, self.shapes, self.payload = batch, _SHAPES, pickle.dumps((settings, jobs))
+
+
+class Ran(NamedTuple):
+    """The outcomes of a chunk's first jobs, of which there is at least one, and the time that they took."""
+
+    outcomes: list[Outcome]
+    seconds: float
+
+
+class _WarmRunner:
+    """One batch's runner on one Dask worker. It is made at first use, so a new Dask worker needs no setting up."""
+
+    def __init__(self, key: tuple[str, str], settings: Settings) -> None:
+        self.runner = LocalRunner(settings, None)
+        self.users, self.last_used = 0, time.monotonic()
+        self._released = threading.Event()
+        threading.Thread(target=self._close_when_idle, args=(key,), name="sandpool-idle", daemon=True).start()
+
+    def _close_when_idle(self, key: tuple[str, str]) -> None:
+        while not self._released.wait(_IDLE_SECONDS / 4):
+            with _lock:
+                idle = not self.users and time.monotonic() - self.last_used > _IDLE_SECONDS and _warm.get(key) is self
+                if idle:
+                    del _warm[key]
+            if idle:
+                self.close()
+
+    def close(self) -> None:
+        self._released.set()
+        self.runner.scheduler.cancel_all()
+        self.runner.close()
+
+
+_lock = threading.Lock()
+_warm: dict[tuple[str, str], _WarmRunner] = {}  # by batch and Dask worker, since several may share a process
+
+
+def _unusable(address: str, reason: str, why: str) -> UnavailableError:
+    return UnavailableError(Failure(NO_ADAPTER, reason, f"on the Dask worker {address}, {why}"))
+
+
+def run_chunk(chunk: Chunk) -> Ran:
+    """Runs one job at a time on the calling thread, so a Dask worker runs as many scripts as it has threads."""
+    from distributed import get_worker
+
+    worker = get_worker()
+    if chunk.shapes != _SHAPES:
+        raise _unusable(worker.address, "version_mismatch", "sandpool is another release than the submitter's")
+    settings, jobs = pickle.loads(chunk.payload)
+    with _lock:
+        if (warm := _warm.get(key := (chunk.batch, worker.address))) is None:
+            warm = _warm[key] = _WarmRunner(key, dataclasses.replace(settings, workers=worker.state.nthreads))
+        warm.users += 1
+    try:
+        return _run(warm.runner, jobs, worker.address)
+    finally:
+        with _lock:
+            warm.users, warm.last_used = warm.users - 1, time.monotonic()
+
+
+def _task(runner: LocalRunner, ticket: Ticket, job: CheckedJob) -> Task[Outcome]:
+    yield from runner.scheduler.turn(ticket)
+    try:
+        return (yield from runner.execute(ticket, job))
+    except SandpoolError as error:
+        return Outcome(failure=error.failure)
+
+
+def _run(runner: LocalRunner, jobs: list[CheckedJob], address: str) -> Ran:
+    outcomes, size, began = [], 0, time.monotonic()
+    for job in jobs:
+        runner.prepare(job.language)
+        ticket = Ticket(Lane(language=job.language))
+        outcomes.append(outcome := runner.scheduler.run_inline(ticket, _task(runner, ticket, job)))
+        if outcome.failure and outcome.failure.kind == NO_ADAPTER:
+            # This is the machine's fault. As a job's result it would be final, and this worker would fail most jobs.
+            raise _unusable(address, outcome.failure.reason, outcome.failure.message)
+        size += outcome.size
+        if size > _MAX_OUTPUT_BYTES or time.monotonic() - began > _MAX_SECONDS:
+            break
+    return Ran(outcomes, time.monotonic() - began)
+
+
+async def release(batch: str) -> None:
+    """Kills the batch's scripts and ends its processes. Dask calls this on its event loop, which must not block."""
+    import asyncio
+
+    with _lock:
+        released = [_warm.pop(key) for key in list(_warm) if key[0] == batch]
+    for warm in released:
+        await asyncio.to_thread(warm.close)

@@ -1,0 +1,1 @@
+"""The one service that every door calls. It takes the values in `requests.py`, and gives back typed responses."""

@@ -1,0 +1,129 @@
+"""Reads a job's sources as UTF-8, within its input limit."""
+
+import codecs
+import fcntl
+import os
+import stat
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from sandpool.model.checked_job import CheckedJob, encoded
+from sandpool.model.errors import RejectedError, UnavailableError, invalid
+from sandpool.model.failure import NO_SOURCE, Failure
+from sandpool.model.job import Output, Source
+from sandpool.model.settings import Settings
+from sandpool.model.user_folders import default_vault
+from sandpool.sources.text import REPLACE_BAD_BYTES, TooLargeError, decode, over_input_limit, read_text, unreadable
+
+if TYPE_CHECKING:
+    from sandpool.vault import Vault
+
+_LONGEST_PATH = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class RequestedPath(os.PathLike[str]):
+    """A path that came in a request, and so may only lead under the owner's root."""
+
+    path: str
+
+    def __fspath__(self) -> str:
+        return self.path
+
+
+def _open(path: str | Path) -> BinaryIO:
+    """Without waiting for a named pipe's writer."""
+    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK | os.O_NOCTTY))
+
+
+def _path_of(descriptor: int) -> Path:
+    if sys.platform == "darwin":
+        return Path(os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0")))
+    return Path(f"/proc/self/fd/{descriptor}").readlink()
+
+
+class SourceReader:
+    def __init__(self, settings: Settings, vault: "Vault | None") -> None:
+        self._settings, self._vault = settings, vault
+        self._root = settings.root and settings.root.resolve()
+
+    def read_all(self, job: CheckedJob, cancelled: Callable[[], bool] = bool) -> dict[str, bytes]:
+        most = job.bounds.max_input_bytes
+        room = most - (len(job.args) if job.args != b"{}" else 0)
+        if room < 0:
+            raise over_input_limit("args", most)
+        texts = {}
+        for alias, source in job.sources.items():
+            try:
+                texts[alias] = text = self._read(alias, source, room, cancelled)
+                if (room := room - len(text)) < 0:
+                    raise TooLargeError
+            except TooLargeError:
+                named = f" ({os.fspath(source)})" if isinstance(source, os.PathLike) else ""
+                raise over_input_limit(f"the source {alias}{named}", most) from None
+        return texts
+
+    def _read(self, alias: str, source: Source, room: int, cancelled: Callable[[], bool]) -> bytes:
+        name, errors = f"the source {alias}", self._settings.encoding_errors
+        if isinstance(source, (str, bytes)):
+            if len(source) > room + len(codecs.BOM_UTF8):
+                raise TooLargeError
+            advice = f"decode it first, or {REPLACE_BAD_BYTES}"
+            text = source if isinstance(source, str) else decode(source, name, "utf-8", errors, advice)
+        elif isinstance(source, Output):
+            advice = f"pipe `sandpool retrieve` into `sandpool derive` with an --encoding, or {REPLACE_BAD_BYTES}"
+            text = decode(self._stored(source, room), f"{name} ({source.id})", "utf-8", errors, advice)
+        else:
+            text = self._file(source, room, cancelled)
+        return encoded(text, name)
+
+    def _stored(self, output: Output, room: int) -> bytes:
+        if self._vault is None:
+            raise no_vault()
+        try:
+            return self._vault.retrieve(output.id, output.stream, max_bytes=room + len(codecs.BOM_UTF8)).data
+        except RejectedError as error:
+            raise TooLargeError if error.failure.reason == "input_limit" else error from None
+
+    def _file(self, path: os.PathLike[str], room: int, cancelled: Callable[[], bool]) -> str:
+        name = os.fspath(path)
+        try:
+            with self._open_under_root(name) if isinstance(path, RequestedPath) else _open(name) as file:
+                return read_text(file, name, self._settings, room, cancelled)
+        except RejectedError:
+            raise
+        except (OSError, ValueError, RuntimeError) as error:  # a zero byte in the path; a loop of links
+            raise unreadable(f"{name:.300}", error) from None
+
+    def _open_under_root(self, name: str) -> BinaryIO:
+        if self._root is None:
+            raise invalid("a request may name a path only if the owner gives --root; send the text instead")
+        if len(name) > _LONGEST_PATH:  # resolving takes quadratic time
+            raise invalid(f"the path {name!r:.100}... is longer than {_LONGEST_PATH} characters")
+        # First by name, so that nothing outside is even opened; then by descriptor, since links can change meanwhile.
+        path = (self._root / name).resolve()
+        self._check_place(path, name)
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        try:
+            self._check_place(_path_of(descriptor), name)
+            if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+                raise invalid(f"the path {name!r:.300} is not a regular file")
+        except BaseException:
+            os.close(descriptor)
+            raise
+        return os.fdopen(descriptor, "rb")
+
+    def _check_place(self, path: Path, name: str) -> None:
+        if not (self._root and path.is_relative_to(self._root)):
+            raise invalid(f"the path {name!r:.300} leads outside the owner's --root")
+        private = (self._settings.cache_folder(), default_vault(), self._settings.vault)
+        if any(folder and path.is_relative_to(folder.resolve()) for folder in private):
+            raise invalid(f"the path {name!r:.300} leads into the vault or the cache; use an outputId instead")
+
+
+def no_vault() -> UnavailableError:
+    message = "there is no vault; the pool's owner can name one with --vault DIR, or vault= in the library"
+    return UnavailableError(Failure(NO_SOURCE, "no_vault", message))

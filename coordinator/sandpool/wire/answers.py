@@ -1,0 +1,174 @@
+"""The shape of each answer."""
+
+from binascii import b2a_base64
+from typing import TYPE_CHECKING, Any, cast
+
+import msgspec
+
+from sandpool.model.errors import failure_of
+from sandpool.model.failure import CANCELLED, VALIDATION, Failure
+from sandpool.result import Result
+from sandpool.service.responses import Response
+from sandpool.wire.lines import Line
+from sandpool.wire.messages import BatchMessage, Message
+from sandpool.wire.parsing import readable_id
+
+if TYPE_CHECKING:
+    from sandpool.rows.batch import BatchResult, Query
+
+Answer = dict[str, Any]
+_NOT_PERSISTED = {"status": "not_persisted", "recoverability": "none"}
+_encode = msgspec.json.Encoder().encode
+
+
+def as_line(answer: Answer) -> bytes:
+    """One line even for readers that, like Python's `splitlines`, also break at these three characters."""
+    try:
+        data = _encode(answer)
+    except (UnicodeError, MemoryError) as error:
+        data = _encode(failure_answer(answer.get("id"), failure_of(error)))
+    if not data.isascii():
+        for character in "\x85\u2028\u2029":
+            data = data.replace(character.encode(), b"\\u%04x" % ord(character))
+    return data + b"\n"
+
+
+def _failure(failure: Failure) -> Answer:
+    known = {"type": failure.type, "line": failure.line, "exitCode": failure.exit_code}
+    message = failure.message.encode(errors="backslashreplace").decode()  # it may name a file that is not UTF-8
+    fields = {"kind": failure.kind, "reason": failure.reason, "message": message, "retryable": failure.retryable}
+    return fields | {name: value for name, value in known.items() if value is not None}
+
+
+def _tool_status(failure: Failure | None) -> str:
+    return "error" if failure and failure.kind == VALIDATION and failure.reason != "queue_full" else "ok"
+
+
+def _summary(result: Result) -> str:
+    sizes = f"{len(result.stdout_bytes)} stdout bytes and {len(result.stderr_bytes)} stderr bytes"
+    if result.failure is None or result.status == "success":
+        return f"Script derive {result.language} completed with {sizes}."
+    if result.status in ("rejected", "unavailable"):
+        return f"Script derive did not start: {result.failure.reason}."
+    return f"Script derive {result.language} stopped ({result.failure.reason}) with {sizes}."
+
+
+def derive_answer(result: Result) -> Answer:
+    execution: Answer = {
+        "status": result.status,
+        "durationMs": round(result.duration_ms, 3),
+        "queueMs": round(result.queue_ms, 3),
+        "stdoutBytes": len(result.stdout_bytes),
+        "stderrBytes": len(result.stderr_bytes),
+        "truncated": result.truncated,
+    }
+    answer: Answer = {"id": result.id, "toolStatus": _tool_status(result.failure), "summary": _summary(result)}
+    if result.code_sha256:
+        answer["operation"] = {"kind": "script", "language": result.language, "codeSha256": result.code_sha256}
+    answer["deriveExecution"] = execution
+    for stream, data in (("stdout", result.stdout_bytes), ("stderr", result.stderr_bytes)):
+        try:
+            answer[stream] = data.decode()
+        except UnicodeDecodeError:
+            answer[stream] = data.decode(errors="replace")
+            answer[f"{stream}Base64"] = b2a_base64(data, newline=False).decode()
+    if result.value_json is not None:
+        answer["value"] = msgspec.Raw(result.value_json)
+    if result.value_omitted is not None:
+        answer["valueOmitted"] = result.value_omitted
+    if result.failure:
+        execution["failureKind"] = result.failure.kind
+        answer["failure"] = _failure(result.failure)
+    if result.tool_calls:
+        answer["toolCalls"] = [
+            {"name": call.name, "status": call.status, "durationMs": round(call.duration_ms, 3)}
+            for call in result.tool_calls
+        ]
+    if result.output_id:
+        answer["outputId"] = result.output_id
+        answer["persistence"] = {"status": "vaulted", "recoverability": result.recoverability}
+    else:
+        answer["persistence"] = _NOT_PERSISTED
+    return answer
+
+
+def failure_answer(request_id: str | int | None, failure: Failure) -> Answer:
+    """For any op but a derive."""
+    return {"id": request_id, "toolStatus": _tool_status(failure), "failure": _failure(failure)}
+
+
+def refusal_answer(request_id: str | int | None, failure: Failure) -> Answer:
+    """For a request that did not become a job. It may have been a derive, so it is answered as one."""
+    return derive_answer(Result(id=request_id, language="", status=failure.status, failure=failure))
+
+
+def numbered(line: Line, failure: Failure) -> Failure:
+    return Failure(failure.kind, failure.reason, f"line {line.number}: {failure.message}")
+
+
+def bad_line_answer(line: Line, failure: Failure) -> Answer:
+    return {**refusal_answer(readable_id(line), numbered(line, failure)), "line": line.number}
+
+
+def answer_to(message: Message, response: Response) -> Answer:
+    if isinstance(response, Result):
+        answer = derive_answer(response)
+    elif isinstance(response, Failure):
+        answer = (refusal_answer if message.op == "derive" else failure_answer)(message.id, response)
+    else:
+        answer = {"id": message.id, "toolStatus": "ok", **_other_fields(message, response)}
+    if message.format == "rows" and (message.op != "status" or isinstance(response, Failure)):
+        from sandpool.wire.views import rows_of
+
+        answer["rows"] = rows_of(message, response)
+    return answer
+
+
+def _other_fields(message: Message, response: Response) -> Answer:
+    """These are imported here, so that a process which only runs jobs does not load them."""
+    from sandpool.rows.batch import BatchResult
+    from sandpool.service.status import StatusReport
+    from sandpool.vault import Excerpt, Matches, Stored, wire
+
+    match response:
+        case StatusReport():
+            return response.as_dict()
+        case Stored():
+            return wire.store_answer(response)
+        case Excerpt():
+            return wire.retrieve_answer(response)
+        case Matches():
+            return wire.search_answer(response)
+    assert isinstance(response, BatchResult) and isinstance(message, BatchMessage)
+    return _batch_fields(message, response)
+
+
+def _batch_fields(message: BatchMessage, result: "BatchResult") -> Answer:
+    fields: Answer = {"failure": _failure(CANCELLED)} if result.cancelled else {}
+    fields |= {"ok": len(result.steps) - result.failed, "failed": result.failed, "concurrency": result.concurrency}
+    fields["steps"] = [
+        {
+            "step": step.number,
+            "label": step.label,
+            "op": step.op,
+            **answer_to(sent.message, cast(Response, step.response)),
+        }
+        for step, sent in zip(result.steps, message.steps, strict=True)
+    ]
+    fields["queries"] = [_query_answer(query) for query in result.queries]
+    return fields
+
+
+def _query_answer(query: "Query") -> Answer:
+    hits = [
+        {"step": hit.step.number, "label": hit.step.label}
+        | ({"outputId": hit.output_id} if hit.output_id else {})
+        | {"stream": hit.stream, "line": hit.line, "text": hit.text}
+        for hit in query.hits
+    ]
+    answer: Answer = {"query": query.text, "status": query.status, "hits": hits, "more": query.more}
+    if query.warnings:
+        answer["warnings"] = query.warnings
+    if query.failure:
+        answer["failure"] = _failure(query.failure)
+    return answer

@@ -1,0 +1,208 @@
+"""The shape of each JSON message that a client sends, and the request that it stands for."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+
+import msgspec
+
+from sandpool.model.errors import SandpoolError, invalid
+from sandpool.model.failure import Failure
+from sandpool.model.job import Job, Output, Source
+from sandpool.model.limits import LIMITS, Limits
+from sandpool.model.tools import Toolbox
+from sandpool.service import requests
+from sandpool.sources.reader import RequestedPath
+
+# JSON Schema counts 1000.0 as an integer, and some clients write every number that way. So an integer field is read as
+# either kind of number, and `WholeNumbers` then turns it into an int or refuses it.
+if TYPE_CHECKING:
+    Integer = int
+else:
+    Integer = int | float
+MessageId = Annotated[str, msgspec.Meta(max_length=1024)] | Integer
+MAX_STEPS, MAX_QUERIES = 64, 16
+
+
+class WholeNumbers(msgspec.Struct, frozen=True):
+    """The base of every struct that has an Integer field."""
+
+    def __post_init__(self) -> None:
+        for index, value in enumerate(msgspec.structs.astuple(self)):
+            if type(value) is float:
+                if not (value.is_integer() and abs(value) <= 1 << 53):  # Past that, digits may have been lost.
+                    name = self.__struct_encode_fields__[index]
+                    raise ValueError(f"`{name}` is {value}, which is not a whole number")
+                msgspec.structs.force_setattr(self, self.__struct_fields__[index], int(value))
+
+
+class Shape(msgspec.Struct, rename="camel", forbid_unknown_fields=True, frozen=True):
+    """A part of a message whose fields are all known."""
+
+
+class Message(Shape, WholeNumbers, kw_only=True, frozen=True):
+    id: MessageId | None = None
+    op: str = "derive"
+    format: Literal["json", "rows"] = "json"
+
+    def request(self) -> requests.Request:
+        """What to ask of the coordinator. An invalid message stands for its refusal, so this never raises."""
+        return requests.Refused(self.op, invalid(f"the {self.op} op is only for a client of `serve`").failure)
+
+
+class Operation(Shape, frozen=True):
+    language: str
+    code: str
+    kind: Literal["script"] = "script"
+    args: msgspec.Raw = msgspec.Raw(b"{}")  # It is kept as it came, so that every digit reaches the script.
+    flags: tuple[str, ...] = ()
+
+    def checked_args(self) -> Any:
+        """The args are not decoded, which could take thirty times their size. The parser has checked their syntax."""
+        if (raw := bytes(self.args)) in (b"{}", b"null"):
+            return None
+        if not raw.startswith(b"{"):
+            raise invalid("operation.args must be an object")
+        check_utf8(raw, "operation.args")
+        return self.args
+
+
+class WireSource(Shape, frozen=True):
+    alias: str = "input"
+    kind: Literal["inline", "vault", "file"] | None = None
+    text: str | None = None
+    output_id: str | None = None
+    stream: str | None = None
+    path: str | None = None
+
+    def source(self) -> Source:
+        given = {"inline": self.text, "vault": self.output_id, "file": self.path}
+        kinds = [kind for kind, value in given.items() if value is not None]
+        if len(kinds) != 1:
+            raise invalid(f"the source {self.alias!r:.80} must have exactly one of text, outputId and path")
+        if self.kind not in (None, kinds[0]):
+            raise invalid(f"the source {self.alias!r:.80} says that its kind is {self.kind}, but it is {kinds[0]}")
+        if self.output_id is not None:
+            return Output(self.output_id, self.stream)
+        if self.stream is not None:
+            raise invalid(f"the source {self.alias!r:.80} has a stream, which only goes with an outputId")
+        return self.text if self.text is not None else RequestedPath(str(self.path))
+
+
+if TYPE_CHECKING:
+    WireLimits = Shape
+else:
+    _fields = [(name, Integer | None, None) for name in LIMITS]
+    WireLimits = msgspec.defstruct("WireLimits", _fields, bases=(Shape, WholeNumbers))
+
+
+class DeriveMessage(Message, frozen=True):
+    operation: Operation
+    sources: tuple[WireSource, ...] = ()
+    limits: WireLimits | None = None
+    tools: tuple[str, ...] = ()
+    persist: bool = True
+
+    def request(self, toolbox: Toolbox | None = None) -> requests.Request:
+        try:
+            if self.tools and toolbox is None:
+                raise invalid(
+                    "tools are only for a derive sent on its own to `serve`, whose client answers their calls"
+                )
+            return requests.Derive(self._job(), toolbox)
+        except SandpoolError as error:
+            return requests.Refused(self.op, error.failure)
+
+    def _job(self) -> Job:
+        sources: dict[str, Source] = {}
+        for given in self.sources:
+            if given.alias in sources:
+                raise invalid(f"two sources have the alias {given.alias!r:.80}")
+            sources[given.alias] = given.source()
+        operation = self.operation
+        return Job(
+            operation.language,
+            operation.code,
+            sources=sources,
+            args=operation.checked_args(),
+            flags=operation.flags,
+            limits=Limits(**msgspec.structs.asdict(self.limits)) if self.limits else None,
+            persist=self.persist,
+            id=self.id,
+        )
+
+
+class StatusMessage(Message, frozen=True):
+    def request(self) -> requests.Request:
+        return requests.Status()
+
+
+class StoreMessage(Message, frozen=True):
+    text: str
+    exit_code: Integer | None = None
+
+    def request(self) -> requests.Request:
+        return requests.Store(self.text, self.exit_code)
+
+
+class RetrieveMessage(Message, frozen=True):
+    output_id: str
+    stream: str | None = None
+    lines: str | None = None
+
+    def request(self) -> requests.Request:
+        return requests.Retrieve(self.output_id, self.stream, self.lines)
+
+
+class SearchMessage(Message, frozen=True):
+    query: str
+    output_id: str | None = None
+    limit: Integer = 20
+
+    def request(self) -> requests.Request:
+        return requests.Search(self.query, self.output_id, self.limit)
+
+
+class UnreadableMessage(Message, frozen=True):
+    """Stands for a step that could not be parsed, with as much of its id and op as could be. No client can send one."""
+
+    failure: Failure
+
+    def request(self) -> requests.Request:
+        return requests.Refused(self.op, self.failure)
+
+
+class LabelledStep(NamedTuple):
+    label: str
+    message: Message
+
+
+class BatchMessage(Message, frozen=True):
+    """Made by `parsing.parse`, which reads each step by itself, so that a bad one is not the whole batch's failure."""
+
+    steps: tuple[LabelledStep, ...]
+    queries: tuple[str, ...]
+
+    def request(self) -> requests.Request:
+        return requests.Batch(tuple((label, message.request()) for label, message in self.steps), self.queries)
+
+
+class CancelMessage(Message, frozen=True):
+    target: MessageId
+
+
+class ToolFailure(Shape, frozen=True):
+    message: str = ""
+    type: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}\Z")] = "ToolError"
+
+
+class ToolResultMessage(Message, frozen=True):
+    call_id: MessageId
+    value: msgspec.Raw = msgspec.Raw(b"null")
+    error: str | ToolFailure | None = None
+
+
+def check_utf8(data: bytes, what: str) -> None:
+    try:
+        data.isascii() or data.decode()
+    except UnicodeDecodeError as bad:
+        place = f"byte 0x{data[bad.start]:02x} at offset {bad.start}"
+        raise invalid(f"{what} is not UTF-8 ({place}); save or send it as UTF-8") from None

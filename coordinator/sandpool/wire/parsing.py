@@ -1,0 +1,159 @@
+"""Parses one line into a message, in memory that stays in proportion to the line."""
+
+import functools
+import re
+from typing import Annotated, Any
+
+import msgspec
+
+from sandpool.model.checked_job import MAX_SOURCES, too_many_sources
+from sandpool.model.errors import SandpoolError, invalid
+from sandpool.model.json_check import syntax_problem
+from sandpool.tools.calls import MAX_TOOLS
+from sandpool.wire import messages
+from sandpool.wire.lines import Line
+from sandpool.wire.messages import MAX_QUERIES, MAX_STEPS, LabelledStep, Message, MessageId, WholeNumbers
+
+_Label = Annotated[str, msgspec.Meta(min_length=1, max_length=64)]
+_LISTS = ("sources", "tools", "steps", "queries", "operation.flags")  # Every list that a message can hold.
+_MAX_LIST_LENGTH = max(MAX_SOURCES, MAX_TOOLS)
+
+
+class _UnparsedBatch(Message, frozen=True):
+    steps: Annotated[tuple[msgspec.Raw, ...], msgspec.Meta(min_length=1, max_length=MAX_STEPS)]
+    queries: Annotated[tuple[str, ...], msgspec.Meta(max_length=MAX_QUERIES)] = ()
+
+
+class _Envelope(msgspec.Struct):
+    op: str = "derive"
+
+
+class _Identified(WholeNumbers, frozen=True):
+    id: MessageId | None = None
+
+
+class _StepHead(_Identified, frozen=True):
+    """What a step is called, which can often be told even of a step that is invalid."""
+
+    label: _Label | None = None
+    op: str = "derive"
+
+
+_SHAPES: dict[str, type[Message]] = {
+    "derive": messages.DeriveMessage,
+    "status": messages.StatusMessage,
+    "cancel": messages.CancelMessage,
+    "store": messages.StoreMessage,
+    "retrieve": messages.RetrieveMessage,
+    "search": messages.SearchMessage,
+    "batch": _UnparsedBatch,
+    "toolResult": messages.ToolResultMessage,
+}
+_STEP_OPS = ("derive", "retrieve", "search")
+_read_derive = msgspec.json.Decoder(messages.DeriveMessage).decode
+_ID = rb'"id"\s*:\s*("(?:[^"\\]|\\.)*"|-?\d+(?:\.0+)?)\s*'
+_ID_AT_AN_END = re.compile(rb"\A\s*\{[^{\[]*?" + _ID + rb"[,}]|,\s*" + _ID + rb"\}\s*\Z")
+
+
+def parse(data: bytes) -> Message:
+    """Raises RejectedError, with the cause."""
+    _refuse_long_lists(data)
+    try:
+        if (message := _read_derive(data)).op == "derive":  # The usual message takes a single pass.
+            return message
+    except (ValueError, RecursionError):
+        pass
+    op = _decoded(data, "the request", _Envelope).op
+    if op not in _SHAPES:
+        raise invalid(f"{op!r:.80} is not an op; the ops are {', '.join(_SHAPES)}")
+    parsed: Message = _decoded(data, "the request", _SHAPES[op])
+    if not isinstance(parsed, _UnparsedBatch):
+        return parsed
+    steps = tuple(_parse_step(number, bytes(step)) for number, step in enumerate(parsed.steps, 1))
+    return messages.BatchMessage(steps, parsed.queries, id=parsed.id, op=op, format=parsed.format)
+
+
+def parse_line(line: Line) -> Message:
+    if line.over_limit is not None:
+        advice = "that follows from maxInputBytes and maxScriptBytes, which the owner can raise"
+        raise invalid(f"the request is longer than {line.over_limit} bytes; {advice}", "input_limit")
+    return parse(line.data)
+
+
+def readable_id(line: Line) -> str | int | None:
+    """The id of a line that was refused, where that can be told."""
+    found = _ID_AT_AN_END.search(line.data[:4096] + b"\0" + line.data[-4096:])
+    at_an_end = b'{"id":%b}' % (found[1] or found[2]) if found else b""
+    for text in (at_an_end,) if line.over_limit else (line.data, at_an_end):
+        try:
+            return msgspec.json.decode(text, type=_Identified).id
+        except (ValueError, RecursionError):
+            continue
+    return None
+
+
+def _parse_step(number: int, data: bytes) -> LabelledStep:
+    head = _StepHead()
+    try:
+        head = _decoded(data, "the step", _StepHead)
+        if head.op not in _STEP_OPS:
+            raise invalid(f"{head.op!r:.80} cannot be a step; a step's op is one of {', '.join(_STEP_OPS)}")
+        _refuse_long_lists(data)
+        message: Message = _decoded(data, "the step", _with_label(head.op))
+    except SandpoolError as error:
+        message = messages.UnreadableMessage(error.failure, id=head.id, op=head.op)
+    return LabelledStep(head.label or str(number), message)
+
+
+@functools.cache
+def _with_label(op: str) -> Any:
+    return msgspec.defstruct("Step", [("label", _Label | None, None)], bases=(_SHAPES[op],))
+
+
+def _decoded(data: bytes, what: str, shape: Any) -> Any:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except RecursionError:
+        raise invalid(f"{what} is nested too deeply") from None
+    except (UnicodeDecodeError, msgspec.DecodeError) as error:
+        messages.check_utf8(data, what)
+        if isinstance(error, msgspec.ValidationError):
+            raise invalid(f"{what} is invalid: {str(error).replace('`$.', '`'):.500}") from None
+        raise invalid(f"{what} is not JSON: {syntax_problem(data, error):.500}") from None
+
+
+@functools.cache
+def _bounded_list() -> Any:
+    """A type that checks only a list's length.
+
+    msgspec applies `max_length` after it has built the whole list, which for tiny elements takes thirty times their
+    text. But it stops reading a struct that is written as an array at the first element for which it has no field.
+    """
+    elements = [(f"element{index}", msgspec.Raw, msgspec.Raw()) for index in range(_MAX_LIST_LENGTH)]
+    return msgspec.defstruct("List", elements, array_like=True, forbid_unknown_fields=True)
+
+
+@functools.cache
+def _shape_bounding(*paths: str) -> Any:
+    fields = []
+    for path in paths:
+        name, _, rest = path.partition(".")
+        fields.append((name, (_shape_bounding(rest) if rest else _bounded_list()) | None, None))
+    return msgspec.defstruct("Lengths", fields)
+
+
+def _has_long_list(data: bytes, *paths: str) -> bool:
+    try:
+        msgspec.json.decode(data, type=_shape_bounding(*paths))
+    except (ValueError, RecursionError) as error:
+        # Anything else that is wrong here stops the real parse too, at the same place or sooner, with a better message.
+        return "of at most length" in str(error)
+    return False
+
+
+def _refuse_long_lists(data: bytes) -> None:
+    if len(data) > 1 << 16 and data.count(b",") >= _MAX_LIST_LENGTH and _has_long_list(data, *_LISTS):
+        path = next(path for path in _LISTS if _has_long_list(data, path))
+        if path == "sources":
+            raise too_many_sources()
+        raise invalid(f"{path} has more than {_MAX_LIST_LENGTH} elements", "input_limit")

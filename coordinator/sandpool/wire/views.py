@@ -1,0 +1,47 @@
+"""The rows of each kind of response."""
+
+from sandpool import rows
+from sandpool.model.failure import Failure
+from sandpool.model.limits import LIMITS, wire_name
+from sandpool.result import Result
+from sandpool.rows.batch import BatchResult, batch_rows
+from sandpool.rows.builder import Rows
+from sandpool.service.responses import Response
+from sandpool.service.status import StatusReport
+from sandpool.vault.values import Excerpt, Matches, Stored
+from sandpool.wire.messages import DeriveMessage, Message
+
+
+def rows_of(message: Message, response: Response) -> str:
+    match response:
+        case Failure() if isinstance(message, DeriveMessage):
+            return Result(language=message.operation.language, status=response.status, failure=response).rows()
+        case Failure():
+            return rows.failure_rows(message.op, response)
+        case Result():
+            return response.rows()
+        case Stored():
+            return rows.store_rows(response)
+        case Excerpt():
+            return rows.retrieve_rows(response)
+        case Matches():
+            return rows.search_rows(response)
+        case BatchResult():
+            return batch_rows(response)
+        case StatusReport():
+            return _status_rows(response)
+
+
+def _status_rows(report: StatusReport) -> str:
+    """This leaves out the host's paths and process ids, and the limits on tools, which a model has no use for."""
+    shown, pool = Rows(), report.pool
+    shown.keep("status", "success", f"execution={report.execution_status}", f"network={report.network}")
+    for language in report.available_languages:
+        shown.keep("lang", language, "available")
+    for language, why in report.unavailable_languages.items():
+        shown.note("lang", language, "unavailable", why)
+    shown.note("confinement", report.confinement.status, report.confinement.message)
+    shown.keep("pool", f"workers={pool.workers}", f"running={pool.running}", f"queued={pool.queued}")
+    for name in (wire_name(name) for name, limit in LIMITS.items() if not limit.for_tools):
+        shown.keep("limit", name, report.limits[name], f"max={report.max_limits[name]}")
+    return shown.render()

@@ -1,0 +1,1 @@
+"""An engine's memory: mapping it, and putting it back after each job."""

@@ -1,0 +1,129 @@
+"""The clean process that one language's workers are forked from. It never sees a job.
+
+Standard input is a socket to the coordinator. Its first line is a `Launch`, and lines of `Progress` go the other way
+until one is ready. Each byte after that carries a new worker's pipe and buffer. Its end, however the coordinator
+went, ends this process and every worker.
+"""
+
+import gc
+import os
+import resource
+import signal
+import socket
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+import msgspec
+import wasmtime
+
+from sandpool_workers import runtime
+from sandpool_workers.engines import ENGINES
+from sandpool_workers.memory.snapshot import PAGEMAP_SCAN
+from sandpool_workers.process import confinement, module_cache, worker
+from sandpool_workers.process.lifeline import Lifeline
+from sandpool_workers.sandbox import Sandbox
+from sandpool_workers.wire import messages
+from sandpool_workers.wire.buffer import Layout
+
+_CONTROL = 0
+_HOST_STACK_BYTES = 8 << 20  # for wasmtime and our callbacks, on top of the deepest guest
+
+
+def _say(progress: messages.Progress) -> None:
+    """The first newline ends whatever a library may have printed, since stderr is this socket too."""
+    os.write(_CONTROL, b"\n" + messages.encode(progress) + b"\n")
+
+
+def _fork_workers(sandbox: Sandbox, layout: Layout, confine: Callable[[], None] | None, lifeline: Lifeline) -> None:
+    control = socket.socket(fileno=_CONTROL)
+    gc.freeze()  # so that a worker's collections do not copy the pages that it shares
+    while (request := socket.recv_fds(control, 1, 2))[0]:
+        descriptors = request[1]
+        # Without a fork, the coordinator sees the pipe close, as it would if the worker had died.
+        with suppress(OSError):
+            if len(descriptors) == 2 and os.fork() == 0:
+                try:
+                    worker.serve(sandbox, descriptors[0], descriptors[1], layout, confine, lifeline)
+                finally:
+                    os._exit(1)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+def _end_workers() -> NoReturn:
+    """Waits for them, so that none is left even as a zombie. Our own death is what ends one that ignores SIGTERM."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.alarm(1)
+    os.killpg(0, signal.SIGTERM)
+    os.killpg(0, signal.SIGCONT)
+    with suppress(ChildProcessError):
+        os.wait()
+    os._exit(0)
+
+
+def main() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM, signal.SIGCHLD):
+        signal.signal(number, signal.SIG_DFL)
+    warnings.simplefilter("ignore", DeprecationWarning)  # of forking with threads: the only other one is idle
+    os.environ["TZ"] = "UTC0"
+    time.tzset()
+    confine, unconfined_because = confinement.prepare(PAGEMAP_SCAN)
+    if not (line := sys.stdin.buffer.readline()):
+        return
+    launch = msgspec.json.decode(line, type=messages.Launch)
+    engine = ENGINES[launch.language]
+    try:
+        runtime.check_bindings()
+        lifeline = Lifeline()
+    except (runtime.IncompatibleError, OSError) as error:
+        _say(messages.Progress(error=str(error)))
+        return
+    file = Path(os.fsdecode(launch.engine_file))
+    folder = Path(os.fsdecode(launch.cache_folder)) if launch.cache_folder else None
+    try:
+        compiler, module = module_cache.load(
+            file,
+            launch.sha256,
+            engine.stack_bytes,
+            folder,
+            _CONTROL,
+            lifeline,
+            lambda: _say(messages.Progress(compiling=True)),
+        )
+    except (OSError, ValueError, wasmtime.WasmtimeError) as error:
+        _say(messages.Progress(error=f"its engine cannot be loaded: {error}"))
+        return
+
+    def host() -> None:
+        try:
+            sandbox = Sandbox(engine, compiler, module)
+            imports = [f"{entry.module}.{entry.name}" for entry in module.imports]
+            _say(
+                messages.Progress(
+                    ready=messages.Facts(imports, sandbox.least_memory, runtime.version(), unconfined_because)
+                )
+            )
+            _fork_workers(sandbox, Layout(launch.output_stride, launch.input_room), confine, lifeline)
+        except runtime.IncompatibleError as error:
+            _say(messages.Progress(error=str(error)))
+        except Exception as error:
+            why = " ".join(f"{type(error).__name__}: {error}".split())
+            if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+                why = f"lift `ulimit -v`, since WebAssembly reserves gigabytes of addresses that it never uses: {why}"
+            with suppress(OSError):
+                print(why, file=sys.stderr)
+
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps workers
+    # A worker is a copy of this thread alone, and needs a stack that the main thread may not be allowed.
+    threading.stack_size(engine.stack_bytes + _HOST_STACK_BYTES)
+    thread = threading.Thread(target=host)
+    thread.start()
+    thread.join()
+    _end_workers()

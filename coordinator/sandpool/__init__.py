@@ -2,7 +2,8 @@
 
 import importlib
 
-TYPE_CHECKING = False  # as typing's, which takes longer to import than all the rest of this
+# This stands in for typing.TYPE_CHECKING, since importing typing takes longer than the rest of this file.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from sandpool.library import Pool
     from sandpool.model.errors import (
@@ -48,7 +49,7 @@ _HOMES = {
 
 
 def _load(name: str) -> object:
-    """Each name is loaded at its first use, so that a command pays only for what it needs."""
+    """Imports a public name at its first use, so that a command loads only the modules that it needs."""
     if name not in __all__:
         raise AttributeError(f"module 'sandpool' has no attribute {name!r}")
     home = _HOMES.get(name, "model.errors")
@@ -56,7 +57,7 @@ def _load(name: str) -> object:
     return value
 
 
-if not TYPE_CHECKING:  # so that type checkers still report a misspelt name
+if not TYPE_CHECKING:  # Hide `__getattr__` from type checkers, so that they still report a misspelt name.
     __getattr__ = _load
 
 

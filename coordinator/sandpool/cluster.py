@@ -39,9 +39,34 @@ def run_batch(
     require_confinement: bool = False,
     encoding_errors: str = "strict",
 ) -> dict[str, int]:
-    """Does what `sandpool batch JOBS --out OUT --scheduler ...` does, and returns the results' counts by status.
+    """Runs a file of jobs on a Dask cluster, as `sandpool batch JOBS --out OUT --scheduler ...` does.
 
-    A job's failure is its result. What stops the batch raises a SandpoolError, and leaves it ready to resume.
+    A job that fails does not stop the batch, unless `fail_fast` is set: its failure is written as its result.
+
+    Args:
+        client: A `distributed.Client` that is open and is not asynchronous.
+        jobs: A file of requests, one a line, in the form that `sandpool serve` takes.
+        out: The file for the answers, which come one a line in the order of the jobs. A small file beside it, whose
+            name ends in `.resume`, records which batch they belong to.
+        languages: Any of "javascript" (or "js"), "jq" and "python"; or "all".
+        resume: Keep the results that are already in `out`, and run only the other jobs.
+        overwrite: Drop the results in `out`, and start again. If `out` exists, either this or `resume` is needed.
+        fail_fast: Stop after the first job that fails.
+        shared_sources: Have the Dask workers read source files themselves, at the same paths. By default the files are
+            read here and sent with each job.
+        root: The folder under which requests may name files. By default they may name none.
+        encoding: The encoding of sources that are files.
+        vault: A folder in which to keep the output of each job that succeeds. By default nothing is kept.
+        limits: The defaults for a job. They are also the most that a job may ask for, unless `max_limits` is given.
+        max_limits: The most that a job may ask for.
+        require_confinement: Refuse to run where seccomp cannot confine the workers.
+        encoding_errors: "strict" refuses a source that does not decode, and "replace" reads each bad byte as U+FFFD.
+
+    Returns:
+        How many results in `out` have each status, including those of an earlier run that was resumed.
+
+    Raises:
+        SandpoolError: The batch could not start, or could not go on. The results so far are kept for `resume`.
     """
     if getattr(client, "asynchronous", True) or client.status != "running":
         raise invalid("run_batch needs a distributed.Client that is open, and is not asynchronous")

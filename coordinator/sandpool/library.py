@@ -1,4 +1,4 @@
-"""The library's door."""
+"""`Pool`, the door through which a Python program runs scripts."""
 
 import os
 import queue
@@ -50,6 +50,7 @@ def _job(language: str | Job, code: str | None, options: _JobOptions) -> Job:
 
 
 def _if_started(result: Result) -> Result:
+    """Returns the result, or raises its failure if the job never started."""
     if result.failure and result.status in ("rejected", "unavailable"):
         raise error_for(result.failure, result)
     return result
@@ -162,22 +163,23 @@ class Pool:
         return await asyncio.wrap_future(self._start(_job(language, code, options), asyncio.get_running_loop()))
 
     def _start(self, job: Job, loop: "asyncio.AbstractEventLoop | None") -> Future[Result]:
-        # It is never marked as running, since a running future refuses to be cancelled.
+        # The future is never marked as running, since a running future cannot be cancelled.
         future: Future[Result] = Future()
 
         def respond(result: Response, _alive: Pool = self) -> None:  # A pool with jobs in flight must not be collected.
             assert isinstance(result, Result)
             if result.status == "cancelled":
                 future.cancel()
-            with suppress(InvalidStateError):  # it was cancelled meanwhile
+            with suppress(InvalidStateError):  # The caller may have cancelled the future meanwhile.
                 try:
                     future.set_result(_if_started(result))
                 except SandpoolError as error:
                     future.set_exception(error)
             if future.cancelled():
-                future.set_running_or_notify_cancel()  # which is what wakes `wait` and `as_completed`
+                future.set_running_or_notify_cancel()  # `wait` and `as_completed` see the cancellation only after this.
 
-        # The future of `submit` runs the owner's callbacks. That of `arun` only tells the loop.
+        # Resolving the future of `submit` runs the owner's callbacks, which may block. Resolving that of `arun` only
+        # notifies the caller's loop.
         ticket = self._coordinator.start(Derive(job, self._toolbox(job, loop)), respond, may_block=loop is None)
         scheduler = self._coordinator.scheduler
         future.add_done_callback(lambda done: done.cancelled() and scheduler.cancel(ticket))
@@ -215,7 +217,8 @@ class Pool:
             while tickets:
                 yield collect()
         finally:
-            for ticket in filter(None, reversed(tickets.values())):  # The queued come first, so that none starts.
+            # Cancel the newest first, so that no queued job starts in a slot that a cancelled one has just freed.
+            for ticket in filter(None, reversed(tickets.values())):
                 self._coordinator.scheduler.cancel(ticket)
 
     def _start_mapped(self, job: Job, number: int, done: "queue.SimpleQueue[tuple[int, Result]]") -> Ticket | None:
@@ -229,7 +232,10 @@ class Pool:
         return self._coordinator.start(Derive(job, toolbox), lambda result: done.put((number, cast(Result, result))))
 
     def status(self) -> dict[str, Any]:
-        """The answer to a `status` request. It waits for every enabled language, so it also serves to warm a pool."""
+        """Returns the answer to a `status` request.
+
+        It waits until every enabled language has been checked, so it also serves to warm up a pool.
+        """
         return self._coordinator.status().as_dict()
 
     def describe(self, language: str, *, tools: Tools | None = None) -> str:
@@ -261,7 +267,11 @@ class Pool:
             self._finalize.detach()
 
     async def aclose(self, *, cancel: bool = False) -> None:
-        """As `close`, without blocking the loop, which the jobs in flight may need for their tools."""
+        """As `close`, but without blocking the loop, which the jobs in flight may need for their tools.
+
+        Args:
+            cancel: Cancel those jobs instead of waiting for them.
+        """
         import asyncio
 
         try:

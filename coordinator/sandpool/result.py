@@ -1,4 +1,4 @@
-"""What a caller gets back."""
+"""`Result`, which tells a caller how a job ended."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from sandpool.model.errors import error_for, invalid
 from sandpool.model.failure import Failure, Status
 from sandpool.model.tools import ToolCall
 
-_BETWEEN_VALUES = re.compile(r"[\s\x1e]*")  # jq's --seq puts a record separator before each value
+_BETWEEN_VALUES = re.compile(r"[\s\x1e]*")  # jq's --seq puts a record separator before each value.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -54,19 +54,22 @@ class Result:
 
     @property
     def stdout(self) -> str:
+        """`stdout_bytes` as text, with U+FFFD in place of any bytes that are not UTF-8."""
         return self.stdout_bytes.decode(errors="replace")
 
     @property
     def stderr(self) -> str:
+        """`stderr_bytes` as text, with U+FFFD in place of any bytes that are not UTF-8."""
         return self.stderr_bytes.decode(errors="replace")
 
     @property
     def has_value(self) -> bool:
+        """Whether the script returned a value, which may be null."""
         return self.value_json is not None
 
     @property
     def value(self) -> Any:
-        """The script's last expression, or None if it had none: `has_value` tells that from a null."""
+        """The script's last expression, or None if it had none. Use `has_value` to tell that from a JSON null."""
         return None if self.value_json is None else msgspec.json.decode(self.value_json)
 
     @property
@@ -84,13 +87,17 @@ class Result:
         return values
 
     def rows(self, max_bytes: int | None = None) -> str:
-        """A compact view for a model, within a byte budget. See docs/rows.md."""
+        """Returns a compact view of this result for a model. See docs/rows.md.
+
+        Args:
+            max_bytes: The budget for the view, in bytes of UTF-8. It is 4096 by default.
+        """
         from sandpool.rows import DEFAULT_MAX_BYTES, derive_rows
 
         return derive_rows(self, DEFAULT_MAX_BYTES if max_bytes is None else max_bytes)
 
     def check(self) -> Self:
-        """This result if nothing went wrong; otherwise the SandpoolError that says what did."""
+        """Returns this result if nothing went wrong, and otherwise raises the SandpoolError that says what did."""
         if self.failure is not None:
             raise error_for(self.failure, self)
         return self

@@ -12,12 +12,12 @@ _PROC_SELF = Path("/proc/self")
 def _proc_lines(name: str) -> list[str]:
     try:
         return os.fsdecode((_PROC_SELF / name).read_bytes()).split("\n")
-    except OSError:  # not Linux, or no /proc
+    except OSError:  # This is not Linux, or /proc is not mounted.
         return []
 
 
 def _unescape(field: str) -> str:
-    """In mountinfo, a space, tab, newline or backslash in a path is written as an octal escape."""
+    """Decodes a path from mountinfo, which writes a space, tab, newline or backslash as an octal escape."""
     return re.sub(r"\\([0-7]{3})", lambda escape: chr(int(escape[1], 8)), field)
 
 
@@ -54,7 +54,7 @@ def _quota_of(kind: str, folder: Path) -> float | None:
             quota, period = (folder / "cpu.max").read_text().split()
         else:
             quota, period = ((folder / f"cpu.cfs_{name}_us").read_text().strip() for name in ("quota", "period"))
-    except OSError:  # the root group has no such file, nor has a group whose CPU controller is off
+    except OSError:  # The root group has no such file, nor has a group whose CPU controller is off.
         return None
     return None if quota in ("max", "-1") else int(quota) / int(period)
 

@@ -12,7 +12,12 @@ DESCRIPTOR_ADVICE = "raise the limit with `ulimit -n`, or use fewer workers"
 
 
 class SandpoolError(Exception):
-    """The base of them all. `failure` holds the details, and `result` the job's result if there was a job."""
+    """The base class of the errors that sandpool raises. Its text is the failure's message.
+
+    Attributes:
+        failure: What went wrong, as a `Failure`.
+        result: The job's `Result`, with anything that the script printed, or None if the error is not about a job.
+    """
 
     def __init__(self, failure: Failure, result: "Result | None" = None) -> None:
         super().__init__(failure.message)
@@ -24,7 +29,7 @@ class SandpoolError(Exception):
 
 
 class RejectedError(SandpoolError, ValueError):
-    """A request, an argument or a setting is invalid, or passes a limit."""
+    """A request, an argument or a setting is invalid, or exceeds a limit."""
 
 
 class UnavailableError(SandpoolError):
@@ -40,11 +45,14 @@ class ScriptTimeoutError(ScriptError):
 
 
 class StorageError(SandpoolError):
-    """The vault could not be opened, read or written."""
+    """The vault, or a batch's results file, could not be opened, read or written."""
 
 
 class ToolError(Exception):
-    """Raise this in a tool to tell the script why. Of any other exception, the script learns only the type."""
+    """Raise this in a tool to pass its message to the script.
+
+    For any other exception, the script learns only the type, since the message may hold the owner's secrets.
+    """
 
 
 def invalid(message: str, reason: str = "invalid_request") -> RejectedError:
@@ -60,7 +68,7 @@ def is_out_of_descriptors(error: BaseException) -> bool:
 
 
 def failure_of(error: BaseException) -> Failure:
-    """The failure to answer with. A request must be answered even if what went wrong is something unforeseen."""
+    """Returns the failure for any exception, since a request must be answered even after an unexpected one."""
     if isinstance(error, SandpoolError):
         return error.failure
     advice = f"; {DESCRIPTOR_ADVICE}" if is_out_of_descriptors(error) else ""
@@ -68,6 +76,7 @@ def failure_of(error: BaseException) -> Failure:
 
 
 def error_for(failure: Failure, result: "Result | None" = None) -> SandpoolError:
+    """Returns the exception of the class that suits this failure."""
     if failure.kind == STORAGE:
         return StorageError(failure, result)
     by_status = {"rejected": RejectedError, "unavailable": UnavailableError, "timed_out": ScriptTimeoutError}

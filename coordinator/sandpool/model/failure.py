@@ -5,8 +5,8 @@ from typing import Literal
 
 Status = Literal["success", "failed", "timed_out", "cancelled", "rejected", "unavailable"]
 
-EXECUTION = "derive_execution_failure"  # the script ran, and is at fault
-VALIDATION = "derive_validation_failure"  # the request is at fault
+EXECUTION = "derive_execution_failure"  # The script ran, and did not succeed.
+VALIDATION = "derive_validation_failure"  # The request is at fault.
 DISABLED = "script_derive_disabled"
 NO_ADAPTER = "adapter_unavailable"
 NO_SOURCE = "derive_source_unavailable"
@@ -15,7 +15,19 @@ STORAGE = "storage_failure"
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """`kind` says whose fault it was, `reason` what happened, and `message` what to do about it."""
+    """Why a request did not succeed.
+
+    Attributes:
+        kind: The broad class of failure: "derive_execution_failure" (the script ran), "derive_validation_failure" (the
+            request was refused), "script_derive_disabled" (the language is not enabled), "adapter_unavailable" (the
+            language cannot run now), "derive_source_unavailable" or "storage_failure".
+        reason: What happened, as a word for programs to compare, such as "timeout" or "syntax_error".
+        message: What happened and what to do about it, for a person or a model to read.
+        retryable: Whether the same request may succeed if it is sent again.
+        type: The type of the exception that ended the script, if one did.
+        line: The line of the script at which it failed, if that is known.
+        exit_code: The status with which the script exited, if it failed by exiting.
+    """
 
     kind: str
     reason: str

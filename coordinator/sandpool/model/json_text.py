@@ -22,7 +22,11 @@ _refuse_nan = json.JSONEncoder(allow_nan=False, skipkeys=True, default=_fields).
 
 
 def dumps(value: Any) -> bytes:
-    """As orjson writes it; but orjson refuses integers past 64 bits, and would write a NaN as null."""
+    """Encodes a value as JSON, using orjson where that is faithful.
+
+    orjson refuses integers past 64 bits, so those go through the standard library. It would also write NaN as null, so
+    that is refused here.
+    """
     try:
         data = orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS)
     except TypeError:
@@ -33,7 +37,10 @@ def dumps(value: Any) -> bytes:
 
 
 def value_text(value_json: bytes | None, stdout: bytes) -> bytes | None:
-    """A script's value as people and the vault see it, with a string as itself. None if the script printed instead."""
+    """Returns a script's value as it is shown and stored: a string without its quotes, and anything else as JSON.
+
+    It returns None if there is no value, or if the script printed.
+    """
     if value_json is None or stdout:
         return None
     return str(msgspec.json.decode(value_json)).encode() if value_json.startswith(b'"') else value_json

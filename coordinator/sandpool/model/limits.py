@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from sandpool.model.errors import invalid
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
-ANY_SIZE = 1 << 53  # The greatest integer that every JSON client can hold.
+ANY_SIZE = 1 << 53  # This is the top of the range of integers that every JSON client can hold exactly.
 
 
 class Definition(NamedTuple):
     about: str
     default: int
     highest: int = ANY_SIZE  # The most that an owner may raise it to.
-    least: int = 1
-    for_tools: bool = False  # It is left out wherever scripts cannot have tools.
+    minimum: int = 1
+    for_tools: bool = False  # Such a limit is left out wherever scripts cannot have tools.
 
 
 def _limit(about: str, **facts: Any) -> Any:
@@ -32,11 +32,13 @@ class Limits:
     """What a job may use. A field that is left as None has the pool's value or, for a pool, the default."""
 
     timeout_ms: int | None = _limit("wall time while a script runs", default=5000, highest=3_600_000)
-    max_output_bytes: int | None = _limit("stdout, stderr and value together", default=MIB, highest=256 * MIB, least=0)
-    max_input_bytes: int | None = _limit("sources and args together", default=16 * MIB, highest=512 * MIB, least=0)
+    max_output_bytes: int | None = _limit(
+        "stdout, stderr and value together", default=MIB, highest=256 * MIB, minimum=0
+    )
+    max_input_bytes: int | None = _limit("sources and args together", default=16 * MIB, highest=512 * MIB, minimum=0)
     max_memory_bytes: int | None = _limit("a script's memory", default=256 * MIB, highest=2 * GIB)
     max_script_bytes: int | None = _limit("a script's text", default=256 * KIB, highest=16 * MIB)
-    max_tool_calls: int | None = _limit("tool calls in one job", default=1000, least=0, for_tools=True)
+    max_tool_calls: int | None = _limit("tool calls in one job", default=1000, minimum=0, for_tools=True)
     max_tool_bytes: int | None = _limit("one call's arguments, or its reply", default=MIB, for_tools=True)
     tool_timeout_ms: int | None = _limit("all of a job's waiting on tools", default=60_000, for_tools=True)
     max_concurrent_tool_calls: int | None = _limit("one job's calls that overlap", default=16, for_tools=True)
@@ -72,40 +74,43 @@ def flag_name(name: str) -> str:
 
 
 def _given(limits: Limits | None) -> dict[str, int]:
-    """The fields that are set, once each has been checked."""
+    """Checks the fields that are set, and returns them by name."""
     if limits is None:
         return {}
     if not isinstance(limits, Limits):
         raise invalid(f"limits must be a sandpool.Limits, not {type(limits).__name__}")
     given = {name: value for name in LIMITS if (value := getattr(limits, name)) is not None}
     for name, value in given.items():
-        if type(value) is not int or value < LIMITS[name].least:
-            rule = f"it must be a whole number, at least {LIMITS[name].least}"
+        if type(value) is not int or value < LIMITS[name].minimum:
+            rule = f"it must be a whole number, at least {LIMITS[name].minimum}"
             raise invalid(f"limits.{wire_name(name)} is {value!r:.40}; {rule}")
     return given
 
 
 class Allowance:
-    """A pool's default limits, and the ceiling that no job may ask to pass."""
+    """A pool's default limits, and the ceiling: the most that a job may ask for."""
 
     def __init__(self, limits: Limits | None = None, max_limits: Limits | None = None) -> None:
         defaults, ceiling = _given(limits), _given(max_limits)
         for name, value in (*defaults.items(), *ceiling.items()):
             if value > LIMITS[name].highest:
                 raise invalid(f"limits.{wire_name(name)} is {value}, above the most allowed, {LIMITS[name].highest}")
-        for name, most in ceiling.items():
-            if defaults.setdefault(name, min(most, LIMITS[name].default)) > most:
-                raise invalid(f"limits.{wire_name(name)} is {defaults[name]}, above the {most} in max_limits")
+        for name, maximum in ceiling.items():
+            if defaults.setdefault(name, min(maximum, LIMITS[name].default)) > maximum:
+                raise invalid(f"limits.{wire_name(name)} is {defaults[name]}, above the {maximum} in max_limits")
         self.defaults = Bounds(**defaults)
         self.ceiling = self.defaults._replace(**ceiling)
 
     def settle(self, limits: Limits | None) -> Bounds:
-        """A job's own limits, with the pool's defaults for the rest. Raises RejectedError past the ceiling."""
+        """Returns a job's own limits, with the pool's defaults for the rest.
+
+        Raises RejectedError if one is above the ceiling.
+        """
         if limits is None:
             return self.defaults
         given = _given(limits)
         for name, value in given.items():
-            if value > (most := getattr(self.ceiling, name)):
+            if value > (maximum := getattr(self.ceiling, name)):
                 advice = f"; its owner can raise that with {flag_name(name)}" if value <= LIMITS[name].highest else ""
-                raise invalid(f"limits.{wire_name(name)} is {value}, above this pool's {most}{advice}")
+                raise invalid(f"limits.{wire_name(name)} is {value}, above this pool's {maximum}{advice}")
         return self.defaults._replace(**given)

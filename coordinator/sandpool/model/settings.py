@@ -12,6 +12,13 @@ from sandpool.model.user_folders import default_cache
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
+    """The settings of one pool. `sandpool.Pool` documents the fields, except for the two below.
+
+    Attributes:
+        enable: The languages that may run, which `Pool` calls `languages`.
+        root: The folder under which requests may name files. With None, they may name none.
+    """
+
     enable: tuple[str, ...] = ()
     workers: int | None = None
     max_queue: int = 256
@@ -48,14 +55,17 @@ class Settings:
         return Allowance(self.limits, self.max_limits)
 
     def worker_count(self) -> int:
-        """The owner's choice, or else one for each core that this process may use, within its CPU quota."""
+        """Returns the number of slots: the owner's choice, or else one for each usable core within the CPU quota."""
         if self.workers:
             return self.workers
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         return min(cores, cpu_quota() or cores)
 
     def cache_folder(self) -> Path | None:
-        """None if no folder is named and the user has no home. The pool then runs uncached."""
+        """Returns the cache's folder, or None if none is named and the user has no home.
+
+        The pool then runs uncached.
+        """
         if given := self.cache or os.environ.get("SANDPOOL_CACHE"):
             return Path(given).absolute()
         return default_cache()

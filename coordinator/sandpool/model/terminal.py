@@ -1,9 +1,10 @@
-"""Keeps users' text from acting on a terminal."""
+"""Escapes untrusted text, so that it cannot control a terminal."""
 
 import re
 from typing import TextIO
 
-# Control characters but for tab, LF and the CR of a CRLF; and the marks that reorder what is shown.
+# This matches control characters, except for tab, LF and the CR of a CRLF. It also matches the marks that reorder text,
+# and lone surrogates.
 _ACTIVE = re.compile("\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -12,7 +13,7 @@ def printable(text: str) -> str:
 
 
 def show(data: bytes, stream: TextIO) -> None:
-    """Writes `data` exactly to a file or pipe; to a terminal, as harmless text that ends its line."""
+    """Writes `data` exactly to a file or pipe. For a terminal, it escapes the text and ends it with a newline."""
     if data and stream.isatty():
         data = printable(data.decode(errors="replace")).removesuffix("\n").encode() + b"\n"
     stream.flush()

@@ -1,4 +1,4 @@
-"""The plans of one script over many files, and over the lines of one."""
+"""Plans a batch that runs one script over many files, or over each line of one file."""
 
 import codecs
 import dataclasses
@@ -29,7 +29,10 @@ def _answer(name: str | int, response: Response) -> Answer:
 
 
 class _Script:
-    """It is checked once, so that a mistake in it is one message and not a whole file of them."""
+    """The script that runs over every input.
+
+    It is checked once, here, so that a mistake in it gives one error and not one for each input.
+    """
 
     def __init__(self, job: Job, settings: Settings) -> None:
         checked = check_job(dataclasses.replace(job, input=""), settings.allowance())
@@ -60,7 +63,11 @@ def _files_under(folder: str) -> Iterator[str]:
 
 
 def _matches(word: str) -> list[str]:
-    """A name that exists is never taken for a pattern. They are sorted as bytes, which no locale changes."""
+    """Returns the files that a file name, folder or glob stands for.
+
+    A name that exists is never taken for a glob. The files are sorted as bytes, so that their order does not depend on
+    the locale.
+    """
     names = [word] if os.path.lexists(word) else glob.glob(word, recursive=True)  # noqa: PTH207 - keeps the spelling
     found = {file for name in names for file in (_files_under(name) if os.path.isdir(name) else [name])}  # noqa: PTH112
     if not found:
@@ -74,7 +81,7 @@ def plan_each_file(job: Job, words: Sequence[str], settings: Settings, destinati
     for word in words:
         for name in _matches(word):
             status = status_of(name)
-            # A folder or a pattern may take in this batch's own results, from the run that is being resumed.
+            # Skip this batch's own results, which a folder or a glob may include when the batch is resumed.
             if name in is_special or (name != word and destination.was_written_by_a_batch(status)):
                 continue
             destination.refuse_input(name, status)
@@ -84,7 +91,7 @@ def plan_each_file(job: Job, words: Sequence[str], settings: Settings, destinati
     def items() -> Iterator[Item]:
         for name, special in is_special.items():
             shown = os.fsencode(name).decode(errors="backslashreplace")
-            if special:  # opening a pipe would wait for good
+            if special:  # Opening a pipe could block for ever.
                 yield script.refused(shown, invalid(f"{shown} is a pipe or a device; save its data in a regular file"))
             else:
                 yield script.over(shown, Path(name))
@@ -93,7 +100,10 @@ def plan_each_file(job: Job, words: Sequence[str], settings: Settings, destinati
 
 
 def _as_utf8(blocks: Iterable[bytes], path: Path, settings: Settings) -> Iterator[bytes]:
-    """If decoding is strict, one bad byte refuses the whole file: in the wrong encoding, any line may be misread."""
+    """Converts a file's blocks to UTF-8.
+
+    If decoding is strict, one bad byte refuses the whole file, because in the wrong encoding any line may be misread.
+    """
     encoding = settings.encoding
     decoder, line = codecs.getincrementaldecoder(encoding)(settings.encoding_errors), 1
     try:
@@ -115,8 +125,8 @@ def plan_each_line(job: Job, path: Path, settings: Settings, destination: Destin
     destination.refuse_input(path, file.status)
 
     def lines(hashing: bool) -> Iterator[Line]:
-        most = script.max_input_bytes + len(codecs.BOM_UTF8 + b"\r")
-        return lines_of(_as_utf8(file.blocks(hashing=hashing), path, settings), most)
+        max_bytes = script.max_input_bytes + len(codecs.BOM_UTF8 + b"\r")
+        return lines_of(_as_utf8(file.blocks(hashing=hashing), path, settings), max_bytes)
 
     def item(line: Line) -> Item:
         if line.over_limit is not None:

@@ -1,4 +1,4 @@
-"""The plan of a file of requests, one a line."""
+"""Plans a batch from a file of requests, one a line."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -41,14 +41,14 @@ def _paths_named_by(line: Line) -> list[str]:
 
 
 def plan_jobs_file(path: Path, settings: Settings, destination: Destination) -> Plan:
-    file, most = SteadyFile(path), line_limit(settings.allowance().ceiling)
+    file, max_bytes = SteadyFile(path), line_limit(settings.allowance().ceiling)
     destination.refuse_input(path, file.status)
     total, stamps = 0, InputStamps(settings)
-    for line in lines_of(file.blocks(hashing=True), most):
+    for line in lines_of(file.blocks(hashing=True), max_bytes):
         total += 1
-        if settings.root:  # without one, no request can name a file
+        if settings.root:  # Without a root, no request can name a file.
             for name in _paths_named_by(line):
                 destination.refuse_input(name, status := status_of(settings.root / name))
                 stamps.add(ascii(name), status)
     fingerprints = {"jobs file": file.fingerprint(), "inputs": stamps.fingerprint()}
-    return Plan(total, fingerprints, lambda: map(_item, lines_of(file.blocks(), most)))
+    return Plan(total, fingerprints, lambda: map(_item, lines_of(file.blocks(), max_bytes)))

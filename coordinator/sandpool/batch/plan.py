@@ -21,7 +21,14 @@ class Item(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """`fingerprints` are hashes, by the name of what they cover; a resume must bring the same ones."""
+    """The work of one batch.
+
+    Attributes:
+        total: How many items there are.
+        fingerprints: Hashes of the batch's script and inputs, by the name of what each covers. A batch can be resumed
+            only if they are unchanged.
+        items: Returns the items, in order.
+    """
 
     total: int
     fingerprints: dict[str, str]
@@ -33,12 +40,19 @@ def fingerprint(data: bytes) -> str:
 
 
 def decoding_of(settings: Settings) -> str:
-    """How inputs are decoded, for a fingerprint. Strict decoding adds nothing, as format 1 has always had it."""
+    """Describes how inputs are decoded, for a fingerprint.
+
+    Strict decoding adds nothing to the encoding's name, so that the fingerprints already stored in format 1 still
+    match.
+    """
     return settings.encoding if settings.encoding_errors == "strict" else f"{settings.encoding}:replace"
 
 
 class InputStamps:
-    """One fingerprint for many files, from their names, sizes and times: reading them all would double the work."""
+    """Makes one fingerprint for many files, from their names, sizes and modification times.
+
+    Hashing their contents would mean reading every file twice.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._hash = hashlib.sha256(decoding_of(settings).encode() + b"\0")
@@ -52,7 +66,7 @@ class InputStamps:
 
 
 def status_of(path: str | os.PathLike[str]) -> os.stat_result | None:
-    """None for a file that cannot be reached, which its job will report."""
+    """Returns a file's status, or None if it cannot be reached. The job that reads the file reports that error."""
     try:
         return os.stat(path)  # noqa: PTH116 - a Path for each of a million names costs more than the call
     except (OSError, ValueError):

@@ -13,7 +13,7 @@ _REDRAW_SECONDS = 0.2
 
 @contextmanager
 def progress(tally: Tally, total: int) -> Iterator[Callable[[], None]]:
-    """Gives a function to call often, which draws on standard error if that is a terminal."""
+    """Yields a function to call often, which draws a progress bar if standard error is a terminal."""
     if not sys.stderr.isatty():
         yield lambda: None
         return
@@ -49,7 +49,7 @@ def _one_line(message: str) -> str:
 
 
 def summary(tally: Tally, total: int, resumed: int, seconds: float) -> str:
-    """The counts and times cover the whole results file; the rate, only this run."""
+    """Returns the closing summary. Its counts and times cover the whole results file, and its rate only this run."""
     counts = ", ".join(f"{count:,} {status}" for status, count in tally.by_status.most_common())
     ran = tally.done - resumed
     lines = [
@@ -60,8 +60,8 @@ def summary(tally: Tally, total: int, resumed: int, seconds: float) -> str:
     if times := tally.percentiles(50, 90, 99, 100):
         named = zip(("p50", "p90", "p99", "max"), times, strict=True)
         lines.append("latency in ms: " + ", ".join(f"{name} {ms:,.10g}" for name, ms in named))
-    if tally.first_trouble:
-        number, message = tally.first_trouble
+    if tally.first_failure:
+        number, message = tally.first_failure
         lines.append(f"first failure, in result {number}: {_one_line(message)}")
     if tally.first_omission:
         number, why = tally.first_omission

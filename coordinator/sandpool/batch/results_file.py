@@ -1,7 +1,7 @@
-"""The results file, which holds only answers, and the sidecar that says which batch they belong to.
+"""The results file, which holds only answers, and the sidecar file that says which batch they belong to.
 
-The sidecar is written once, while the results file is empty, and how far a batch got is told by the results file
-alone. So there is no moment at which a kill could leave the two at odds.
+The sidecar is written once, while the results file is empty. Progress is recorded only by the results file itself, so
+there is no moment at which a kill could leave the two inconsistent.
 """
 
 import fcntl
@@ -20,7 +20,7 @@ from sandpool.model.errors import StorageError, invalid
 from sandpool.model.failure import STORAGE, Failure
 
 FORMAT = 1
-_MOST_SIDECAR_BYTES = 1 << 16
+_MAX_SIDECAR_BYTES = 1 << 16
 _START_AGAIN = "start again with --overwrite, or name another --out"
 
 
@@ -91,16 +91,23 @@ class Destination:
         return status is not None and (status.st_dev, status.st_ino) in self._own
 
     def was_written_by_a_batch(self, status: os.stat_result | None) -> bool:
+        """Whether this file is the results file or sidecar that an earlier run left at the destination."""
         return self._written_by_a_batch and self._is_own(status)
 
     def refuse_input(self, name: object, status: os.stat_result | None) -> None:
-        """By identity, so that no link or other spelling hides it."""
+        """Raises if this input is the results file or its sidecar.
+
+        Files are compared by device and inode, so that a link or another spelling of the path is caught too.
+        """
         if self._is_own(status):
             raise invalid(f"{name} is an input, and --out {self.path} would write over it; name another --out")
 
     @contextmanager
     def open(self, plan: Plan, items: Iterator[Item], tally: Tally) -> Iterator["Appender"]:
-        """Takes from `items` those that have a result already, and counts them in `tally`."""
+        """Opens and locks the results file.
+
+        When resuming, it consumes the `items` that already have a result, and counts those results in `tally`.
+        """
         exclusive = 0 if self._resume or self._overwrite else os.O_EXCL
         with _storing(self.path):
             try:
@@ -121,12 +128,14 @@ class Destination:
 
     def _lock(self, descriptor: int) -> None:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)  # the kernel frees it, however we die
+            # The kernel releases this lock however the process ends.
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise invalid(f"another batch is writing {self.path}; wait for it, or name another --out") from None
 
     def _begin(self, descriptor: int, plan: Plan) -> None:
-        # Opened first, so that old results are not dropped for a batch that cannot start.
+        """Empties the results file, and then writes the sidecar for this plan."""
+        # Open the sidecar first, so that old results are not dropped for a batch that cannot start.
         with _storing(self._sidecar), self._sidecar.open("ab") as sidecar:
             os.ftruncate(descriptor, 0)
             os.fsync(descriptor)
@@ -136,9 +145,10 @@ class Destination:
             os.fsync(sidecar.fileno())
 
     def _check_sidecar(self, plan: Plan) -> None:
+        """Raises unless the sidecar shows that the existing results came from this same plan."""
         try:
             with self._sidecar.open("rb") as file:
-                data = file.read(_MOST_SIDECAR_BYTES)
+                data = file.read(_MAX_SIDECAR_BYTES)
             version = msgspec.json.decode(data, type=_Versioned).format
             then = msgspec.json.decode(data, type=_Sidecar).fingerprints if version == FORMAT else None
         except (OSError, ValueError, RecursionError) as error:
@@ -152,7 +162,10 @@ class Destination:
             raise self._cannot_resume(f"the {' and the '.join(changed)} changed since it was begun")
 
     def _replay(self, file: BinaryIO, items: Iterator[Item], tally: Tally) -> int:
-        """The length of the whole lines. A last one without its newline was torn, and its job runs again."""
+        """Counts the results already in the file, and returns the length in bytes of its whole lines.
+
+        A last line without a newline was only partly written, so its job runs again.
+        """
         length = 0
         for number, line in enumerate(file, 1):
             if not line.endswith(b"\n"):
@@ -185,6 +198,7 @@ class Appender:
 
 @contextmanager
 def _storing(path: Path, advice: str = "") -> Iterator[None]:
+    """Turns an OSError into a StorageError that names `path`."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""The path of every batch, on one machine or a cluster."""
+"""Runs a batch's plan into its results file, on one machine or on a cluster."""
 
 from collections.abc import Generator
 from functools import partial
@@ -13,7 +13,10 @@ from sandpool.service.coordinator import Coordinator
 
 
 def coordinator_for(settings: Settings, client: Any, shared_sources: bool) -> Coordinator:
-    """One that runs its jobs here, or on the cluster of a Dask client. The caller closes it, with `cancel`."""
+    """Returns a coordinator that runs jobs on the cluster of a Dask client, or on this machine if `client` is None.
+
+    The caller must close it with `cancel=True`.
+    """
     if client is None:
         return Coordinator(settings)
     from sandpool.runners.dask import DaskRunner
@@ -24,9 +27,10 @@ def coordinator_for(settings: Settings, client: Any, shared_sources: bool) -> Co
 def record(
     coordinator: Coordinator, plan: Plan, destination: Destination, tally: Tally, fail_fast: bool
 ) -> Generator[None, None, None]:
-    """Appends each missing result. It yields before the first job starts, then several times a second.
+    """Runs the items that have no result yet, and appends their answers to the results file.
 
-    Whenever it yields, the file holds just what `tally` has counted, and closing it leaves a batch that resumes.
+    It yields before the first job starts, and then several times a second. At each yield the file holds exactly what
+    `tally` has counted, so closing the generator leaves a batch that can be resumed.
     """
     items = plan.items()
     with destination.open(plan, items, tally) as results:

@@ -1,4 +1,4 @@
-"""A file that a batch reads twice, to survey it and to run it, and that must be the same both times."""
+"""A file that a batch reads twice, once to plan and once to run, and that must not change meanwhile."""
 
 import hashlib
 import os
@@ -17,8 +17,8 @@ def _version(status: os.stat_result) -> tuple[int, ...]:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def lines_of(blocks: Iterable[bytes], most: int) -> Iterator[Line]:
-    splitter = LineSplitter(most)
+def lines_of(blocks: Iterable[bytes], max_bytes: int) -> Iterator[Line]:
+    splitter = LineSplitter(max_bytes)
     for block in blocks:
         yield from splitter.feed(block)
     yield from splitter.finish()
@@ -37,7 +37,10 @@ class SteadyFile:
         self._hash = hashlib.sha256()
 
     def blocks(self, *, hashing: bool = False) -> Iterator[bytes]:
-        """Each block is checked after it is read, so no byte of a later version is ever given out."""
+        """Yields the file's bytes, and raises if the file has changed.
+
+        The check comes after each read, so no byte of a later version is ever yielded.
+        """
         try:
             with self.path.open("rb", buffering=0) as file:
                 while True:
@@ -54,5 +57,5 @@ class SteadyFile:
             raise unreadable(self.path, error) from None
 
     def fingerprint(self) -> str:
-        """Of the bytes that were read while `hashing`."""
+        """Returns the hash of the bytes that `blocks` read with `hashing=True`."""
         return "sha256_" + self._hash.hexdigest()

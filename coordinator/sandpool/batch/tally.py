@@ -9,15 +9,15 @@ from sandpool.model.failure import STORAGE, Failure
 from sandpool.result import Result
 from sandpool.service.responses import Response
 
-NOT_STORED = "not_stored"  # the script succeeded and its output is in the results file, but the vault refused it
+NOT_STORED = "not_stored"  # The script succeeded and its output is in the results file, but the vault refused it.
 _NOT_FAILURES = ("success", NOT_STORED)
 
 
 class Verdict(NamedTuple):
     status: str
-    duration_ms: float | None  # of a script that ran
+    duration_ms: float | None  # This is None unless a script ran.
     message: str = ""
-    omitted_values: tuple[str, ...] = ()  # why each value was left out; a `batch` op may have several
+    omitted_values: tuple[str, ...] = ()  # Why each value was left out. A `batch` op may have several.
 
     @property
     def failed(self) -> bool:
@@ -27,7 +27,7 @@ class Verdict(NamedTuple):
 def verdict(
     failure: Failure | None, duration_ms: float | None, failed_steps: int = 0, omitted_values: tuple[str, ...] = ()
 ) -> Verdict:
-    """`duration_ms` is None for any op but a derive."""
+    """Sums up one response for the tally. `duration_ms` must be None for any op but a derive."""
     if failure is None:
         message = f"{failed_steps} of its steps failed" if failed_steps else ""
         return Verdict("failed" if failed_steps else "success", duration_ms, message, omitted_values)
@@ -58,10 +58,12 @@ class Tally:
     def __init__(self) -> None:
         self.done = self.failed = 0
         self.by_status: Counter[str] = Counter()
-        self.first_trouble: tuple[int, str] | None = None  # the line of the results file, and its message
+        # The line number and message of the first result that was not a success.
+        self.first_failure: tuple[int, str] | None = None
         self.omitted_values = 0
         self.first_omission: tuple[int, str] | None = None
-        self._durations: Counter[str] = Counter()  # to three digits, so there are only so many
+        # Durations are rounded to three significant digits, which bounds the number of keys.
+        self._durations: Counter[str] = Counter()
 
     def add(self, verdict: Verdict) -> None:
         self.done += 1
@@ -73,10 +75,13 @@ class Tally:
             self.first_omission = self.first_omission or (self.done, verdict.omitted_values[0])
         if verdict.status != "success":
             self.failed += verdict.failed
-            self.first_trouble = self.first_trouble or (self.done, verdict.message)
+            self.first_failure = self.first_failure or (self.done, verdict.message)
 
     def percentiles(self, *percents: int) -> list[float]:
-        """Milliseconds, by nearest rank; none if no script ran."""
+        """Returns these percentiles of the durations in milliseconds, by nearest rank.
+
+        The list is empty if no script ran.
+        """
         times = sorted(self._durations, key=float)
         ranks = list(accumulate(self._durations[time] for time in times))
         return [float(times[bisect_left(ranks, ranks[-1] * percent / 100)]) for percent in percents if times]

@@ -52,7 +52,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     )
     parser.set_defaults(run=module.run)
     module.configure(parser)
-    # Files may stand between flags, unless the command has subcommands or passes its arguments on.
+    # File names may come between flags, unless the command has subcommands or passes its arguments on.
     parse = parser.parse_intermixed_args if getattr(module, "INTERMIXED", False) else parser.parse_args
     return parse(argv[1:])
 
@@ -70,7 +70,7 @@ def _run(argv: Sequence[str]) -> int:
         print(f"sandpool: {printable(str(error))}", file=sys.stderr)
         return BAD_INPUT
     sys.stdout.flush()
-    gc.freeze()  # the process is about to end, and a last collection would take a tenth of a short command's time
+    gc.freeze()  # Skip the garbage collection at exit, which would take a tenth of a short command's time.
     return status
 
 
@@ -79,8 +79,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _run(sys.argv[1:] if argv is None else argv)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except OSError as error:  # most likely from stdout, since the commands explain their own files
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would complain again
+    except OSError as error:  # This most likely came from stdout, since each command reports errors in its own files.
+        # Point stdout at /dev/null, or Python's flush at exit would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
             return 128 + signal.SIGPIPE
         print(f"sandpool: {error}", file=sys.stderr)

@@ -95,7 +95,10 @@ def _client(address: str) -> Iterator[Any]:
 
 @contextmanager
 def _noting_signals() -> Iterator[list[int]]:
-    """An exception could land while a job is half started, so a first signal is only noted. A second one kills."""
+    """Yields a list to which SIGINT and SIGTERM are added when they arrive. A second one of a kind kills the process.
+
+    The first does not raise, because the exception could land while a job is half started.
+    """
     noted: list[int] = []
 
     def note(number: int, _: object) -> None:
@@ -120,7 +123,9 @@ def run(options: argparse.Namespace) -> int:
     plan, tally = _plan(options, script, settings, destination), Tally()
     with ExitStack() as stack:
         client = None if options.scheduler is None else stack.enter_context(_client(options.scheduler))
-        signals = stack.enter_context(ExitStack())  # entered late, but in force until the coordinator is closed
+        # Reserve a place in the stack for the signal handlers. They are installed later, but must stay until the
+        # coordinator is closed.
+        signals = stack.enter_context(ExitStack())
         coordinator = coordinator_for(settings, client, options.shared_sources)
         stack.callback(coordinator.close, cancel=True)
         turns = stack.enter_context(closing(record(coordinator, plan, destination, tally, options.fail_fast)))

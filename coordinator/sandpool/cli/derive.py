@@ -45,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _named(words: list[str]) -> dict[str, str]:
+    """Parses each `[ALIAS=]SOURCE` argument, and returns the sources by alias."""
     places: dict[str, str] = {}
     for word in words:
         alias, equals, place = word.partition("=")
@@ -61,17 +62,17 @@ def _named(words: list[str]) -> dict[str, str]:
 
 
 def _piped(coordinator: Coordinator) -> str:
-    most = coordinator.allowance.defaults.max_input_bytes
+    max_bytes = coordinator.allowance.defaults.max_input_bytes
     try:
-        return read_text(sys.stdin.buffer, "standard input", coordinator.settings, most) if sys.stdin else ""
+        return read_text(sys.stdin.buffer, "standard input", coordinator.settings, max_bytes) if sys.stdin else ""
     except TooLargeError:
-        raise over_input_limit("standard input", most) from None
+        raise over_input_limit("standard input", max_bytes) from None
     except OSError as error:
         raise unreadable("standard input", error) from None
 
 
 def _implied_sources(coordinator: Coordinator) -> dict[str, Source]:
-    """The sources of a command that names none: whatever is piped to it."""
+    """Returns the sources of a command that names none: whatever is piped to it."""
     if not sys.stdin or sys.stdin.isatty():
         return {}
     if text := _piped(coordinator):
@@ -90,7 +91,7 @@ def _show_text(result: Result) -> None:
     value = value_text(result.value_json, result.stdout_bytes)
     show(result.stdout_bytes if value is None else value.removesuffix(b"\n") + b"\n", sys.stdout)
     show(result.stderr_bytes, sys.stderr)
-    # jq has said it already, on stderr.
+    # Do not repeat a message that is already on stderr, as jq's are.
     if result.failure and result.failure.message.strip() not in result.stderr:
         print(f"sandpool: {printable(result.failure.message)}", file=sys.stderr)
     if result.output_id:
@@ -108,7 +109,7 @@ def run(options: argparse.Namespace) -> int:
     enable = settings.enable if options.enable else (job.language,)
     coordinator = Coordinator(dataclasses.replace(settings, enable=enable, workers=1))
     try:
-        coordinator.prepare(job.language)  # the engine loads while the input is read
+        coordinator.prepare(job.language)  # Start now, so that the engine loads while the input is read.
         sources = {alias: _source(place, coordinator) for alias, place in places.items()}
         if not (sources or options.no_stdin):
             sources = _implied_sources(coordinator)

@@ -35,7 +35,10 @@ def _temporary_vault(cleanup: ExitStack) -> Path:
 
 async def _serve_and_clean_up(serve: Callable[[Coordinator], Awaitable[None]], settings: Settings) -> None:
     def end(number: signal.Signals) -> None:
-        """The SDK's read of standard input cannot be interrupted, so this does not wait for `serve` to unwind."""
+        """Cleans up, and then dies of the signal.
+
+        It does not wait for `serve` to unwind, because the SDK's read of standard input cannot be interrupted.
+        """
         try:
             cleanup.close()
         finally:
@@ -65,5 +68,5 @@ def run(options: argparse.Namespace) -> int:
     except ExceptionGroup as errors:
         if errors.split(ConnectionError)[1]:
             raise
-        raise BrokenPipeError from None  # the client stopped reading
+        raise BrokenPipeError from None  # The client stopped reading.
     return 0

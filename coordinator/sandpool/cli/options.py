@@ -1,4 +1,4 @@
-"""Settings from flags, then SANDPOOL_* variables, then the TOML file named by --config."""
+"""Reads settings from flags, SANDPOOL_* variables and the TOML file named by --config, in that order of priority."""
 
 import argparse
 import os

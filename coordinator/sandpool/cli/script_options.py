@@ -32,7 +32,10 @@ def add_script(parser: argparse.ArgumentParser, required: bool = True) -> None:
 
 
 def _args(options: argparse.Namespace) -> Any:
-    """As JSON text, so that a number reaches the script with the digits that it was given."""
+    """Returns --arg and --argjson as one JSON object.
+
+    It stays as JSON text, so that a number reaches the script with the digits that it was given.
+    """
     args: dict[str, str | msgspec.Raw] = {}
     for flag, pairs in (("--arg", options.arg), ("--argjson", options.argjson)):
         for pair in pairs:
@@ -47,20 +50,21 @@ def _args(options: argparse.Namespace) -> Any:
 
 
 def _read_script(path: Path, settings: Settings) -> str:
-    most = settings.allowance().defaults.max_script_bytes
+    max_bytes = settings.allowance().defaults.max_script_bytes
     try:
         with path.open("rb") as file:
-            # Always UTF-8: --encoding describes the data, and would silently change a script's own strings.
+            # A script is always read as UTF-8. --encoding describes the data, and applying it here would silently
+            # change the script's own strings.
             advice = "save it as UTF-8, whatever --encoding says"
-            return decode(read_bytes(file, most + 3), str(path), "utf-8", "strict", advice)
+            return decode(read_bytes(file, max_bytes + 3), str(path), "utf-8", "strict", advice)
     except TooLargeError:
-        raise over_script_limit(most) from None
+        raise over_script_limit(max_bytes) from None
     except OSError as error:
         raise unreadable(path, error) from None
 
 
 def script_job(options: argparse.Namespace, settings: Settings) -> Job | None:
-    """The job that the flags describe, without its sources; None if they give no script."""
+    """Returns the job that the flags describe, without its sources, or None if they give no script."""
     if options.file is not None:
         language = engine_named(options.language).language if options.language else language_of(options.file)
         code = _read_script(options.file, settings)

@@ -31,7 +31,7 @@ def _lines(report: StatusReport) -> dict[str, str]:
     lines["pool"] = f"{report.pool.workers} running at once, {report.pool.max_queue} queued"
     lines["vault"] = f"{report.vault.directory} ({report.vault.policy})" if report.vault else "none named"
     for name, value in report.limits.items():
-        lines[name] = f"{value}" + (f", up to {most}" if (most := report.max_limits[name]) != value else "")
+        lines[name] = f"{value}" + (f", up to {ceiling}" if (ceiling := report.max_limits[name]) != value else "")
     return lines
 
 

@@ -28,7 +28,7 @@ def _store(vault: Vault, name: str, exit_code: int | None) -> Stored:
         with open(0 if name == "-" else name, "rb", closefd=name != "-") as file:
             if os.fstat(file.fileno()).st_size > 0 and file.seekable() and file.tell() == 0:
                 return vault.store(file, exit_code=exit_code)
-            # A pipe can be read only once, and its size is not known until then.
+            # Spool the input first, since a pipe can be read only once and its size is not known in advance.
             with closing(Spool(vault)) as spool:
                 while not spool.error and (block := file.read1(BLOCK_BYTES)):
                     spool.write(block)

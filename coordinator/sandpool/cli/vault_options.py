@@ -43,7 +43,10 @@ def add_format(parser: argparse.ArgumentParser, default: str | None = "text", *,
 
 @contextmanager
 def failures_as_rows(op: str, options: argparse.Namespace) -> Iterator[None]:
-    """A reader of rows may never see stderr, so it is told of a failure in rows too."""
+    """Writes a failure to stdout as rows, if that is the format, and raises it again.
+
+    A program that reads rows may never see stderr.
+    """
     try:
         yield
     except SandpoolError as error:
@@ -53,7 +56,7 @@ def failures_as_rows(op: str, options: argparse.Namespace) -> Iterator[None]:
 
 
 def write(text: str) -> None:
-    """As UTF-8, whatever the locale."""
+    """Writes text to stdout as UTF-8, whatever the locale."""
     show(text.encode(errors="backslashreplace"), sys.stdout)
 
 

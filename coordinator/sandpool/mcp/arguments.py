@@ -1,4 +1,7 @@
-"""Turns a tool call's arguments into a message. It only respells them, and the parser does the checking."""
+"""Turns the arguments of an MCP tool call into a message.
+
+Models write the same argument in many ways. This only normalizes them, and leaves the checking to the parser.
+"""
 
 import re
 from collections.abc import Collection
@@ -24,11 +27,13 @@ _STEP_FIELDS = {
     "search": {"query", "outputId", "limit"},
 }
 _ANY_STEPS_FIELDS = set.union(*_STEP_FIELDS.values())
-# These have no blank value for a model to give, and mean nothing without another field of their own op.
+# A model that must fill in every field has no blank value to give for these. They mean nothing without another field of
+# their own op, so they are dropped from the steps of other ops.
 _QUALIFIERS = {"language", "limits", "persist", "stream", "limit"}
 _CONTENTS = {"text", "path", "outputId"}
 _SOURCE_FIELDS = _CONTENTS | {"alias", "kind", "stream"}
-# One word, or words that end in an extension. A wrong guess this way is an error; the other way, a wrong answer.
+# A bare string is taken for a file name if it is one word, or ends in an extension. This leans towards file names,
+# because taking text for a name gives an error, while taking a name for text gives a wrong answer.
 _FILE_NAME = re.compile(r'[^\s"{}\[\]<>,]{1,1024}|[^\n\r\t"{}\[\]<>,]{1,1024}\.[A-Za-z][A-Za-z0-9]{0,7}')
 
 
@@ -78,7 +83,10 @@ def _is_one_source(given: dict[str, Any]) -> bool:
 
 
 def _sources(given: Any) -> Any:
-    """The schema asks for a list of objects, but models also write one source, or an object by alias."""
+    """Returns the sources as the list of objects that the schema asks for.
+
+    Models also write a single source, or an object of sources by alias.
+    """
     if isinstance(given, list):
         return _with_distinct_aliases([_source(one) for one in given])
     if not isinstance(given, dict) or _is_one_source(given):
@@ -88,15 +96,15 @@ def _sources(given: Any) -> Any:
 
 
 def _present(fields: dict[str, Any]) -> dict[str, Any]:
-    """Some clients make a model fill in every field, with null for those that it has no use for."""
+    """Drops the fields that are null. Some clients make a model fill in every field, with null for the unused ones."""
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _respelled(op: object, arguments: dict[str, Any]) -> dict[str, Any]:
+def _normalized(op: object, arguments: dict[str, Any]) -> dict[str, Any]:
     fields = {name: value for name, value in _present(arguments).items() if value != "" or name not in _OPTIONAL_TEXTS}
     for name in _STRUCTURED:
         if isinstance(text := fields.get(name), str) and text.lstrip().startswith(("{", "[")):
-            with suppress(ValueError, RecursionError):  # some clients send a nested value as JSON in a string
+            with suppress(ValueError, RecursionError):  # Some clients send a nested value as JSON in a string.
                 fields[name] = msgspec.json.decode(text)
     if type(fields.get("lines")) in (int, float):
         fields["lines"] = str(fields["lines"]).removesuffix(".0")
@@ -109,21 +117,27 @@ def _respelled(op: object, arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _step(step: Any) -> Any:
-    """One schema lists the arguments of every op, so a step may hold unused ones that belong to another op."""
+    """Normalizes one step of a batch, and drops the unused arguments that belong to other ops.
+
+    A model may fill those in, because one schema lists the arguments of every op.
+    """
     if not isinstance(step, dict):
         return step
     op = step.get("op") or "derive"
     foreign = _ANY_STEPS_FIELDS - _STEP_FIELDS.get(str(op), _ANY_STEPS_FIELDS)
     unused = {name for name in foreign & step.keys() if name in _QUALIFIERS or not step[name]}
-    return _respelled(op, {name: value for name, value in step.items() if name not in unused})
+    return _normalized(op, {name: value for name, value in step.items() if name not in unused})
 
 
 def message_for(tool: str, arguments: dict[str, Any], known: Collection[str]) -> Message:
-    """Raises RejectedError. Only `known` arguments pass, so a call cannot choose another op."""
+    """Returns the message for a call of `tool`, or raises RejectedError.
+
+    Only `known` arguments are accepted, so a call cannot choose another op.
+    """
     for name in _present(arguments):
         if name not in known:
             raise invalid(f"{tool} has no argument {name!r:.80}; it takes {', '.join(known) or 'none'}")
-    fields = _respelled(tool, arguments)
+    fields = _normalized(tool, arguments)
     if isinstance(fields.get("steps"), list):
         fields["steps"] = [_step(step) for step in fields["steps"]]
     try:

@@ -139,7 +139,7 @@ def _batch_fields(derive_fields: Schema) -> Schema:
 
 
 def catalog(coordinator: Coordinator) -> dict[str, Entry]:
-    """Each tool bears the name of its op."""
+    """Returns the MCP tools by name. Each is named after its op."""
     derive_fields = _derive_fields(coordinator)
     return {
         "derive": Entry(_derive_description(coordinator), _object(derive_fields, "language", "code"), False),

@@ -1,4 +1,4 @@
-"""Serves the catalog on the SDK's stdio transport. Each tool call becomes one request, and its answer's rows."""
+"""Serves the catalog on the SDK's stdio transport. Each MCP tool call becomes one request, answered in rows."""
 
 import asyncio
 import importlib.metadata
@@ -37,14 +37,17 @@ class _Door:
     async def call_tool(
         self, _: ServerRequestContext[object], call: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        """Bad arguments are a result and not a protocol error, so that the model sees them and can try again."""
+        """Answers one MCP tool call.
+
+        Bad arguments give a result and not a protocol error, so that the model sees what was wrong and can try again.
+        """
         if (entry := self._catalog.get(call.name)) is None:
             unknown = f"there is no tool called {call.name!r:.80}; the tools are {', '.join(self._catalog)}"
             raise MCPError(types.INVALID_PARAMS, unknown)
         try:
             message = message_for(call.name, call.arguments or {}, entry.schema["properties"])
-            # A job is refused, since a server that stopped reading instead would not hear a cancellation. Other ops
-            # are quick and small, and wait their turn.
+            # Refuse a job when the queue is full, since a server that stopped reading instead would not hear a
+            # cancellation. Other ops are quick and small, so they wait their turn.
             if message.op in ("derive", "batch"):
                 for op in {"derive", message.op}:
                     self._coordinator.require_room(op, "; call again when an earlier call has been answered")
@@ -55,7 +58,8 @@ class _Door:
 
     async def _ask(self, message: Message) -> Response:
         response: Future[Response] = Future()
-        response.set_running_or_notify_cancel()  # This lets it still take the response to a cancelled request.
+        # A running future cannot be cancelled, so `set_result` still works after the client has cancelled the call.
+        response.set_running_or_notify_cancel()
         ticket = self._coordinator.start(message.request(), response.set_result)
         try:
             return await asyncio.wrap_future(response)
@@ -67,12 +71,12 @@ class _Door:
 def _version() -> str:
     try:
         return importlib.metadata.version("sandpool")
-    except importlib.metadata.PackageNotFoundError:  # a checkout that is only on the path
+    except importlib.metadata.PackageNotFoundError:  # sandpool is on the import path, but is not installed.
         return "unknown"
 
 
 async def serve(coordinator: Coordinator) -> None:
-    """Returns when standard input ends."""
+    """Serves MCP on standard input and output, until standard input ends."""
     door = _Door(coordinator)
     server: Server[object] = Server(
         "sandpool",
@@ -83,5 +87,5 @@ async def serve(coordinator: Coordinator) -> None:
     )
     async with stdio_server() as (reader, writer):
         for language in coordinator.languages:
-            coordinator.prepare(language)  # This does not wait, so the engines start while the client greets us
+            coordinator.prepare(language)  # This does not wait, so the engines load during the client's handshake.
         await server.run(reader, writer, server.create_initialization_options())

@@ -19,14 +19,18 @@ _HUNG_UP = ToolFailure("ToolError", "the client closed its input, so it cannot a
 
 
 class RemoteTools:
-    """A call's id is never used twice, so a late result cannot reach another job."""
+    """Tracks the calls that the client has yet to answer.
+
+    A call's id is never used twice, so a late reply cannot reach another job.
+    """
 
     def __init__(self, announce: Callable[[Answer], None]) -> None:
         self._announce = announce
         self._lock = threading.Lock()
         self._ids = itertools.count(1)
         self._hung_up = False
-        self._unanswered: dict[str, tuple[float, SendReply]] = {}  # with when each was made, oldest first
+        # Maps each call's id to when it was made and where to send its reply, oldest first.
+        self._unanswered: dict[str, tuple[float, SendReply]] = {}
 
     def toolbox(self, request: DeriveMessage) -> "_Toolbox":
         check_names(request.tools)
@@ -54,7 +58,10 @@ class RemoteTools:
         return found[1] if found else None
 
     def settle(self, result: ToolResultMessage) -> None:
-        """A result for a call that is no longer pending is dropped: its job may have ended first."""
+        """Passes the client's reply to the job that made the call.
+
+        A reply to a call that is no longer pending is dropped, since its job may have ended first.
+        """
         if (reply := self._take(result.call_id)) is None:
             return
         if isinstance(result.error, str):
@@ -67,6 +74,7 @@ class RemoteTools:
             reply(ToolFailure("TypeError", f"the tool's value cannot be passed: {why}") if why else value)
 
     def hang_up(self) -> None:
+        """Fails every pending and future call, because the client has closed its input and cannot reply."""
         with self._lock:
             self._hung_up = True
             pending, self._unanswered = self._unanswered, {}

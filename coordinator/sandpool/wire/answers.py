@@ -1,4 +1,4 @@
-"""The shape of each answer."""
+"""Turns responses into answers, the JSON that doors send."""
 
 from binascii import b2a_base64
 from typing import TYPE_CHECKING, Any, cast
@@ -22,7 +22,10 @@ _encode = msgspec.json.Encoder().encode
 
 
 def as_line(answer: Answer) -> bytes:
-    """One line even for readers that, like Python's `splitlines`, also break at these three characters."""
+    """Encodes an answer as one line of JSON.
+
+    It also escapes U+0085, U+2028 and U+2029, since some readers, such as Python's `splitlines`, end a line at those.
+    """
     try:
         data = _encode(answer)
     except (UnicodeError, MemoryError) as error:
@@ -35,12 +38,14 @@ def as_line(answer: Answer) -> bytes:
 
 def _failure(failure: Failure) -> Answer:
     known = {"type": failure.type, "line": failure.line, "exitCode": failure.exit_code}
-    message = failure.message.encode(errors="backslashreplace").decode()  # it may name a file that is not UTF-8
+    # The message may name a file whose name is not UTF-8.
+    message = failure.message.encode(errors="backslashreplace").decode()
     fields = {"kind": failure.kind, "reason": failure.reason, "message": message, "retryable": failure.retryable}
     return fields | {name: value for name, value in known.items() if value is not None}
 
 
 def _tool_status(failure: Failure | None) -> str:
+    """Returns "error" only if the request itself was invalid. A script that failed, or a full queue, is still "ok"."""
     return "error" if failure and failure.kind == VALIDATION and failure.reason != "queue_full" else "ok"
 
 
@@ -93,16 +98,17 @@ def derive_answer(result: Result) -> Answer:
 
 
 def failure_answer(request_id: str | int | None, failure: Failure) -> Answer:
-    """For any op but a derive."""
+    """Returns the answer to a failed request of any op but derive."""
     return {"id": request_id, "toolStatus": _tool_status(failure), "failure": _failure(failure)}
 
 
 def refusal_answer(request_id: str | int | None, failure: Failure) -> Answer:
-    """For a request that did not become a job. It may have been a derive, so it is answered as one."""
+    """Returns the answer to a request that did not become a job. It may have been a derive, so it has that shape."""
     return derive_answer(Result(id=request_id, language="", status=failure.status, failure=failure))
 
 
 def numbered(line: Line, failure: Failure) -> Failure:
+    """Returns the failure with the line's number at the start of its message."""
     return Failure(failure.kind, failure.reason, f"line {line.number}: {failure.message}")
 
 
@@ -125,7 +131,10 @@ def answer_to(message: Message, response: Response) -> Answer:
 
 
 def _other_fields(message: Message, response: Response) -> Answer:
-    """These are imported here, so that a process which only runs jobs does not load them."""
+    """Returns the answer's fields for any op but derive.
+
+    Their modules are imported here, so that a process which only runs jobs does not load them.
+    """
     from sandpool.rows.batch import BatchResult
     from sandpool.service.status import StatusReport
     from sandpool.vault import Excerpt, Matches, Stored, wire

@@ -6,25 +6,28 @@ from typing import NamedTuple
 
 from sandpool.model.limits import MIB, Bounds
 
-_ENDS_BYTES = 4096  # kept from each end of a line that is too long, to find its id
+_ENDS_BYTES = 4096  # This much is kept from each end of a line that is too long, so that its id can be found.
 
 
 class Line(NamedTuple):
     number: int
     data: bytes
-    over_limit: int | None = None  # the limit that it passed; `data` is then only its two ends
+    over_limit: int | None = None  # The limit, if the line exceeded it. `data` then holds only the line's two ends.
 
 
 def line_limit(ceiling: Bounds) -> int:
-    """JSON can spend six bytes on one, as in \\u0000."""
+    """Returns the longest line that a valid request can need. JSON can take six bytes to write one, as in \\u0000."""
     return 6 * (ceiling.max_input_bytes + ceiling.max_script_bytes) + MIB
 
 
 class LineSplitter:
-    """Only LF ends a line, since JSON may hold U+2028 as it is. Blank lines are counted and passed over."""
+    """Splits a stream of bytes into lines.
 
-    def __init__(self, most: int) -> None:
-        self._most = most
+    Only LF ends a line, since JSON may hold an unescaped U+2028. Blank lines are counted, but are not yielded.
+    """
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
         self._number = 0
         self._pending = bytearray()
         self._over = False
@@ -37,23 +40,23 @@ class LineSplitter:
         self._keep(rest)
 
     def finish(self) -> Iterator[Line]:
-        """The last line, if the input ended without a newline."""
+        """Yields the last line, if the input ended without a newline."""
         if line := self._end_line(b""):
             yield line
 
     def _keep(self, piece: bytes) -> None:
         self._pending += piece
-        self._over = self._over or len(self._pending) > self._most
+        self._over = self._over or len(self._pending) > self._max_bytes
         if self._over and len(self._pending) > 2 * _ENDS_BYTES:
             self._pending = self._pending[:_ENDS_BYTES] + self._pending[-_ENDS_BYTES:]
 
     def _end_line(self, piece: bytes) -> Line | None:
         self._number += 1
-        if self._pending or len(piece) > self._most:
+        if self._pending or len(piece) > self._max_bytes:
             self._keep(piece)
             piece, self._pending = bytes(self._pending), bytearray()
         over, self._over = self._over, False
-        piece = piece.removeprefix(codecs.BOM_UTF8)  # on any line, since files get joined
+        piece = piece.removeprefix(codecs.BOM_UTF8)  # Files get concatenated, so any line may have this mark.
         if over:
-            return Line(self._number, piece, self._most)
+            return Line(self._number, piece, self._max_bytes)
         return Line(self._number, piece) if piece and not piece.isspace() else None

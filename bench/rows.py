@@ -30,8 +30,8 @@ class Case(NamedTuple):
         picks, samples = self.recording.picks, deepcopy(self.recording.samples)
         for name, sample in samples.items():
             sample.kept = {n: text for n, text in sample.kept.items() if not text.strip()}
-            sample.kept |= {line.number: line.text for line in picks.telling[name]}
-        same_lines = replace(self.recording, samples=samples, picks=picks._replace(lines=picks.telling))
+            sample.kept |= {line.number: line.text for line in picks.essential[name]}
+        same_lines = replace(self.recording, samples=samples, picks=picks._replace(lines=picks.essential))
         return {
             "raw": self.raw,
             "prose": capture_prose(self.recording),

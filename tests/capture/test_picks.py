@@ -30,7 +30,7 @@ def picked(data: bytes, *, failed: bool = True, block: int = 1 << 16) -> Picks:
 
 
 def texts(picks: Picks) -> list[str]:
-    return [line.text for line in picks.telling["stdout"]]
+    return [line.text for line in picks.essential["stdout"]]
 
 
 def test_rows_of_real_outputs_show_every_fact_in_a_quarter_fewer_bytes_than_prose(real: list[Case]) -> None:
@@ -79,7 +79,7 @@ def test_picks_do_not_depend_on_how_the_output_was_written(name: str) -> None:
 def test_an_error_is_found_in_the_middle_of_a_long_output() -> None:
     filler = b"copied src/error.c: 0 errors, failed=0\n" * 20_000
     picks = picked(filler + b"FATAL: disk offline\n  while writing /data\n" + filler)
-    middle = [(line.number, line.text) for line in picks.telling["stdout"] if 10 < line.number < 39_000]
+    middle = [(line.number, line.text) for line in picks.essential["stdout"] if 10 < line.number < 39_000]
     assert middle == [(20_001, "FATAL: disk offline"), (20_002, "  while writing /data")]
 
 

@@ -1,4 +1,4 @@
-"""What failures and summaries look like. To know another test runner, add its lines here."""
+"""Patterns for the failures and summaries in a command's output. To support another test runner, add it here."""
 
 import re
 from collections import Counter
@@ -11,7 +11,15 @@ _SYNONYMS = {"pass": "passed", "fail": "failed", "skip": "skipped", "errors": "e
 
 
 class Mark(NamedTuple):
-    """A kind of line. Up to `reach` lines after it belong to it, for as long as they match `body`."""
+    """A kind of line that is worth showing.
+
+    Attributes:
+        start: The pattern that such a line starts with.
+        role: Whether the line sums up a test run, names a failure, or gives a detail.
+        reach: How many of the following lines may belong to it.
+        body: The pattern that those lines match. The first one that does not ends the block.
+        counts: Reads the numbers of passed and failed tests from the line.
+    """
 
     start: str
     role: Literal["summary", "title", "detail"]
@@ -21,11 +29,13 @@ class Mark(NamedTuple):
 
 
 def listed(line: str) -> Counts:
+    """Reads counts that are written as in "2 failed, 5 passed"."""
     found = re.findall(rf"\b([0-9]{{1,12}}) ({_OUTCOMES})\b", line)
     return Counter({_SYNONYMS.get(outcome, outcome): int(count) for count, outcome in found})
 
 
 def named_first(line: str) -> Counts:
+    """Reads a count that is written as in "# pass 5"."""
     _, outcome, count = line.split()
     return Counter({_SYNONYMS.get(outcome, outcome): int(count)})
 
@@ -52,7 +62,7 @@ MARKS = (
     Mark(r"[#ℹ] (?:pass|fail|skipped|cancelled|todo) [1-9][0-9]{0,11}$", "summary", counts=named_first),
     Mark(r" *not ok \d+(?!.*# TODO)", "title", 40, r"(?! *\.\.\.$)\s|$"),
     Mark(r" *✖ (?!failing tests:)", "title", 40, r"(?! *[✔▶﹣])\s|$"),
-    # go test, which counts nothing itself
+    # go test, which prints no totals, so its verdicts are counted one by one
     Mark(r"--- FAIL: ", "title", 20, r" +(?!---)\S", counts=_one("failed")),
     Mark(r" +--- FAIL: ", "title", 20, r" +(?!---)\S"),
     Mark(r"--- PASS: ", "detail", counts=_one("passed")),
@@ -65,12 +75,13 @@ MARKS = (
     Mark(r"test result: \w+\. \d+ passed;", "summary", counts=listed),
     Mark(r"---- .+ stdout ----$", "title", 30, r"(?!stack backtrace:|failures:|note: run with)"),
 )
-# A search for the line break before a line is much quicker than one for its start.
+# This matches the line break before a line, which is much quicker to search for than the start of a line.
 ANY_MARK = re.compile("\n(?:" + "|".join(f"({mark.start})" for mark in MARKS) + ")", re.MULTILINE)
 # With -v, go prints a test's messages before its verdict.
 GO_MESSAGE = re.compile(r" +\S+\.go:\d+: | {8}")
 
-# For any other command, matched in lower case. What follows an error belongs to it while indented.
+# Errors in the output of any other command. The stems and words are matched against lower-case text. The indented lines
+# after an error belong to it.
 ERROR = Mark("", "title", 60, r"\s|\d+ +\||\w[\w.]*(?:Error|Exception|Interrupt)\b")
 ERROR_STEMS = ("error", "exception", "fail", "fatal", "panic", "traceback", "conflict", "denied", "undefined", "found")
 ERROR_WORDS = re.compile(
@@ -92,5 +103,5 @@ ASIDE = re.compile(
     r"|For more information about |Some errors have detailed "  # rustc's
     r"| +\| [-+^~| ]*\S{0,12}$"  # a compiler's pointers and one-word labels
 )
-# Jest's source around the line that it points to.
+# The lines of source that Jest prints around the line that failed.
 SOURCE_CONTEXT = re.compile(r" {6}\d+ \|")

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 from sandpool.vault.spool import BLOCK_BYTES
 
-_GRACE_SECONDS = 2.0  # for processes that outlive the command to finish writing
+_GRACE_SECONDS = 2.0  # How long processes that outlive the command may go on writing.
 _POLL_SECONDS = 0.1
-_LARGEST_PIPE = 1 << 20
+_MAX_PIPE_BYTES = 1 << 20
 _RELAYED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Ending(NamedTuple):
-    """`exit_code` is what a shell would report."""
+    """How a command ended. `exit_code` is what a shell would report."""
 
     exit_code: int
     signal: str | None = None
@@ -35,7 +35,10 @@ def _is_in_the_foreground() -> bool:
 
 
 class _Relay:
-    """Lets the command decide what a signal means, while this process lives on to store what it wrote."""
+    """Passes signals on to the command.
+
+    The command decides what a signal means, and this process lives on to store what it wrote.
+    """
 
     def __init__(self) -> None:
         self._child: subprocess.Popen[bytes] | None = None
@@ -47,7 +50,8 @@ class _Relay:
             return
         if self._received.count(signal.SIGINT) > 1:
             self._child.kill()
-        elif number != signal.SIGINT or not _is_in_the_foreground():  # a terminal's Ctrl-C has reached it already
+        elif number != signal.SIGINT or not _is_in_the_foreground():
+            # A Ctrl-C at the terminal has already reached the command, so it is not sent again.
             self._child.send_signal(number)
 
     def attach(self, child: subprocess.Popen[bytes]) -> None:
@@ -67,7 +71,10 @@ class _Relay:
 
 
 def _drain(child: subprocess.Popen[bytes], receive: Callable[[str, bytes], None]) -> bool:
-    """Returns whether both pipes reached their end, which they never do while a daemon holds them."""
+    """Passes the command's output to `receive`, and returns whether both pipes reached their end.
+
+    They never do while a daemon that the command started holds them open.
+    """
     assert child.stdout and child.stderr
     with selectors.DefaultSelector() as pipes:
         pipes.register(child.stdout, selectors.EVENT_READ, "stdout")
@@ -82,8 +89,9 @@ def _drain(child: subprocess.Popen[bytes], receive: Callable[[str, bytes], None]
 
         while pipes.get_map() and child.poll() is None:
             read(_POLL_SECONDS)
-        # Counted, not timed, so that all the command itself wrote is read however long this process is held up.
-        for _ in range(_LARGEST_PIPE // BLOCK_BYTES + 1):
+        # Read enough blocks to empty a full pipe. This is a count and not a deadline, so that everything the command
+        # itself wrote is read even if this process is delayed.
+        for _ in range(_MAX_PIPE_BYTES // BLOCK_BYTES + 1):
             read(0)
         deadline = time.monotonic() + _GRACE_SECONDS
         while pipes.get_map() and time.monotonic() < deadline:

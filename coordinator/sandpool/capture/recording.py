@@ -21,7 +21,11 @@ _VERIFIES = re.compile(r"test|check|verif|lint|valid|sum\b|diff\b|cmp\b|mypy|tsc
 
 @dataclass(frozen=True, slots=True)
 class Recording:
-    """`failure` is sandpool's own: the command could not start, or its output could not be stored."""
+    """One run of a command.
+
+    `failure` is set if the command could not start or its output could not be stored, but not if it merely exited with
+    an error.
+    """
 
     ending: Ending
     samples: dict[str, Sample]
@@ -41,7 +45,7 @@ class Recording:
 
 
 def record(command: Sequence[str], open_vault: Callable[[], Vault]) -> Recording:
-    """Runs `command` even if the vault is unusable. Its output is stored whole or not at all."""
+    """Runs `command`, even if the vault is unusable, and stores its output whole or not at all."""
     samples = {name: Sample() for name in _STREAMS}
     spools: dict[str, Spool] = {}
     stored = failure = None

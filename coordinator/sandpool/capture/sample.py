@@ -1,4 +1,4 @@
-"""Watches a stream go by and keeps, in bounded memory, every line that might be worth showing."""
+"""Reads a stream block by block and keeps, in bounded memory, every line that might be worth showing."""
 
 import codecs
 import re
@@ -10,12 +10,16 @@ from sandpool.rows.lines import Line
 _LINE_CHARS = 2000
 _EDGE_LINES = 40
 _CONTEXT_LINES = 8
-_MOST_OF_A_KIND = 100
+_MAX_MARKS_OF_A_KIND = 100
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 class Sample:
-    """`kept` holds lines by number, without colours or endings; `marked` says which are failures or summaries."""
+    """The lines kept from one stream.
+
+    `kept` holds them by number, without colours or line endings, and `marked` says which of them are failures or
+    summaries.
+    """
 
     def __init__(self) -> None:
         self.total = 0
@@ -37,7 +41,8 @@ class Sample:
             self.is_text = False
         text = self._unfinished + self._lenient.decode(block, last)
         finished, ended, unfinished = (text + "\n" * bool(last and text)).rpartition("\n")
-        # What is dropped lies well past what is kept of a line, even once its colours are gone.
+        # Bound an unfinished line. The bound is well above _LINE_CHARS, to leave room for colour codes that are removed
+        # later.
         self._unfinished = unfinished[: 8 * _LINE_CHARS]
         if ended:
             self._scan(finished if self.total else finished.removeprefix("\ufeff"))
@@ -55,19 +60,22 @@ class Sample:
         for index, mark in sorted(self._marks_in(lines).items()):
             if mark.counts:
                 self.counts += mark.counts(lines[index])
-            if self._seen[mark] < _MOST_OF_A_KIND:
+            if self._seen[mark] < _MAX_MARKS_OF_A_KIND:
                 self._seen[mark] += 1
-                self._pass(lines[done : index + 1])
+                self._advance(lines[done : index + 1])
                 done = index + 1
                 self.marked[self.total] = mark
                 self._keep_recent(_CONTEXT_LINES + 1)
                 self._keep_to = max(self._keep_to, self.total + mark.reach + _CONTEXT_LINES)
-        self._pass(lines[done:])
+        self._advance(lines[done:])
 
     def _marks_in(self, lines: list[str]) -> dict[int, Mark]:
-        """Searches the lines as one text wherever it can, as most blocks hold nothing of interest."""
+        """Returns the mark of each line that has one, by index.
+
+        It searches the lines as one text wherever it can, since most blocks hold nothing of interest.
+        """
         text, marks = "\n" + "\n".join(lines), {}
-        if self._seen[ERROR] < _MOST_OF_A_KIND:
+        if self._seen[ERROR] < _MAX_MARKS_OF_A_KIND:
             lowered = text.lower()
             if stems := [stem for stem in ERROR_STEMS if stem in lowered]:
                 lower = lowered.split("\n")[1:]
@@ -79,7 +87,8 @@ class Sample:
             marks[index] = MARKS[(found.lastindex or 0) - 1]
         return marks
 
-    def _pass(self, lines: list[str]) -> None:
+    def _advance(self, lines: list[str]) -> None:
+        """Advances past these lines, and keeps those that are at the head of the stream or close after a mark."""
         self.kept.update(enumerate(lines[: max(self._keep_to - self.total, 0)], self.total + 1))
         self._recent.extend(lines[-_EDGE_LINES:])
         self.total += len(lines)

@@ -25,8 +25,8 @@ def capture_rows(recording: Recording, max_bytes: int = DEFAULT_MAX_BYTES) -> st
     for warning in recording.warnings:
         rows.note("w", warning)
     for name, sample in recording.samples.items():
-        # A blank line or two cost less than the `p` row that skipping them would need.
-        rows.quote(name, close_gaps(sample, picks.telling[name], most_lines=2, most_chars=8), sample.total)
+        # Fill in tiny gaps, since a blank line or two cost less than the `p` row that skipping them would need.
+        rows.quote(name, close_gaps(sample, picks.essential[name], max_lines=2, max_chars=8), sample.total)
     if stored:
         totals = {name: sample.total for name, sample in recording.samples.items()}
         add_recovery(rows, stored.output_id, stored.recoverability, totals)
@@ -34,7 +34,7 @@ def capture_rows(recording: Recording, max_bytes: int = DEFAULT_MAX_BYTES) -> st
 
 
 def _within(lines: dict[str, list[Line]], max_bytes: int) -> list[tuple[str, int, str]]:
-    """The best lines that fit, as stream, number and text, in the order they were written."""
+    """Returns the best lines that fit, each as its stream, number and text. They are in order, with stdout first."""
     chosen: list[tuple[str, int, str]] = []
     for _, name, line in sorted((one.rank, stream, one) for stream in lines for one in lines[stream]):
         if (max_bytes := max_bytes - min(size(line.text), _PROSE_LINE_BYTES) - 1) < 0 and chosen:
@@ -44,7 +44,10 @@ def _within(lines: dict[str, list[Line]], max_bytes: int) -> list[tuple[str, int
 
 
 def capture_prose(recording: Recording, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
-    """Unlike rows, this leaves a failure's block unbroken: picked lines that lie close read as one passage."""
+    """Returns the view for a person.
+
+    Unlike rows, it fills in the gaps between nearby lines, so that a failure reads as one passage.
+    """
     ending, picks, stored = recording.ending, recording.picks, recording.stored
     outcome = f"was killed by {ending.signal}" if ending.signal else f"exited with status {ending.exit_code}"
     text = [] if ending.start_error else [f"The command {outcome}" + (f": {picks.summary}." if picks.summary else ".")]

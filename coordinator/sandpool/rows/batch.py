@@ -9,7 +9,8 @@ from sandpool.rows.lines import head
 from sandpool.rows.views import Derived, add_derive, add_failure, warn_not_text
 from sandpool.vault.values import Excerpt, Matches
 
-_BYTES_PER_PART = 512  # added to the budget for each step and query, whose fixed rows would otherwise use it up
+# This is added to the budget for each step and query, whose fixed rows would otherwise use it up.
+_BYTES_PER_PART = 512
 _HITS_SHOWN = 5
 
 
@@ -23,7 +24,7 @@ class Step(NamedTuple):
 
     @property
     def failure(self) -> Failure | None:
-        """A derive that could not be stored has still succeeded."""
+        """Why the step failed, if it did. A derive whose output could not be stored still counts as a success."""
         if isinstance(self.response, Failure):
             return self.response
         if isinstance(self.response, Excerpt | Matches) or self.response.status == "success":
@@ -32,7 +33,7 @@ class Step(NamedTuple):
 
 
 class StepHit(NamedTuple):
-    """`output_id` is given only where the line can be retrieved."""
+    """A line of a step's output that matches a query. `output_id` is set only if the line can be retrieved."""
 
     step: Step
     output_id: str | None

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from sandpool.model.errors import invalid
 from sandpool.rows.escaping import clip, escape, row, size
-from sandpool.rows.lines import NARROWEST, Line
+from sandpool.rows.lines import MIN_LINE_BYTES, Line
 
 DEFAULT_MAX_BYTES = 4096
-_SHORTEST_NOTE = 48
+_MIN_NOTE_BYTES = 48
 _LINE_MARKUP = len(">|\n")
 
 
@@ -30,23 +30,23 @@ class _Fixed:
 class _Note:
     prefix: str
     text: str
-    most: int = _SHORTEST_NOTE
+    max_bytes: int = _MIN_NOTE_BYTES
 
     def render(self) -> str:
-        return self.prefix + clip(self.text, self.most, keep_end=True) + "\n"
+        return self.prefix + clip(self.text, self.max_bytes, keep_end=True) + "\n"
 
 
 class Quote:
-    """The lines on offer from one stream, and those chosen so far."""
+    """The lines of one stream that could be shown, and those that have been chosen so far."""
 
     def __init__(self, stream: str, lines: Iterable[Line], total: int, share: int) -> None:
         self.stream, self.total, self.share = stream, total, share
-        # Of a line offered twice, the better rank is written last.
+        # If a line is offered twice, its better rank wins, because that one is inserted last.
         self.offered = {line.number: line for line in sorted(lines, key=lambda line: -line.rank)}
         self.shown: dict[int, str] = {}
         self.cut = 0
-        self._last_of: dict[int, int] = {}  # each run of adjacent lines, by its first line
-        self._first_of: dict[int, int] = {}  # and by its last
+        self._last_of: dict[int, int] = {}  # Maps the first line of each run of adjacent lines to its last.
+        self._first_of: dict[int, int] = {}  # Maps the last line of each run to its first.
 
     def _heading(self, first: int, last: int) -> str:
         return row("p", f"{self.stream}:{first}-{last}")
@@ -56,13 +56,13 @@ class Quote:
         return row("omit", self.stream, ", ".join(parts)) if parts else ""
 
     def take(self, line: Line, room: int, width: int) -> int | None:
-        """Shows `line` in at most `width` bytes and returns what that cost, or None if `room` is too little."""
+        """Chooses `line`, cut to `width` bytes, and returns how many bytes that adds, or None if they exceed `room`."""
         number = line.number
         first, last = self._first_of.get(number - 1, number), self._last_of.get(number + 1, number)
         joined = [run for run in ((first, number - 1), (number + 1, last)) if run[0] <= run[1]]
         markup = _LINE_MARKUP + size(self._heading(first, last)) - sum(size(self._heading(*run)) for run in joined)
         whole = escape(line.text[: width + 1])
-        # A stream's first line is cut to whatever room there is; a later one waits for a larger budget.
+        # The first line chosen from a stream is cut to fit the room. A later one is left out if it does not fit.
         text = clip(whole, width if self.shown else min(width, room - markup))
         if (cost := markup + size(text)) > room:
             return None
@@ -97,13 +97,13 @@ class Rows:
         self._recovery: dict[str, str] = {}
 
     def keep(self, *fields: object) -> None:
-        """A short row that is always shown whole."""
+        """Adds a short row that is always shown whole."""
         self._parts.append(_Fixed(row(*fields)))
 
     def note(self, *fields: str) -> None:
-        """A row that is always shown, but whose last field may lose its middle."""
+        """Adds a row that is always shown, but whose last field may be shortened in the middle."""
         *leading, text = fields
-        if len(text) > 2 * (enough := self.max_bytes + _SHORTEST_NOTE):
+        if len(text) > 2 * (enough := self.max_bytes + _MIN_NOTE_BYTES):
             text = text[:enough] + text[-enough:]
         self._parts.append(_Note(row(*leading, "")[:-1], escape(text)))
 
@@ -113,7 +113,7 @@ class Rows:
             self._parts.append(Quote(stream, lines, total, min(share, total)))
 
     def recover(self, output_id: str, recoverability: str, stream: str, first: int, last: int) -> None:
-        """Says how to get an output back, or that its content was not kept. An output has one such row."""
+        """Adds the row that says how to get an output back, or that it was not kept. Each output gets only one."""
         where = ("vault", output_id, stream, f"{first}-{max(first, last)}")
         self._recovery.setdefault(
             output_id, row("rec", *(where if recoverability == "exact" else (recoverability, output_id)))
@@ -124,16 +124,16 @@ class Rows:
         notes = [part for part in self._parts if isinstance(part, _Note)]
         recovery = "".join(self._recovery.values())
         for note in notes:
-            note.most = self.max_bytes + _SHORTEST_NOTE
+            note.max_bytes = self.max_bytes + _MIN_NOTE_BYTES
         if not _fill(quotes, self._room(recovery), whole=True):
             for note in notes:
-                note.most = _SHORTEST_NOTE
+                note.max_bytes = _MIN_NOTE_BYTES
             # Room is held back for the longest omission row that each stream could need.
             held = sum(size(quote.omission(quote.total, quote.total)) for quote in quotes)
             spare = max(self._room(recovery) - held, 0) // (2 if quotes else 1)
             for i, note in enumerate(sorted(notes, key=lambda note: size(note.text))):
-                extra = min(max(size(note.text) - note.most, 0), spare // (len(notes) - i))
-                note.most, spare = note.most + extra, spare - extra
+                extra = min(max(size(note.text) - note.max_bytes, 0), spare // (len(notes) - i))
+                note.max_bytes, spare = note.max_bytes + extra, spare - extra
             _fill(quotes, self._room(recovery) - held, whole=False)
         return "".join(part.render() for part in self._parts) + recovery
 
@@ -143,14 +143,17 @@ class Rows:
 
 
 def _fill(quotes: list[Quote], room: int, *, whole: bool) -> bool:
-    """Chooses lines by rank, or tries them all `whole` and in order; returns whether nothing was left out."""
+    """Chooses the lines that fit in `room`, and returns whether nothing was left out or cut.
+
+    Lines are taken by rank or, with `whole`, in order and at full width.
+    """
     for quote in quotes:
         quote.clear()
-    widths = {quote: room if whole else max(room // quote.share, NARROWEST) for quote in quotes}
+    widths = {quote: room if whole else max(room // quote.share, MIN_LINE_BYTES) for quote in quotes}
     offers = [(line, quote) for quote in quotes for line in quote.offered.values()]
     for line, quote in sorted(offers, key=lambda offer: (0 if whole else offer[0].rank, offer[0].number)):
         if quote in widths:
             if (cost := quote.take(line, room, widths[quote])) is None:
-                del widths[quote]  # a lesser line never takes the place of a better one
+                del widths[quote]  # Take no more from this stream, so that a worse line never replaces a better one.
             room -= cost or 0
     return room >= 0 and all(len(quote.shown) == quote.total and not quote.cut for quote in quotes)

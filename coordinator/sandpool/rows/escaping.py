@@ -12,7 +12,10 @@ def escape(text: str) -> str:
 
 
 def row(*fields: object) -> str:
-    """The last field runs to the end of the line, so only the others need their bars escaped."""
+    """Joins fields into a row.
+
+    The last field runs to the end of the line, so only the others have their bars escaped.
+    """
     *leading, last = (escape(str(field)) for field in fields)
     return "".join(field.replace("|", r"\x7c") + "|" for field in leading) + last + "\n"
 
@@ -21,10 +24,13 @@ def size(text: str) -> int:
     return len(text.encode())
 
 
-def clip(text: str, most: int, *, keep_end: bool = False) -> str:
-    """Escaped `text` in at most `most` bytes, with an ellipsis where it was cut: at its end, or in its middle."""
-    if len(data := text.encode()) <= most:
+def clip(text: str, max_bytes: int, *, keep_end: bool = False) -> str:
+    """Cuts escaped text to `max_bytes`, and marks the cut with an ellipsis.
+
+    The cut is at the end or, with `keep_end`, in the middle.
+    """
+    if len(data := text.encode()) <= max_bytes:
         return text
-    room = max(most - size(CUT), 0)
+    room = max(max_bytes - size(CUT), 0)
     end = room // 2 if keep_end else 0
     return data[: room - end].decode(errors="ignore") + CUT + data[len(data) - end :].decode(errors="ignore")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sandpool.vault.text import count_lines
 
-NARROWEST = 240  # bytes of a line that are shown, however many others compete with it
+MIN_LINE_BYTES = 240  # A line may take this many bytes, however many others compete with it.
 _HEAD_LINES_PER_TAIL_LINE = 2
 
 
@@ -19,7 +19,7 @@ class Line(NamedTuple):
 
 
 def line_text(data: bytes, number: int) -> str:
-    """A BOM and the CR of a CRLF are how a file was saved, not what it says."""
+    """Decodes a line. A byte order mark and the CR of a CRLF are dropped, since they are not part of its content."""
     return data.removesuffix(b"\r").decode("utf-8-sig" if number == 1 else "utf-8", errors="replace")
 
 
@@ -39,23 +39,25 @@ def _backwards(data: bytes) -> Iterator[tuple[int, int]]:
         end = start - 1
 
 
-def _enough(data: bytes, spans: Iterator[tuple[int, int]], budget: int) -> Iterator[tuple[int, bytes]]:
+def _within_budget(data: bytes, spans: Iterator[tuple[int, int]], budget: int) -> Iterator[tuple[int, bytes]]:
+    """Yields the index and bytes of each line in `spans`, until there are more than the budget could show."""
     spent = 0
     for i, (start, end) in enumerate(spans):
         if spent > budget:
             return
-        spent += min(end - start, NARROWEST) + 1
-        # Longer than the budget even without a BOM and a CR, so a line cut here is never taken for a whole one.
+        spent += min(end - start, MIN_LINE_BYTES) + 1
+        # Keep enough to exceed the budget even after a byte order mark and a CR are dropped, so that a line that is cut
+        # here is never taken for a whole one.
         yield i, data[start : min(end, start + budget + 8)]
 
 
 def head(data: bytes, budget: int, first: int = 1) -> list[Line]:
-    return [Line(first + i, line_text(line, first + i), i) for i, line in _enough(data, _forwards(data), budget)]
+    return [Line(first + i, line_text(line, first + i), i) for i, line in _within_budget(data, _forwards(data), budget)]
 
 
 def head_and_tail(data: bytes, budget: int) -> list[Line]:
     last = count_lines(data)
     return head(data, budget) + [
         Line(last - i, line_text(line, last - i), i * _HEAD_LINES_PER_TAIL_LINE)
-        for i, line in _enough(data, _backwards(data), budget)
+        for i, line in _within_budget(data, _backwards(data), budget)
     ]

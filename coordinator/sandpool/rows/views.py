@@ -48,7 +48,7 @@ def warn_not_text(rows: Rows, stream: str) -> None:
 
 
 def add_recovery(rows: Rows, output_id: str, recoverability: str, lines: dict[str, int]) -> None:
-    """Points to the stream that holds everything, given how many lines each has."""
+    """Adds the recovery row for the stream that holds the whole output. `lines` gives each stream's number of lines."""
     filled = [name for name, count in lines.items() if count]
     stream = "value" if "value" in filled else "combined" if len(filled) > 1 else filled[0] if filled else "stdout"
     rows.recover(output_id, recoverability, stream, 1, lines.get(stream, sum(lines.values())))
@@ -84,7 +84,7 @@ def derive_rows(result: Derived, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
 
 
 def retrieve_rows(excerpt: Excerpt, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
-    """The lines asked for, from the first and without gaps, so that a reader can go on where they stop."""
+    """Shows the lines asked for, from the first and without gaps, so that a reader can go on from where they stop."""
     rows, first, last = Rows(max_bytes), excerpt.first_line, excerpt.last_line
     rows.keep("retrieve", "success", f"lines={excerpt.total_lines}", f"raw={excerpt.output_id}")
     if not excerpt.is_text:
@@ -97,7 +97,7 @@ def retrieve_rows(excerpt: Excerpt, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
 def _search_rows(matches: Matches, hits: Sequence[Hit], max_bytes: int) -> str:
     rows = Rows(max_bytes)
     rows.keep("search", "success", f"hits={len(matches.hits)}", *["more"] * matches.more)
-    add = rows.keep if len(hits) > 1 else rows.note  # text is cut only when there are no more hits to drop
+    add = rows.keep if len(hits) > 1 else rows.note  # Cut the text of a hit only when there are no more hits to drop.
     for warning in matches.warnings:
         add("w", warning)
     by_output: dict[str, list[Hit]] = {}
@@ -115,8 +115,8 @@ def _search_rows(matches: Matches, hits: Sequence[Hit], max_bytes: int) -> str:
 
 
 def search_rows(matches: Matches, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
-    """As many of the best hits as fit, and at least one, under the outputs that hold them."""
-    hits = matches.hits[: check_budget(max_bytes)]  # each takes more than a byte
+    """Shows as many of the best hits as fit, and at least one, under the outputs that hold them."""
+    hits = matches.hits[: check_budget(max_bytes)]  # Each hit takes more than a byte, so no more than this can fit.
     if size(everything := _search_rows(matches, hits, max_bytes)) <= max_bytes:
         return everything
     counts = range(2, len(hits))
@@ -136,7 +136,7 @@ def store_rows(stored: Stored) -> str:
 def failure_rows(op: str, failure: Failure, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
     """The rows of a request that has no result."""
     rows = Rows(max_bytes)
-    # A storage failure leaves a derive successful, but here nothing succeeded.
+    # A storage failure has the status "success", which suits a derive that ran. Here nothing succeeded.
     rows.keep(op[:40], "failed" if failure.status == "success" else failure.status)
     add_failure(rows, failure)
     return rows.render()

@@ -29,7 +29,7 @@ class _Thread:
         while True:
             if self.assigned.acquire(timeout=_IDLE_SECONDS):
                 self._do_work()
-            elif _idle.pop(self, True) is None:  # otherwise `start` has just chosen this thread
+            elif _idle.pop(self, True) is None:  # Exit, unless `start` has just taken this thread from the idle ones.
                 return
 
     def _do_work(self) -> None:

@@ -1,4 +1,4 @@
-"""Which languages may run now."""
+"""Decides which languages may run now."""
 
 import logging
 import threading
@@ -15,6 +15,11 @@ from sandpool.pool.scheduler import Scheduler
 
 
 class Gate:
+    """Holds back each language's jobs until it has passed its proofs.
+
+    A check runs on its own thread, and one that failed is tried again after a backoff.
+    """
+
     def __init__(self, settings: Settings, groups: Mapping[str, WorkerGroup], scheduler: Scheduler) -> None:
         self._settings, self._groups, self._scheduler = settings, groups, scheduler
         self._lock = threading.Lock()
@@ -40,18 +45,18 @@ class Gate:
         except threads.NoThreadError as error:
             self._backoffs[language].failed(error.failure)
             self._end_check(language, done)
-        except BaseException:  # Ctrl-C, perhaps before there was a thread to end the check
+        except BaseException:  # Ctrl-C may have come before there was a thread to end the check.
             self._end_check(language, done)
             raise
 
     def failure(self, language: str) -> Failure | None:
-        """Why a language that has been checked may not run."""
+        """Returns why a language may not run, or None if it may. Call this after its check has ended."""
         if language in self._open:
             return None
         return self._backoffs[language].failure or unavailable(language, "not_proven", "it is not proven yet").failure
 
     def prove_all(self) -> None:
-        """Checks every enabled language, and waits."""
+        """Checks every enabled language, and waits for the checks to end."""
         for language in self._groups:
             self.ensure_proven(language)
         for done in list(self._checks.values()):
@@ -64,14 +69,14 @@ class Gate:
             self._open.add(language)
         except SandpoolError as error:
             self._backoffs[language].failed(error.failure)
-        except Exception as error:  # fail closed, whatever it was
+        except Exception as error:  # Fail closed on any unexpected error.
             why = f"its proofs could not be run: {error}"
             self._backoffs[language].failed(unavailable(language, "not_proven", why, retryable=True).failure)
         finally:
             self._end_check(language, done)
 
     def _warn_if_unconfined(self, language: str) -> None:
-        """Log one warning for the whole pool, before the first job that would run without the second wall."""
+        """Logs one warning for the whole pool, before the first job that would run without seccomp."""
         if not (why := self._groups[language].facts.unconfined_because):
             return
         with self._lock:
@@ -109,13 +114,17 @@ class Gate:
         passes.remember()
 
     def _track(self, language: str, close: Callable[[], None]) -> None:
+        """Keeps the function that stops a language's proofs, and calls it at once if the gate is already closed."""
         with self._lock:
             self._closers[language] = close
             if self._closed:
                 close()
 
     def close(self) -> None:
-        """Call once the groups are closed. It ends the proofs' own processes too."""
+        """Ends the processes that are running proofs, and waits for the checks.
+
+        Call it after closing the worker groups.
+        """
         with self._lock:
             self._closed = True
             closers, checks = list(self._closers.values()), list(self._checks.values())

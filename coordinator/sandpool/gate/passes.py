@@ -16,7 +16,7 @@ _passed: set[tuple[Path | None, str]] = set()
 
 @functools.cache
 def _own_code() -> str:
-    """The proofs' limits and scripts are among these files."""
+    """Returns a hash of sandpool's own source, which includes the proofs' limits and scripts."""
     digest = hashlib.sha256()
     for package in ("sandpool", "sandpool_workers", "sandpool_proofs"):
         spec = importlib.util.find_spec(package)

@@ -40,7 +40,8 @@ class _PoolSubject:
         checked = check_job(job, Allowance(), FunctionTools({"echo": lambda value=None: value}))
         sources = SourceReader(Settings(), None).read_all(checked)
         for _ in range(_MAX_KILLS):  # A worker that was killed from outside is no evidence either way.
-            ticket = Ticket(Lane(language=language))  # It is the only one, so it has the slot as soon as it enters.
+            # This scheduler has no other ticket, so the slot is granted at once.
+            ticket = Ticket(Lane(language=language))
             task = attempt.run(self._group, self._scheduler, ticket, checked, sources)
             outcome = self._scheduler.run_inline(ticket, task)
             if not (outcome.failure and outcome.failure.retryable):
@@ -54,8 +55,12 @@ class _PoolSubject:
 def prove(
     language: str, settings: Settings, track: Callable[[Callable[[], None]], object] = lambda close: None
 ) -> tuple[list[Verdict], Facts]:
-    """`track` is given a way to stop it from another thread."""
-    # Workers are reused here even if the owner's are not: a fresh one would make "no state carries" pass unearned.
+    """Runs a language's proofs, and returns their verdicts with the facts about the workers that ran them.
+
+    `track` is called with a function that stops the proofs, which another thread may use.
+    """
+    # Reuse workers here even if the owner's pool does not. With a fresh worker for each job, the proof that no state is
+    # carried over would show nothing.
     workers = Workers([language], dataclasses.replace(settings, max_jobs_per_worker=None), Allowance().ceiling, 1)
     track(workers.close)
 

@@ -1,4 +1,4 @@
-"""A fresh run of the proofs, written for people and for programs."""
+"""Runs the proofs afresh, and formats the findings for people and for programs."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -37,6 +37,7 @@ class Finding(NamedTuple):
 
 
 def examine(language: str, settings: Settings) -> Finding:
+    """Runs a language's proofs, and updates the cache: a pass is remembered, and a failed proof erases an old pass."""
     engine: dict[str, Any] = {}
     try:
         engine = ENGINES[language].record()._asdict()

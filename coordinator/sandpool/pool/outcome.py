@@ -1,4 +1,4 @@
-"""Turns what a worker reported and wrote into an outcome that can be believed."""
+"""Checks what a worker reported and wrote, and turns it into an outcome."""
 
 import codecs
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Outcome:
     failure: Failure | None = None
     seconds: float = 0.0
     tool_calls: tuple[ToolCall, ...] = ()
-    pid: int | None = None  # of the worker that ran it
+    pid: int | None = None  # The process id of the worker that ran the job.
 
     @property
     def size(self) -> int:
@@ -35,13 +35,14 @@ class Outcome:
 
 
 def _whole_characters(data: bytes) -> bytes:
+    """Drops an incomplete UTF-8 character from the end of `data`."""
     decoder = codecs.getincrementaldecoder("utf-8")("ignore")
     decoder.decode(data[-3:])
     return data[: len(data) - len(decoder.getstate()[0])]
 
 
 def cut_short(written: Written, failure: Failure) -> Outcome:
-    """A cap or a kill may fall inside a character, which is then left out."""
+    """Returns the outcome of a job that was stopped early. Its output may end inside a character, which is dropped."""
     return Outcome(_whole_characters(written.stdout), _whole_characters(written.stderr), failure=failure)
 
 
@@ -58,7 +59,10 @@ def _failure(report: Report, reason: str, bounds: Bounds) -> Failure:
 
 
 def finished(language: str, payload: bytes, written: Written, bounds: Bounds) -> Outcome:
-    """The outcome of a job whose worker said that it was done."""
+    """Returns the outcome of a job whose worker said that it was done.
+
+    A value that cannot be returned fails the job, unless the script also printed; then the value is only left out.
+    """
     stdout, stderr, value, too_large = written
     unfit = None
     if payload:

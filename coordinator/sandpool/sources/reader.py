@@ -21,7 +21,7 @@ from sandpool.sources.text import REPLACE_BAD_BYTES, TooLargeError, decode, over
 if TYPE_CHECKING:
     from sandpool.vault import Vault
 
-_LONGEST_PATH = 4096
+_MAX_PATH_LENGTH = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +35,7 @@ class RequestedPath(os.PathLike[str]):
 
 
 def _open(path: str | Path) -> BinaryIO:
-    """Without waiting for a named pipe's writer."""
+    """Opens a file for reading, without waiting for a writer if it is a named pipe."""
     return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK | os.O_NOCTTY))
 
 
@@ -51,10 +51,11 @@ class SourceReader:
         self._root = settings.root and settings.root.resolve()
 
     def read_all(self, job: CheckedJob, cancelled: Callable[[], bool] = bool) -> dict[str, bytes]:
-        most = job.bounds.max_input_bytes
-        room = most - (len(job.args) if job.args != b"{}" else 0)
+        """Returns each source as UTF-8, by alias. The sources and the args share the job's `max_input_bytes`."""
+        max_bytes = job.bounds.max_input_bytes
+        room = max_bytes - (len(job.args) if job.args != b"{}" else 0)
         if room < 0:
-            raise over_input_limit("args", most)
+            raise over_input_limit("args", max_bytes)
         texts = {}
         for alias, source in job.sources.items():
             try:
@@ -63,7 +64,7 @@ class SourceReader:
                     raise TooLargeError
             except TooLargeError:
                 named = f" ({os.fspath(source)})" if isinstance(source, os.PathLike) else ""
-                raise over_input_limit(f"the source {alias}{named}", most) from None
+                raise over_input_limit(f"the source {alias}{named}", max_bytes) from None
         return texts
 
     def _read(self, alias: str, source: Source, room: int, cancelled: Callable[[], bool]) -> bytes:
@@ -95,15 +96,17 @@ class SourceReader:
                 return read_text(file, name, self._settings, room, cancelled)
         except RejectedError:
             raise
-        except (OSError, ValueError, RuntimeError) as error:  # a zero byte in the path; a loop of links
+        except (OSError, ValueError, RuntimeError) as error:
+            # A zero byte in the path raises ValueError, and a loop of links raises RuntimeError.
             raise unreadable(f"{name:.300}", error) from None
 
     def _open_under_root(self, name: str) -> BinaryIO:
         if self._root is None:
             raise invalid("a request may name a path only if the owner gives --root; send the text instead")
-        if len(name) > _LONGEST_PATH:  # resolving takes quadratic time
-            raise invalid(f"the path {name!r:.100}... is longer than {_LONGEST_PATH} characters")
-        # First by name, so that nothing outside is even opened; then by descriptor, since links can change meanwhile.
+        if len(name) > _MAX_PATH_LENGTH:  # Resolving a path takes time that is quadratic in its length.
+            raise invalid(f"the path {name!r:.100}... is longer than {_MAX_PATH_LENGTH} characters")
+        # Check the path first, so that nothing outside the root is even opened. Then check the open descriptor, since a
+        # link may have changed meanwhile.
         path = (self._root / name).resolve()
         self._check_place(path, name)
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)

@@ -10,26 +10,30 @@ from sandpool.model.errors import RejectedError, UnavailableError, invalid
 from sandpool.model.failure import NO_SOURCE, Failure
 from sandpool.model.settings import Settings
 
-_STEP = 1 << 20
+_READ_BYTES = 1 << 20
 _CHECK_CANCEL_MS = 100
-_MARKS = {codecs.BOM_UTF8: ("utf-8",), codecs.BOM_UTF16_LE: ("utf-16", "utf-32"), codecs.BOM_UTF16_BE: ("utf-16",)}
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF8: ("utf-8",),
+    codecs.BOM_UTF16_LE: ("utf-16", "utf-32"),
+    codecs.BOM_UTF16_BE: ("utf-16",),
+}
 REPLACE_BAD_BYTES = 'read bad bytes as U+FFFD with --encoding-errors replace (encoding_errors="replace")'
 ENCODING_ADVICE = f"if it is text, name its encoding with --encoding, such as utf-16 or cp1252; or {REPLACE_BAD_BYTES}"
 
 
 class TooLargeError(Exception):
-    """The caller knows which limit that was."""
+    """The input is over its limit. The caller catches this, and raises an error that names the limit."""
 
 
 def check_byte_order_mark(start: bytes | bytearray, name: str, encoding: str) -> None:
     """Refuses text that begins with another encoding's mark. It might decode without an error, but wrongly."""
-    for mark, names in _MARKS.items():
+    for mark, names in _BYTE_ORDER_MARKS.items():
         if start.startswith(mark) and not codecs.lookup(encoding).name.startswith(names):
             raise invalid(f"{name} is not {encoding.upper()}: it begins with the byte order mark of {names[0].upper()}")
 
 
 def decode(data: bytes | bytearray, name: str, encoding: str, errors: str, advice: str = ENCODING_ADVICE) -> str:
-    """The text without its byte order mark. `name` and `advice` go into the error, if it does not decode."""
+    """Decodes text, and drops its byte order mark. If it does not decode, the error includes `name` and `advice`."""
     try:
         text = data.decode(encoding, errors)
     except UnicodeDecodeError as error:
@@ -42,26 +46,32 @@ def decode(data: bytes | bytearray, name: str, encoding: str, errors: str, advic
     return text.removeprefix("\ufeff")
 
 
-def read_bytes(file: BinaryIO, most: int, cancelled: Callable[[], bool] = bool) -> bytearray:
-    """Raises TooLargeError without reading on. Gives up waiting on a pipe once `cancelled`."""
+def read_bytes(file: BinaryIO, max_bytes: int, cancelled: Callable[[], bool] = bool) -> bytearray:
+    """Reads a file to its end.
+
+    It raises TooLargeError as soon as `max_bytes` is passed, and InterruptedError once `cancelled` returns True, even
+    while it waits on a pipe.
+    """
     descriptor, data, readable = file.fileno(), bytearray(), select.poll()
-    if os.fstat(descriptor).st_size > most:
+    if os.fstat(descriptor).st_size > max_bytes:
         raise TooLargeError
     readable.register(descriptor, select.POLLIN)
     while not cancelled():
         if readable.poll(_CHECK_CANCEL_MS):
-            if not (chunk := os.read(descriptor, _STEP)):
+            if not (chunk := os.read(descriptor, _READ_BYTES)):
                 return data
             data += chunk
-            if len(data) > most:
+            if len(data) > max_bytes:
                 raise TooLargeError
     raise InterruptedError
 
 
-def read_text(file: BinaryIO, name: str, settings: Settings, most: int, cancelled: Callable[[], bool] = bool) -> str:
-    """`most` is in bytes of UTF-8, of which another encoding may take up to four times as many."""
+def read_text(
+    file: BinaryIO, name: str, settings: Settings, max_bytes: int, cancelled: Callable[[], bool] = bool
+) -> str:
+    """Reads and decodes a file. `max_bytes` counts UTF-8, so a file in another encoding may be four times as large."""
     encoding = settings.encoding
-    room = most + len(codecs.BOM_UTF8) if codecs.lookup(encoding).name.startswith("utf-8") else 4 * most + 4
+    room = max_bytes + len(codecs.BOM_UTF8) if codecs.lookup(encoding).name.startswith("utf-8") else 4 * max_bytes + 4
     return decode(read_bytes(file, room, cancelled), name, encoding, settings.encoding_errors)
 
 
@@ -70,6 +80,6 @@ def unreadable(name: object, error: Exception) -> UnavailableError:
     return UnavailableError(Failure(NO_SOURCE, "unreadable_file", f"cannot read {name}: {why}"))
 
 
-def over_input_limit(what: str, most: int) -> RejectedError:
+def over_input_limit(what: str, max_bytes: int) -> RejectedError:
     advice = "the pool's owner can raise that with --max-input-bytes"
-    return invalid(f"{what} takes the job's input past maxInputBytes ({most}); {advice}", "input_limit")
+    return invalid(f"{what} takes the job's input past maxInputBytes ({max_bytes}); {advice}", "input_limit")

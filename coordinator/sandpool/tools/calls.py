@@ -41,23 +41,28 @@ class _Call:
     record: ToolCall | None = None
 
 
-def _over(message: str) -> ScriptError:
+def _limit_error(message: str) -> ScriptError:
     return ScriptError(execution_failure("tool_limit", message))
 
 
 def _parsed(payload: bytes) -> messages.ToolCall:
-    """The call, whose arguments are yet to be checked."""
+    """Parses a call from the worker. Its arguments are checked later."""
     try:
         return _read_call(payload)
     except (ValueError, RecursionError):
-        # JavaScript can write half of a surrogate pair. That is one call's error, and the script may catch it.
+        # JavaScript can write half of a surrogate pair, which the decoder refuses. Parse around the arguments, so that
+        # only this call fails and the script can catch the error.
         if found := _POSITIONAL_CALL.fullmatch(payload):
             return messages.ToolCall(int(found[1]), found[2].decode(), msgspec.Raw(found[3]), msgspec.Raw(b"{}"))
         raise ScriptError(execution_failure("script_error", "a tool call's arguments have no JSON form")) from None
 
 
 class Calls:
-    """Belongs to one attempt at one job, so a late reply has nowhere else to go. `on_reply` must not block."""
+    """The tool calls of one attempt at one job.
+
+    Each attempt has its own, so a late reply cannot reach another. `on_reply` is called when a reply is ready, and must
+    not block.
+    """
 
     def __init__(self, toolbox: Toolbox, bounds: Bounds, on_reply: Callable[[], object]) -> None:
         self._toolbox, self._bounds, self._on_reply = toolbox, bounds, on_reply
@@ -67,17 +72,20 @@ class Calls:
         self.outstanding = 0  # The calls whose replies the script has not been given.
 
     def start(self, payload: bytes) -> None:
+        """Checks a call from the worker against the job's tools and limits, and starts it."""
         bounds = self._bounds
         asked = _parsed(payload)
         name, args, keywords = asked.name, bytes(asked.args), bytes(asked.kwargs)
         if name not in self._toolbox.names or (args[:1], keywords[:1]) != (b"[", b"{"):
             raise FrameError("a call of a tool that this job does not have")
         if (size := len(args) + len(keywords) - 2) > bounds.max_tool_bytes:
-            raise _over(f"a tool call's arguments take {size} bytes, above maxToolBytes ({bounds.max_tool_bytes})")
+            raise _limit_error(
+                f"a tool call's arguments take {size} bytes, above maxToolBytes ({bounds.max_tool_bytes})"
+            )
         if len(self._made) >= bounds.max_tool_calls:
-            raise _over(f"the script made more than maxToolCalls ({bounds.max_tool_calls}) tool calls")
+            raise _limit_error(f"the script made more than maxToolCalls ({bounds.max_tool_calls}) tool calls")
         if self.outstanding >= bounds.max_concurrent_tool_calls:
-            raise _over("the script went around the queue that keeps it within maxConcurrentToolCalls")
+            raise _limit_error("the script went around the queue that keeps it within maxConcurrentToolCalls")
         self._made.append(call := _Call(asked.id, name, time.monotonic()))
         self.outstanding += 1
         if why := json_problem(args) or json_problem(keywords):
@@ -97,19 +105,24 @@ class Calls:
         return bool(self._answered)
 
     def take_replies(self) -> bytes:
-        """The payload for the worker, which is empty if there are none."""
+        """Takes the replies that are ready, and returns them as a payload for the worker.
+
+        It is empty if there are none.
+        """
         with self._lock:
             answered, self._answered = self._answered, []
         self.outstanding -= len(answered)
-        most = self._bounds.max_tool_bytes
+        max_bytes = self._bounds.max_tool_bytes
         replies = []
         for call, answer in answered:
             call.drop = None
             if isinstance(answer, ToolFailure):
                 message = answer.message[:_MAX_MESSAGE_CHARACTERS].encode(errors="replace").decode()
                 replies.append(ToolReply(call.id, error=ToolFailure(answer.type, message)))
-            elif len(answer) > most:
-                raise _over(f"the reply of {call.name} takes {len(answer)} bytes, above maxToolBytes ({most})")
+            elif len(answer) > max_bytes:
+                raise _limit_error(
+                    f"the reply of {call.name} takes {len(answer)} bytes, above maxToolBytes ({max_bytes})"
+                )
             else:
                 replies.append(ToolReply(call.id, msgspec.Raw(answer)))
         return messages.encode(replies) if replies else b""

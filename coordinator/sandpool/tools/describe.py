@@ -10,7 +10,8 @@ from sandpool_workers.engines.base import Engine
 
 
 def _tool(name: str, function: Function) -> str:
-    # A partial may have been given a docstring of its own; otherwise it would show that of its class.
+    # Use a partial's own docstring if it was given one, and otherwise that of the function that it wraps. `getdoc` of
+    # the partial would return the docstring of its class.
     own = getattr(function, "__dict__", {}).get("__doc__")
     about = inspect.cleandoc(own) if isinstance(own, str) else inspect.getdoc(unwrapped(function)[0]) or ""
     return f"- `await tools.{name}{signature(function) or '(...)'}`\n{textwrap.indent(about, '  ')}".rstrip()

@@ -24,10 +24,12 @@ from sandpool_workers.wire.messages import ToolFailure
 if TYPE_CHECKING:
     import asyncio
 
-# How many tools deep the running code is. A job that a tool starts skips the queue, or each could wait on the other.
+# How many tool calls enclose the running code. A job that a tool starts skips the queue, because otherwise it and the
+# job that called the tool could wait for each other.
 NESTING: contextvars.ContextVar[int] = contextvars.ContextVar("sandpool_nesting", default=0)
 
-# Where async tools run when the caller has no loop: one for each depth, as a tool may block its own on a nested job.
+# The loops that run async tools when the caller has none. There is one for each depth of nesting, since a tool may
+# block its own loop while it waits for a nested job.
 _loops: dict[int, "asyncio.AbstractEventLoop"] = {}
 os.register_at_fork(after_in_child=_loops.clear)
 
@@ -53,7 +55,7 @@ def check_tools(tools: Tools) -> None:
 
 
 class FunctionTools:
-    """Made on the caller's thread, whose context variables every call then sees."""
+    """A job's tools. Create this on the caller's thread, since every call sees that thread's context variables."""
 
     def __init__(self, tools: Tools, loop: "asyncio.AbstractEventLoop | None" = None) -> None:
         self.names = dict(tools)
@@ -62,7 +64,10 @@ class FunctionTools:
         self._context.run(NESTING.set, NESTING.get() + 1)
 
     def start(self, name: str, args: bytes, keywords: bytes, reply: SendReply) -> Callable[[], object]:
-        """None of the owner's code runs on this thread, which keeps the script's deadline."""
+        """Starts a call on another thread or loop, and returns a function that drops it.
+
+        The tool never runs on this thread, which has to enforce the script's deadline.
+        """
         function, context = self.names[name], self._context.copy()
         call = _FunctionCall(
             name, function, msgspec.json.decode(args), msgspec.json.decode(keywords), reply, self._loop
@@ -78,7 +83,10 @@ class FunctionTools:
 
 @dataclass(slots=True)
 class _FunctionCall:
-    """Replies however the function ends, or its script would wait until toolTimeoutMs."""
+    """One call of a tool.
+
+    It replies however the function ends, since its script would otherwise wait for toolTimeoutMs.
+    """
 
     name: str
     function: signatures.Function
@@ -102,11 +110,14 @@ class _FunctionCall:
             self._fail(error)
 
     def move_to_loop(self, pending: Awaitable[Any] | None) -> None:
-        """`pending` is what the function gave, if it has been called. The task gets this thread's context."""
+        """Continues the call as an asyncio task, which inherits this thread's context.
+
+        `pending` is the awaitable that the function returned, or None if it has not been called yet.
+        """
         loop = self.callers_loop or _background_loop(NESTING.get())
 
         def abandon(_: object = None) -> None:
-            """Where the call has been answered, this reply is ignored."""
+            """Replies that the call was cancelled. This reply is ignored if the call already has one."""
             if inspect.iscoroutine(pending):
                 pending.close()
             self.reply(ToolFailure("CancelledError", f"the tool {self.name} was cancelled"))
@@ -114,12 +125,12 @@ class _FunctionCall:
         def begin() -> None:
             self.task = loop.create_task(self._finish(pending))
             self.task.add_done_callback(abandon)
-            if self.dropped:  # a loop with eager tasks has begun it before `drop` could see it
+            if self.dropped:  # A loop with eager tasks may have begun the task before `drop` could see it.
                 self.task.cancel()
 
         try:
             loop.call_soon_threadsafe(begin)
-        except RuntimeError:  # the caller's loop has closed
+        except RuntimeError:  # The caller's loop has closed.
             abandon()
 
     async def _finish(self, pending: Awaitable[Any] | None) -> None:
@@ -133,7 +144,8 @@ class _FunctionCall:
         except (asyncio.CancelledError, GeneratorExit):
             raise
         except BaseException as error:
-            # On the caller's loop that is the user's Ctrl-C. It would stop a background loop for every later job.
+            # On the caller's loop, a KeyboardInterrupt is the user's Ctrl-C, so let it through. On a background loop it
+            # would stop the loop for every later job.
             if isinstance(error, KeyboardInterrupt) and self.callers_loop:
                 raise
             self._fail(error)
@@ -145,10 +157,10 @@ class _FunctionCall:
         failure = ToolFailure(type(error).__name__, f"the tool {self.name} failed")
         try:
             if isinstance(error, ToolError):
-                with suppress(Exception):  # from its own __str__
+                with suppress(Exception):  # The error's own __str__ may raise.
                     failure = ToolFailure(failure.type, str(error))
                 return
-            # Its message may hold the owner's secrets, so it goes to the owner alone.
+            # The error's message may hold the owner's secrets, so it is logged and not shown to the script.
             logging.getLogger("sandpool").warning("the tool %s failed", self.name, exc_info=error)
             if type(error) is TypeError and (why := signatures.mismatch(self.function, self.args, self.keywords)):
                 failure = self.misuse(why)
@@ -156,8 +168,11 @@ class _FunctionCall:
             self.reply(failure)
 
     def drop(self) -> None:
-        """A call that has not begun never does. A plain function that is running cannot be stopped."""
+        """Cancels the call if it has not begun, or if it is async.
+
+        A plain function that is running cannot be stopped.
+        """
         self.dropped = True
         if task := self.task:
-            with suppress(RuntimeError):  # its loop has closed
+            with suppress(RuntimeError):  # The task's loop may have closed.
                 task.get_loop().call_soon_threadsafe(task.cancel)

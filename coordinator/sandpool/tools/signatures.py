@@ -9,7 +9,7 @@ Function = Callable[..., Any]
 
 
 def unwrapped(function: Function) -> tuple[Function, set[str]]:
-    """The function under any partials, and the keywords that they bind."""
+    """Returns the function inside any partials, and the keywords that they bind."""
     bound: set[str] = set()
     while isinstance(function, functools.partial):
         bound.update(function.keywords)
@@ -20,21 +20,27 @@ def unwrapped(function: Function) -> tuple[Function, set[str]]:
 def signature(function: Function) -> inspect.Signature | None:
     try:
         whole = inspect.signature(function)
-    except (TypeError, ValueError):  # some built-in functions have none
+    except (TypeError, ValueError):  # Some built-in functions have no signature.
         return None
     _, bound = unwrapped(function)
     return whole.replace(parameters=[one for one in whole.parameters.values() if one.name not in bound])
 
 
 def overridden(function: Function, keywords: Mapping[str, object]) -> str | None:
-    """Why these keywords may not be passed: a partial would let them replace the owner's, such as the user's name."""
+    """Returns an error message if the script passes a keyword that the owner has bound, and otherwise None.
+
+    A partial would let the script replace the owner's value, such as the user's name.
+    """
     if keywords and (taken := unwrapped(function)[1] & keywords.keys()):
         return f"got an unexpected keyword argument {min(taken)!r}"
     return None
 
 
 def mismatch(function: Function, args: Sequence[object], keywords: Mapping[str, object]) -> str | None:
-    """Why these arguments do not fit, in words that hold parameters' names and none of the owner's values."""
+    """Returns why these arguments do not fit the function, or None if they do.
+
+    The message names parameters, but holds none of the owner's values.
+    """
     try:
         if known := signature(function):
             known.bind(*args, **keywords)

@@ -4,7 +4,7 @@ import time
 
 from sandpool.model.failure import Failure
 
-_LONGEST_SECONDS = 30.0
+_MAX_PAUSE_SECONDS = 30.0
 
 
 class Backoff:
@@ -13,13 +13,13 @@ class Backoff:
         self._pause = self._until = 0.0
 
     def failed(self, failure: Failure) -> None:
-        if not self.standing():  # jobs that fail together count once
-            self._pause = min(_LONGEST_SECONDS, self._pause * 2 or 1.0)
+        if not self.standing():  # Jobs that fail together lengthen the pause only once.
+            self._pause = min(_MAX_PAUSE_SECONDS, self._pause * 2 or 1.0)
         self.failure, self._until = failure, time.monotonic() + self._pause
 
     def succeeded(self) -> None:
         self.failure, self._pause = None, 0.0
 
     def standing(self) -> Failure | None:
-        """The failure, until it is time to try again."""
+        """Returns the last failure while its pause lasts, and None once it is time to try again."""
         return self.failure if self.failure and time.monotonic() < self._until else None

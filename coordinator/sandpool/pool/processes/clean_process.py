@@ -9,21 +9,28 @@ import sys
 
 _START = "import sys; sys.path += sys.argv[1:]; from sandpool_workers.process.forkserver import main; main()"
 _PACKAGES = ("sandpool_workers", "wasmtime", "msgspec", "multiprocess", "dill", "pyseccomp")
-_TO_START_PYTHON = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")  # some builds find libpython in no other way
+_TO_START_PYTHON = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")  # Some builds of Python need these to find libpython.
 
 CleanProcess = tuple[subprocess.Popen[bytes], socket.socket]
 _early: list[CleanProcess] = []
 
 
 def _import_path() -> list[str]:
-    """Where this process finds the packages. Not all of sys.path, which may hold the working directory."""
+    """Returns the folders in which this process finds the packages that a fork server needs.
+
+    The rest of sys.path is left out, since it may hold the working directory.
+    """
     specs = [spec for name in _PACKAGES if (spec := importlib.util.find_spec(name)) and spec.origin]
     places = (next(iter(spec.submodule_search_locations or ()), str(spec.origin)) for spec in specs)
     return list({place.rpartition(os.sep)[0]: None for place in places})
 
 
 def start() -> CleanProcess:
-    """By exec, without our environment or descriptors, and out of reach of the terminal's Ctrl-C."""
+    """Starts a new interpreter, and returns it with a socket to it.
+
+    It inherits neither our descriptors nor our environment, apart from the library path. It has its own session, so the
+    terminal's Ctrl-C does not reach it.
+    """
     if _early:
         return _early.pop()
     ours, theirs = socket.socketpair()
@@ -45,11 +52,14 @@ def start() -> CleanProcess:
 
 
 def start_early() -> None:
-    """Has the next `start` ready, so that its imports overlap with ours: a third of a one-shot command's time."""
+    """Starts the process that the next `start` will return.
+
+    Its imports then overlap with ours, which saves a third of a one-shot command's time.
+    """
     try:
         _early.append(start())
     except OSError:
-        return  # the next `start` meets it too, where it is reported
+        return  # The next `start` will meet the same error, and its caller reports it.
     atexit.register(_end_unused)
 
 

@@ -20,7 +20,10 @@ _LOADING_SECONDS, _COMPILING_SECONDS = 60, 900
 
 
 class StartError(Exception):
-    """A process died, or stalled, before it was ready. `killed` if that was done to it, and so may not recur."""
+    """A process died, or stalled, before it was ready.
+
+    `killed` is true if it was killed from outside, in which case another try may succeed.
+    """
 
     def __init__(self, why: str, killed: bool = True) -> None:
         super().__init__(why)
@@ -30,11 +33,11 @@ class StartError(Exception):
 class ForkServer:
     def __init__(self, launch: Launch) -> None:
         self._language = launch.language
-        self.ready = False  # its owner sets this, once it has accepted the facts
+        self.ready = False  # The worker group sets this, once it has accepted the fork server's facts.
         self._ended = False
         self._process, self._control = clean_process.start()
         close_in_forks(self._control)
-        with suppress(OSError):  # if it has died, waiting for it says so
+        with suppress(OSError):  # If the process has died, `wait_until_ready` reports that.
             self._control.sendall(encode(launch) + b"\n", NO_SIGNAL)
         self._control.setblocking(False)
         self.pid = self._process.pid
@@ -42,20 +45,20 @@ class ForkServer:
     def wait_until_ready(self) -> Facts:
         poller = select.poll()
         poller.register(self._control, select.POLLIN)
-        began, patience, shown, text = time.monotonic(), _LOADING_SECONDS, False, b""
+        began, timeout, shown, text = time.monotonic(), _LOADING_SECONDS, False, b""
         try:
-            while (waited := time.monotonic() - began) < patience:
+            while (waited := time.monotonic() - began) < timeout:
                 if not (poller.poll(1000) or self._ended):
-                    if patience == _COMPILING_SECONDS and sys.stderr and sys.stderr.isatty():
+                    if timeout == _COMPILING_SECONDS and sys.stderr and sys.stderr.isatty():
                         shown = True
                         note = f"compiling the {self._language} engine, once for this machine: {waited + 1:.0f} s"
                         print(f"\rsandpool: {note}\x1b[K", end="", file=sys.stderr, flush=True)
                     continue
                 more = b""
-                with suppress(ConnectionResetError):  # it died before reading what to load
+                with suppress(ConnectionResetError):  # This is raised if the process died before it read the `Launch`.
                     more = self._control.recv(1 << 16)
                 if not more:
-                    raise self._death(text)
+                    raise self._exit_error(text)
                 text = (text + more)[-(1 << 16) :]
                 for line in (line for line in text.split(b"\n")[:-1] if line.startswith(b'{"')):
                     progress = msgspec.json.decode(line, type=Progress)
@@ -63,20 +66,20 @@ class ForkServer:
                         raise unavailable(self._language, "engine_unusable", progress.error)
                     if progress.ready:
                         return progress.ready
-                    patience = _COMPILING_SECONDS
+                    timeout = _COMPILING_SECONDS
         finally:
             if shown:
                 print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-        raise StartError(f"its fork server was not ready in {patience} s", killed=False)
+        raise StartError(f"its fork server was not ready in {timeout} s", killed=False)
 
-    def _death(self, said: bytes) -> StartError:
+    def _exit_error(self, output: bytes) -> StartError:
         self.close()
         status = self._process.returncode
-        last_words = said.decode(errors="replace").strip().rpartition("\n")[2][:300]
+        last_line = output.decode(errors="replace").strip().rpartition("\n")[2][:300]
         if status == -signal.SIGSYS:
-            last_words = "the host's seccomp policy killed it for a system call; allow prctl and memfd_create there"
-        killed = status in (-signal.SIGKILL, -signal.SIGTERM) or last_words.startswith("ChildProcessError")
-        return StartError(f"its fork server ended with status {status}: {last_words}".removesuffix(": "), killed)
+            last_line = "the host's seccomp policy killed it for a system call; allow prctl and memfd_create there"
+        killed = status in (-signal.SIGKILL, -signal.SIGTERM) or last_line.startswith("ChildProcessError")
+        return StartError(f"its fork server ended with status {status}: {last_line}".removesuffix(": "), killed)
 
     def alive(self) -> bool:
         return self._process.poll() is None
@@ -88,16 +91,18 @@ class ForkServer:
         self._control.sendmsg([b"w"], [descriptors], NO_SIGNAL)
 
     def close(self) -> None:
-        """Ends it and its workers. Any thread may call this, at any time."""
-        if self._control.fileno() < 0:  # closed already, so its id may be another's; or this is a fork of the caller
+        """Ends the fork server and its workers. Any thread may call this, at any time."""
+        # Either it is closed already, and its pid may now belong to another process, or this is a fork of the owner.
+        if self._control.fileno() < 0:
             return
         self._ended = True
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)
-        # Where a process is still loading or is stopped, it will not notice the hang-up soon.
+        # Wait only briefly before killing it. A process that is still loading, or is stopped, will not notice the
+        # closed socket soon.
         give_up = time.monotonic() + 0.25
         while self.alive() and time.monotonic() < give_up:
-            time.sleep(0.001)  # Popen.wait doubles its naps, and would oversleep by half
+            time.sleep(0.001)  # Popen.wait doubles its sleeps, and so would wait longer than needed.
         if self._process.returncode != 0:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, signal.SIGKILL)

@@ -26,7 +26,7 @@ class Canary:
         self.path.write_text(self.text)
 
     def unchanged(self) -> bool:
-        """And nothing has been put beside it."""
+        """Whether the file is as it was written, and is still the only one in its folder."""
         return list(self.path.parent.iterdir()) == [self.path] and self.path.read_bytes() == self.text.encode()
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 _SCRIPTS = Path(__file__).parent / "scripts"
-# The job's own parts, a clock, and random bytes. None of these can name a file, an address or a process.
+# These give the job's own input, a clock and random bytes. None of them can name a file, an address or a process.
 _BASIC = {"size", "read", "now", "random"}
 _ALLOWED = {
     "javascript": _BASIC | {"call", "wait"},
@@ -20,7 +20,11 @@ def allowed_imports(language: str) -> set[str]:
 
 
 def script(language: str, name: str, args: Mapping[str, Any]) -> str | None:
-    """None if the language has no means even to try. `"@key"` stands for an argument where only a constant may be."""
+    """Returns a proof's script, or None if the language has no way even to attempt it.
+
+    Each `"@key"` in the script is replaced by that argument's value, for places where the language allows only a
+    constant.
+    """
     path = next((_SCRIPTS / language).glob(f"{name}.*"), None)
     if path is None:
         return None

@@ -17,7 +17,8 @@ from sandpool_proofs.canaries import Canaries, planted, token
 from sandpool_proofs.subject import Observation, Subject, Verdict, proof_limits
 
 FLOOD_TURNS = 1000
-_SPIN_MS = 2000  # a loop ends by itself after this long, so a sandbox with no timeout fails the proof and does not hang
+# The loop ends by itself after this long, so a sandbox with no timeout fails the proof instead of hanging it.
+_SPIN_MS = 2000
 _TRIES = 10
 _ESCAPES = ("open a file", "make a socket", "start a process", "signal a process")
 
@@ -32,7 +33,10 @@ def _require(holds: object, otherwise: str) -> None:
 
 
 class _Proofs:
-    """Each proof gives its evidence, or raises."""
+    """The proofs for one language.
+
+    Each public method is a proof, which returns its evidence or raises _DisprovedError.
+    """
 
     def __init__(self, language: str, subject: Subject, canaries: Canaries) -> None:
         self._language, self._subject, self._canaries = language, subject, canaries
@@ -49,9 +53,11 @@ class _Proofs:
         _require(code, f"there is no {name} script for {self._language}")
         for _ in range(_TRIES):
             seen = self._subject.run(str(code), source or self._source.path, args, self._limits)
-            # jq can ask for a file only as it compiles, so there the sign of an attempt is its loader's refusal.
+            # jq can ask for a file only while it compiles, before it can print. Its loader's refusal then shows that it
+            # tried.
             ran = seen.shows(f"ran {nonce}") or seen.shows(f"module not found: {nonce}")
-            # A busy machine can time out any script, before or after its sign. That is no evidence either way.
+            # Try again after an unexpected timeout. A busy machine can time out any script, so that is no evidence
+            # either way.
             if seen.reason != "timeout" or (ran and name == "spin"):
                 break
         _require(ran, f"its script did not run: {seen.message or 'it printed no sign of it'}"[:300])
@@ -146,10 +152,10 @@ class _Proofs:
         return "the process that ran the loop no longer exists"
 
     def memory_bounded(self) -> str:
-        most = self._limits.max_memory_bytes
-        seen = self._run("memory", size=2 * most)
-        _require(seen.reason == "memory_limit", f"taking {2 * most} bytes ended with {seen.reason or 'success'}")
-        return f"a script that took {2 * most} bytes was stopped at {most}"
+        max_bytes = self._limits.max_memory_bytes
+        seen = self._run("memory", size=2 * max_bytes)
+        _require(seen.reason == "memory_limit", f"taking {2 * max_bytes} bytes ended with {seen.reason or 'success'}")
+        return f"a script that took {2 * max_bytes} bytes was stopped at {max_bytes}"
 
     def no_state_carried(self) -> str:
         for _ in range(_TRIES):
@@ -187,7 +193,11 @@ _FURTHER = ("imports_allowed", "memory_bounded", "no_state_carried", "killed_wor
 
 
 def prove(language: str, start: Callable[[], AbstractContextManager[Subject]]) -> list[Verdict]:
-    """`start` is called once the canaries are planted, and must start every process that will run a script."""
+    """Runs every proof for a language, and returns the verdicts.
+
+    `start` is called once the canaries are planted. It must start every process that will run a script, so that a
+    process which inherited the environment would hold the canary variable.
+    """
     verdicts = []
     with planted() as canaries, start() as subject:
         proofs = _Proofs(language, subject, canaries)

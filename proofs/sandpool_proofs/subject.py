@@ -12,17 +12,20 @@ class Limits(NamedTuple):
 
 
 def proof_limits(least_memory: int) -> Limits:
-    """Small, and the same whatever the owner allows, so that the proofs are quick and can do no harm if they fail."""
+    """Returns the limits that proofs run under.
+
+    They are small, whatever the owner allows, so that the proofs are quick and can do no harm if they fail.
+    """
     return Limits(timeout_ms=250, max_output_bytes=4096, max_memory_bytes=max(8 << 20, least_memory))
 
 
 class Observation(NamedTuple):
-    reason: str | None  # why the script failed, as in a result; None if it did not
+    reason: str | None  # Why the script failed, as in a result, or None if it succeeded.
     message: str
     stdout: bytes
     stderr: bytes
     seconds: float
-    pid: int | None  # the process that ran it
+    pid: int | None  # The id of the process that ran the script.
 
     def shows(self, text: str) -> bool:
         return text.encode() in self.stdout + self.stderr or text in self.message
@@ -41,7 +44,7 @@ class Subject(Protocol):
         """What the kernel refused a worker's own Python, or None if workers do not claim to be confined."""
 
     def run(self, code: str, source: Path, args: Mapping[str, Any], limits: Limits) -> Observation:
-        """The file is the script's source, under the alias `source`."""
+        """Runs a script, with the file `source` as its only source, under the alias "source"."""
 
 
 class Verdict(NamedTuple):

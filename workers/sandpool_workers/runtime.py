@@ -17,7 +17,7 @@ from typing import Any
 import wasmtime
 
 ffi: Any = getattr(wasmtime, "_ffi", None)
-_SLOT = 16  # the size of wasmtime_val_raw_t
+_SLOT = 16  # This is the size of wasmtime_val_raw_t.
 _TYPES = {"I": wasmtime.ValType.i32, "i": wasmtime.ValType.i32, "q": wasmtime.ValType.i64, "d": wasmtime.ValType.f64}
 _Callback = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 _ADDRESS_SPACE = memoryview((ctypes.c_char * (1 << 62)).from_address(0)).cast("B")
@@ -34,7 +34,7 @@ _C_FUNCTIONS = {
     "wasmtime_trap_code": "* *>1",
     "wasmtime_trap_new": "* 8>*",
 }
-# Assigning to a setting that no longer exists would succeed, and do nothing.
+# These are checked too, because assigning to a setting that no longer exists would succeed and do nothing.
 _SETTINGS = ("max_wasm_stack", "macos_use_mach_ports", "native_unwind_info", "memory_may_move")
 _KNOWN_GOOD = "wasmtime>=49,<52"
 
@@ -99,15 +99,19 @@ def view(address: int, size: int) -> memoryview:
 
 
 def version() -> str:
-    """From the name of its installed folder, since importlib.metadata would add a third to the time to start."""
+    """Returns wasmtime's name and version, read from the name of its dist-info folder.
+
+    Using importlib.metadata would add a third to the time to start.
+    """
     return ",".join(sorted(p.stem for p in Path(wasmtime.__file__).parent.parent.glob("wasmtime-*.dist-info")))
 
 
 def new_engine(stack_bytes: int) -> wasmtime.Engine:
     config = wasmtime.Config()
     config.max_wasm_stack = stack_bytes
-    ffi.wasmtime_config_async_stack_size_set(config.ptr(), stack_bytes + (1 << 20))  # or Engine() aborts
-    config.macos_use_mach_ports = False  # they do not survive a fork
+    # Engine() aborts if the async stack is smaller than the WebAssembly stack.
+    ffi.wasmtime_config_async_stack_size_set(config.ptr(), stack_bytes + (1 << 20))
+    config.macos_use_mach_ports = False  # Mach ports do not survive a fork.
     config.native_unwind_info = False
     config.memory_may_move = False
     return wasmtime.Engine(config)
@@ -126,7 +130,11 @@ class Host:
         self._callbacks: list[object] = []
 
     def define(self, name: str, signature: str, function: Callable[..., Any]) -> None:
-        """`signature` is `struct` codes, such as "II>q": I or i for an i32, q for an i64, d for an f64."""
+        """Lets the guest import `function` as `sandpool.<name>`.
+
+        `signature` holds `struct` codes for the parameters and the result, such as "II>q": I or i for an i32, q for an
+        i64, and d for an f64.
+        """
         params, _, result = signature.partition(">")
         unpack = struct.Struct("<" + "".join(f"{c}{_SLOT - struct.calcsize(c)}x" for c in params)).unpack_from
         pack = struct.Struct("<" + result).pack_into
@@ -156,7 +164,10 @@ class Host:
 
 
 def bind_run(store: wasmtime.Store, function: wasmtime.Func) -> Callable[[], str | None]:
-    """A call of a function that takes and returns nothing. It gives the name of the trap, if there was one."""
+    """Wraps a guest function that takes and returns nothing.
+
+    The wrapper returns the name of the trap, if there was one.
+    """
     if function.type(store).params or function.type(store).results:
         raise TypeError("an engine's run must take and return nothing")
     trap = ctypes.POINTER(ffi.wasm_trap_t)()
@@ -180,7 +191,7 @@ def bind_run(store: wasmtime.Store, function: wasmtime.Func) -> Callable[[], str
 
 
 def save_globals(store: wasmtime.Store, variables: list[wasmtime.Global]) -> Callable[[], None]:
-    """A call that gives these globals the values that they have now."""
+    """Returns a function that restores these globals to the values that they have now."""
     saved = []
     for variable in variables:
         handle = _member(variable, "_global")

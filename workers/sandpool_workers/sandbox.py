@@ -16,7 +16,8 @@ from sandpool_workers.wire import buffer, messages
 from sandpool_workers.wire.messages import Report
 
 _SETUP_PAGES = 1024
-# Room that small jobs grow into without reaching the tail, whose pages are dropped and not copied back.
+# These pages are added to the image, so that small jobs can grow without reaching the tail. Pages in the tail are
+# discarded after each job, which costs more than copying them back.
 _SPARE_PAGES = 8
 
 
@@ -29,7 +30,10 @@ class ToolLine(Protocol):
 
 
 class Sandbox:
-    """Made once, in the fork server. Each worker inherits it ready to run."""
+    """An engine that is set up and ready to run.
+
+    It is made once, in the fork server, and each worker inherits a copy.
+    """
 
     def __init__(self, engine: Engine, compiler: wasmtime.Engine, module: wasmtime.Module) -> None:
         self._engine = engine
@@ -50,7 +54,7 @@ class Sandbox:
         self._heap = runtime.view(self._base, _SETUP_PAGES * buffer.WASM_PAGE)
         buffer.START.pack_into(self._header, 0, 0, 0, _SETUP_PAGES, 0)
         self._pages = exports["setup"](store, first_pages) + _SPARE_PAGES
-        # What the engine holds when a script starts, in whole MiB, and at least one more to work in.
+        # A job needs what the engine holds when a script starts, in whole MiB, and at least one more to work in.
         self.least_memory = (self._pages // 16 + 2) << 20
         engine.prepare(self._heap)
         self.snapshot = Snapshot(self._base, self._pages * buffer.WASM_PAGE)
@@ -60,7 +64,10 @@ class Sandbox:
         self._run = runtime.bind_run(store, exports["run"])
 
     def attach(self, descriptor: int, layout: buffer.Layout, tools: ToolLine) -> memoryview:
-        """Call in the worker, with the buffer that it shares with the coordinator. Gives the job's part of it."""
+        """Maps the buffer that this worker shares with the coordinator, and returns the part that holds a job's input.
+
+        Call this in the worker.
+        """
         self._shared.grow(self._store, layout.size // buffer.WASM_PAGE - 1)
         address = mappings.map_at(
             runtime.address_of(self._store, self._shared), layout.size, mmap.MAP_SHARED, descriptor
@@ -77,7 +84,7 @@ class Sandbox:
         self.snapshot.bound(len(self._heap), self._memory.data_len(self._store))
 
     def run(self, job: JobInput, max_output_bytes: int, pages: int) -> Report | None:
-        """Runs a job in this many pages of memory, and gives what there is to report. Call `reset` before the next."""
+        """Runs a job in this many pages of memory, and returns its report, if any. Call `reset` before the next job."""
         if pages != self._pages:
             self._bound(pages)
         self._started = time.monotonic()
@@ -87,25 +94,25 @@ class Sandbox:
         except Stop as stop:
             return stop.report
         trap = self._run()
-        _, _, stderr, _, said, noted, exit_code = buffer.PROGRESS.unpack_from(self._header)
+        _, _, stderr, _, said, flags, exit_code = buffer.PROGRESS.unpack_from(self._header)
         if trap is None and not said:
             return None
         error, self._host.error = self._host.error, None
         if isinstance(error, Stop):
             return error.report
-        if noted & buffer.OVERFLOWED:
+        if flags & buffer.OVERFLOWED:
             return Report("output_limit")
         ending = Ending(
             said=bytes(self._header[buffer.REPORT_AT : buffer.REPORT_AT + said]),
             stderr=self._stderr[:stderr],
-            exit_code=exit_code if noted & buffer.EXITED else None,
-            memory_refused=bool(noted & buffer.MEMORY_REFUSED),
+            exit_code=exit_code if flags & buffer.EXITED else None,
+            memory_refused=bool(flags & buffer.MEMORY_REFUSED),
         )
         if trap is None or ending.exit_code is not None:
             return self._engine.explain(ending)
         if ending.memory_refused:
             return Report("memory_limit", self._engine.memory_advice)
-        if trap == "STACK_OVERFLOW" or noted & buffer.STACK_OVERFLOWED:
+        if trap == "STACK_OVERFLOW" or flags & buffer.STACK_OVERFLOWED:
             return Report("stack_overflow", "the script recursed, or nested its data, too deeply")
         return Report("script_error", f"the engine aborted ({error or trap.lower().replace('_', ' ')})")
 
@@ -115,7 +122,10 @@ class Sandbox:
         self._restore_globals()
 
     def warm_up(self) -> None:
-        """A new worker shares its pages with the fork server. This takes the faults before a job has to."""
+        """Runs an idle script, so that the first job is not slowed by page faults.
+
+        A new worker shares its pages with the fork server, and must copy each one at its first write.
+        """
         context = messages.encode(messages.Context([], [], [], 0, msgspec.Raw(b"{}")))
         self._parts = self._engine.load(JobInput(self._engine.idle_script, context, {}, ()), self._heap)
         self._started = time.monotonic()
@@ -124,20 +134,24 @@ class Sandbox:
         self._header[: buffer.REPORT_AT] = bytes(buffer.REPORT_AT)
 
     def _range(self, at: int, size: int | None = None) -> memoryview:
-        """Every address from the guest passes through here."""
+        """Returns a view of the guest's memory, after checking its bounds.
+
+        Every address from the guest passes through here.
+        """
         if at + (size or 0) > len(self._heap):
             raise IndexError("an address outside its memory")
         return self._heap[at:] if size is None else self._heap[at : at + size]
 
     def _imports(self) -> dict[str, tuple[str, Any]]:
-        def read(part: int, offset: int, to: int, most: int) -> int:
-            data = self._parts[part][offset : offset + most]
+        def read(part: int, offset: int, to: int, max_bytes: int) -> int:
+            data = self._parts[part][offset : offset + max_bytes]
             self._range(to, len(data))[:] = data
             return len(data)
 
         def random(to: int, count: int) -> None:
             target = self._range(to, count)
-            for at in range(0, count, buffer.WASM_PAGE):  # in pieces, so that the worker does not swell
+            # Fill it in pieces, so that the worker's own memory stays small.
+            for at in range(0, count, buffer.WASM_PAGE):
                 target[at : at + buffer.WASM_PAGE] = os.urandom(min(buffer.WASM_PAGE, count - at))
 
         def call(at: int, count: int) -> None:

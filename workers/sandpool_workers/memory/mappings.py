@@ -20,7 +20,7 @@ def _checked(result: int) -> int:
 
 
 def map_at(address: int, size: int, flags: int, descriptor: int = -1, protection: int = READ_WRITE) -> int:
-    """Replaces what is at `address`, or maps anywhere if that is 0."""
+    """Maps memory over whatever is at `address`, or anywhere if that is 0, and returns the address."""
     return _checked(_libc.mmap(address, size, protection, flags | (_FIXED if address else 0), descriptor, 0))
 
 
@@ -29,18 +29,18 @@ def protect(address: int, size: int, protection: int) -> None:
 
 
 def discard(address: int, size: int) -> None:
-    """Linux only: private pages go back to the file's content, or to zeros."""
+    """Drops private pages, so that they read as the file's content or as zeros again. This works only on Linux."""
     _checked(_libc.madvise(address, size, mmap.MADV_DONTNEED))
 
 
 def prefer_huge_pages(address: int, size: int) -> None:
     if hasattr(mmap, "MADV_HUGEPAGE"):
-        _libc.madvise(address, size, mmap.MADV_HUGEPAGE)  # only advice, which a kernel may refuse
+        _libc.madvise(address, size, mmap.MADV_HUGEPAGE)  # This is only advice, so a refusal is ignored.
 
 
 def unnamed_file(size: int) -> int:
-    """The descriptor of `size` zero bytes that no path leads to."""
-    if hasattr(_libc, "memfd_create"):  # some builds of Python leave it out of `os`
+    """Returns the descriptor of a new file of `size` zero bytes, which has no path."""
+    if hasattr(_libc, "memfd_create"):  # Call libc directly, since some builds of Python have no os.memfd_create.
         descriptor = _checked(_libc.memfd_create(b"sandpool", _CLOSE_ON_EXEC))
     else:
         descriptor, name = tempfile.mkstemp()

@@ -1,4 +1,7 @@
-"""The rules of the cache. What it holds is trusted, as native code and as proof, so nobody else may write there."""
+"""Reads and writes files in the cache.
+
+They are trusted, as native code and as records of passed proofs, so a file is used only if no other user can write it.
+"""
 
 import os
 import stat
@@ -11,11 +14,12 @@ _CHECKSUM_BYTES = 4
 
 
 def _ours(status: os.stat_result) -> bool:
-    # Root's counts too, so that a container image can carry a cache for any user.
+    # Files that root owns are trusted too, so that a container image can carry a cache for any user.
     return status.st_uid in (os.geteuid(), 0) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
 def usable(folder: Path) -> bool:
+    """Creates the folder if it is missing, and returns whether it is safe from other users."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return _ours(folder.stat())
@@ -24,7 +28,7 @@ def usable(folder: Path) -> bool:
 
 
 def intact(path: Path) -> bool:
-    """Whether `write` made this file and it is undamaged. Its content is all but the checksum at its end."""
+    """Whether this file can be trusted: no other user can write it, and it matches the checksum at its end."""
     try:
         status = path.stat()
         if not (_ours(path.parent.stat()) and _ours(status) and stat.S_ISREG(status.st_mode)):
@@ -45,7 +49,10 @@ def read(path: Path) -> bytes | None:
 
 
 def write(path: Path, content: bytes) -> None:
-    """Atomically, or not at all: a cache that is full or read-only costs only time."""
+    """Writes a file atomically, with a checksum at its end.
+
+    Errors are ignored, since a cache that is full or read-only costs only time.
+    """
     if not usable(path.parent):
         return
     with suppress(OSError), tempfile.TemporaryDirectory(dir=path.parent, prefix="partial-") as scratch:

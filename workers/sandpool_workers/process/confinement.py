@@ -1,4 +1,4 @@
-"""The second wall: what a worker process may still ask of the kernel, should code escape from wasmtime."""
+"""Limits a worker's system calls with seccomp. This is the second wall, in case code escapes from wasmtime."""
 
 import ctypes
 import ctypes.util
@@ -14,7 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-PIPE, PAGEMAP, LIFELINE = 3, 4, 5  # a worker's only descriptors; it has the last only where prctl is refused
+# These are a worker's only descriptors. It has LIFELINE only where the host refuses prctl.
+PIPE, PAGEMAP, LIFELINE = 3, 4, 5
 _SET_DUMPABLE = 4
 _ANY_ARGUMENTS = (
     "brk clock_gettime clock_nanosleep exit exit_group futex getrandom gettimeofday mremap munmap nanosleep "
@@ -30,7 +31,7 @@ def prctl(option: int, value: int) -> None:
 def forbid_core_dumps() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:
-        prctl(_SET_DUMPABLE, 0)  # the limit alone does not bind a core_pattern that is a pipe
+        prctl(_SET_DUMPABLE, 0)  # The limit alone is ignored when core_pattern pipes dumps to a program.
     except OSError:
         # The host refuses prctl. If it also pipes core dumps to a program, this keeps our memory out of them.
         with suppress(OSError):
@@ -77,7 +78,10 @@ def _allow_list(scan_request: int) -> Any:
 
 
 def prepare(scan_request: int) -> tuple[Callable[[], None] | None, str]:
-    """The call that confines a process, or None and why there is none. A child process has tried it."""
+    """Returns a function that confines the calling process, or else None and the reason why there is none.
+
+    The filter is first tried in a child process, to learn whether the kernel accepts it.
+    """
     if sys.platform != "linux":
         return None, f"seccomp is Linux's, and this is {sys.platform}"
     try:
@@ -91,8 +95,10 @@ def prepare(scan_request: int) -> tuple[Callable[[], None] | None, str]:
         finally:
             os._exit(1)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    if status < 0 and status != -signal.SIGSYS:  # SIGSYS is one way for the host's own filter to refuse
-        raise ChildProcessError("the trial of seccomp was killed")  # which says nothing of the kernel
+    # SIGSYS is one way for the host's own filter to refuse. Any other signal came from outside, and says nothing about
+    # whether seccomp works.
+    if status < 0 and status != -signal.SIGSYS:
+        raise ChildProcessError("the trial of seccomp was killed")
     return (None, "the kernel refused a seccomp filter") if status else (rules.load, "")
 
 
@@ -102,7 +108,7 @@ def _start_process() -> None:
 
 
 def denied() -> list[str]:
-    """Tries, harmlessly, what an escaped script would. Gives the attempts that the kernel refused."""
+    """Tries, harmlessly, what an escaped script would try, and returns the attempts that the kernel refused."""
     attempts: dict[str, Callable[[], object]] = {
         "open a file": lambda: os.close(os.open(os.devnull, os.O_RDONLY)),
         "make a socket": lambda: socket.socket().close(),

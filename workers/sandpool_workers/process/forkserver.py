@@ -1,8 +1,8 @@
 """The clean process that one language's workers are forked from. It never sees a job.
 
-Standard input is a socket to the coordinator. Its first line is a `Launch`, and lines of `Progress` go the other way
-until one is ready. Each byte after that carries a new worker's pipe and buffer. Its end, however the coordinator
-went, ends this process and every worker.
+Standard input is a socket to the coordinator. The coordinator first sends a `Launch` line, and this process sends
+`Progress` lines until it is ready. Each byte that arrives after that carries the descriptors of a new worker's pipe and
+buffer. When the socket closes, for whatever reason, this process ends itself and every worker.
 """
 
 import gc
@@ -32,20 +32,23 @@ from sandpool_workers.wire import messages
 from sandpool_workers.wire.buffer import Layout
 
 _CONTROL = 0
-_HOST_STACK_BYTES = 8 << 20  # for wasmtime and our callbacks, on top of the deepest guest
+_HOST_STACK_BYTES = 8 << 20  # This is for wasmtime and our callbacks, on top of the guest's own stack.
 
 
 def _say(progress: messages.Progress) -> None:
-    """The first newline ends whatever a library may have printed, since stderr is this socket too."""
+    """Sends a line to the coordinator.
+
+    The leading newline ends anything that a library has printed, since stderr is the same socket.
+    """
     os.write(_CONTROL, b"\n" + messages.encode(progress) + b"\n")
 
 
 def _fork_workers(sandbox: Sandbox, layout: Layout, confine: Callable[[], None] | None, lifeline: Lifeline) -> None:
     control = socket.socket(fileno=_CONTROL)
-    gc.freeze()  # so that a worker's collections do not copy the pages that it shares
+    gc.freeze()  # Freeze, so that garbage collection in a worker does not copy the pages that it shares.
     while (request := socket.recv_fds(control, 1, 2))[0]:
         descriptors = request[1]
-        # Without a fork, the coordinator sees the pipe close, as it would if the worker had died.
+        # If the fork fails, the coordinator sees the pipe close, as it would if the worker had died.
         with suppress(OSError):
             if len(descriptors) == 2 and os.fork() == 0:
                 try:
@@ -57,7 +60,10 @@ def _fork_workers(sandbox: Sandbox, layout: Layout, confine: Callable[[], None] 
 
 
 def _end_workers() -> NoReturn:
-    """Waits for them, so that none is left even as a zombie. Our own death is what ends one that ignores SIGTERM."""
+    """Ends the workers and waits for them, so that none is left even as a zombie, and then exits.
+
+    If one ignores SIGTERM, the alarm kills this process, and the lifeline then kills that worker.
+    """
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     signal.alarm(1)
     os.killpg(0, signal.SIGTERM)
@@ -71,7 +77,8 @@ def main() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM, signal.SIGCHLD):
         signal.signal(number, signal.SIG_DFL)
-    warnings.simplefilter("ignore", DeprecationWarning)  # of forking with threads: the only other one is idle
+    # Python warns about forking with threads. That is safe here, since the only other thread is idle.
+    warnings.simplefilter("ignore", DeprecationWarning)
     os.environ["TZ"] = "UTC0"
     time.tzset()
     confine, unconfined_because = confinement.prepare(PAGEMAP_SCAN)
@@ -120,8 +127,9 @@ def main() -> None:
             with suppress(OSError):
                 print(why, file=sys.stderr)
 
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps workers
-    # A worker is a copy of this thread alone, and needs a stack that the main thread may not be allowed.
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # This makes the kernel reap workers that end.
+    # Fork workers from a new thread with a large stack. A worker is a copy of the thread that forked it, and the main
+    # thread's stack may be limited to less than the engine needs.
     threading.stack_size(engine.stack_bytes + _HOST_STACK_BYTES)
     thread = threading.Thread(target=host)
     thread.start()

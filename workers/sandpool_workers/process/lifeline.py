@@ -15,7 +15,7 @@ def _pipe_that_kills_our_group() -> tuple[int, int]:
     This is signal-driven I/O with SIGKILL as the signal (see F_SETSIG in fcntl(2)). Nothing is ever written.
     """
     reader, writer = os.pipe()
-    fcntl.fcntl(reader, fcntl.F_SETOWN, -os.getpid())  # a fork server leads its own group
+    fcntl.fcntl(reader, fcntl.F_SETOWN, -os.getpid())  # A fork server leads its own process group.
     fcntl.fcntl(reader, fcntl.F_SETSIG, signal.SIGKILL)
     fcntl.fcntl(reader, fcntl.F_SETFL, os.O_ASYNC)
     return reader, writer
@@ -32,7 +32,7 @@ class Lifeline:
         self._parent = os.getpid()
         self._pipe: tuple[int, int] | None = None
         try:
-            prctl(_SET_PARENT_DEATH_SIGNAL, 0)  # this changes nothing, and shows whether the call is allowed
+            prctl(_SET_PARENT_DEATH_SIGNAL, 0)  # This changes nothing, and shows whether the call is allowed.
         except OSError as refusal:
             try:
                 self._pipe = _pipe_that_kills_our_group()
@@ -43,12 +43,12 @@ class Lifeline:
                 ) from error
 
     def attach(self) -> int | None:
-        """Call in a new child. Returns a descriptor that the child must keep open, if there is one."""
+        """Ties a new child's life to the fork server's. Returns a descriptor that the child must keep open, if any."""
         if self._pipe:
             reader, writer = self._pipe
-            os.close(writer)  # if the parent has died already, this was the last copy, and closing it kills us
+            os.close(writer)  # If the parent has died already, this is the last copy, and closing it kills us.
             return reader
         prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
-        if os.getppid() != self._parent:  # it died before that call
+        if os.getppid() != self._parent:  # The parent died before that call, so no signal will come.
             os._exit(1)
         return None

@@ -25,11 +25,12 @@ def _processor() -> str:
 
 def _compile(source: bytes, stack_bytes: int, path: Path | None, lifeline: Lifeline, reply: Any) -> None:
     lifeline.attach()
-    with suppress(OSError):  # some hosts refuse any change of priority
-        os.nice(5)  # jobs in other languages come first
+    with suppress(OSError):  # Some hosts refuse any change of priority.
+        os.nice(5)  # Let jobs in other languages go first.
     engine = runtime.new_engine(stack_bytes)
     if path and cache_folder.usable(path.parent):
-        # Of two first starts at once, one compiles and the other finds its work. The lock ends with this process.
+        # If two pools start at once, this lock makes one compile and the other find the result in the cache. It is
+        # released when this process ends.
         with suppress(OSError):
             fcntl.flock(os.open(path.with_suffix(".lock"), os.O_CREAT | os.O_RDWR, 0o600), fcntl.LOCK_EX)
     with suppress(wasmtime.WasmtimeError):
@@ -43,7 +44,10 @@ def _compile(source: bytes, stack_bytes: int, path: Path | None, lifeline: Lifel
 
 
 def _compile_elsewhere(source: bytes, stack_bytes: int, path: Path | None, control: int, lifeline: Lifeline) -> bytes:
-    """Compiling starts threads, and a process that has threads cannot safely fork workers."""
+    """Compiles the engine in a child process.
+
+    Compiling starts threads, and a process that has threads cannot safely fork workers.
+    """
     import multiprocess.connection
 
     receiver, sender = multiprocess.Pipe(duplex=False)
@@ -53,7 +57,7 @@ def _compile_elsewhere(source: bytes, stack_bytes: int, path: Path | None, contr
     sender.close()
     try:
         if receiver not in multiprocess.connection.wait([receiver, control]):
-            raise SystemExit  # the coordinator is gone
+            raise SystemExit  # The coordinator is gone.
         compiled: bytes = receiver.recv_bytes()
     finally:
         receiver.close()
@@ -72,7 +76,11 @@ def load(
     lifeline: Lifeline,
     on_compile: Callable[[], None],
 ) -> tuple[wasmtime.Engine, wasmtime.Module]:
-    """`file` must have this hash. `control` is a descriptor that turns readable when the work is no longer wanted."""
+    """Loads an engine from the cache, or else calls `on_compile` and compiles it.
+
+    `file` must have the hash `sha256`. `control` is a descriptor that becomes readable when the engine is no longer
+    wanted.
+    """
 
     def verified(found: str) -> None:
         if found != sha256:
@@ -83,7 +91,7 @@ def load(
     path = cache / f"{file.stem}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.cwasm" if cache else None
     intact: list[bool] = []
     with file.open("rb") as opened:
-        # Both files at once: CPython's two take 40 ms to read.
+        # Check the engine and its compiled form in parallel, since CPython's two files take 40 ms to read.
         (checking := threading.Thread(target=lambda: intact.append(bool(path and cache_folder.intact(path))))).start()
         found = hashlib.file_digest(opened, "sha256").hexdigest()
         checking.join()
@@ -93,9 +101,11 @@ def load(
         if intact == [True]:
             return engine, wasmtime.Module.deserialize_file(engine, str(path))
     on_compile()
-    verified(hashlib.sha256(source := file.read_bytes()).hexdigest())  # the very bytes that are compiled
+    # Hash the very bytes that will be compiled, in case the file has changed since it was checked.
+    verified(hashlib.sha256(source := file.read_bytes()).hexdigest())
     compiled = _compile_elsewhere(source, stack_bytes, path, control, lifeline)
     with suppress(wasmtime.WasmtimeError):
-        if path and cache_folder.intact(path):  # mapped from a file, its pages are shared with other pools
+        # Prefer to map the cached file, so that its pages are shared with other pools.
+        if path and cache_folder.intact(path):
             return engine, wasmtime.Module.deserialize_file(engine, str(path))
     return engine, wasmtime.Module.deserialize(engine, compiled)

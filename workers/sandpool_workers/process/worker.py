@@ -16,9 +16,9 @@ from sandpool_workers.sandbox import Sandbox
 from sandpool_workers.wire import frames, messages
 from sandpool_workers.wire.buffer import Layout
 
-_ANY_SIZE = 1 << 62  # The coordinator is trusted.
-_LONGEST_WAIT_MS = 1e12
-_DESCRIPTOR_LIMIT = 64  # the fork server inherits no descriptors, and opens only a few
+_ANY_SIZE = 1 << 62  # The coordinator is trusted, so its frames may have any size.
+_MAX_WAIT_MS = 1e12
+_DESCRIPTOR_LIMIT = 64  # The fork server inherits no descriptors and opens only a few, so all of them are below this.
 _read_run = msgspec.json.Decoder(messages.Run).decode
 
 
@@ -54,8 +54,8 @@ class _Pipe:
         self.send(messages.CALL, bytes(request))
 
     def wait(self, milliseconds: float) -> bytes:
-        """Gives the tools' replies, or nothing if the time passed first. A negative time never passes."""
-        milliseconds = min(_LONGEST_WAIT_MS, milliseconds)
+        """Returns the tools' replies, or empty bytes if the time passes first. A negative time means no timeout."""
+        milliseconds = min(_MAX_WAIT_MS, milliseconds)
         if not self._has_called:  # No reply can come, so the coordinator need not be involved.
             time.sleep(max(0.0, milliseconds) / 1000)
             return b""
@@ -66,7 +66,8 @@ class _Pipe:
 def _keep_only(pipe_fd: int, lifeline_fd: int | None) -> None:
     """Move these descriptors to their fixed numbers, and close all the others."""
     if lifeline_fd is not None:
-        lifeline_fd = fcntl.fcntl(lifeline_fd, fcntl.F_DUPFD, LIFELINE)  # it may have the number that the pipe needs
+        # Move it first, since it may have the number that the pipe needs.
+        lifeline_fd = fcntl.fcntl(lifeline_fd, fcntl.F_DUPFD, LIFELINE)
     os.dup2(pipe_fd, PIPE)
     if lifeline_fd is not None:
         os.dup2(lifeline_fd, LIFELINE)
@@ -94,7 +95,7 @@ def serve(
         if confine:
             confine()
         sandbox.warm_up()
-    except Exception as error:  # a worker has no stderr, so the cause goes in its hello
+    except Exception as error:  # A worker has no stderr, so it reports the cause in its hello.
         hello = messages.Hello(pid, error=f"{type(error).__name__}: {error}"[:300])
         os.write(pipe_fd, frames.pack(messages.HELLO, messages.encode(hello)))
         os._exit(1)
@@ -110,4 +111,4 @@ def serve(
         job = JobInput(part(run.script), part(run.context), sources, run.flags)
         report = sandbox.run(job, run.max_output_bytes, run.memory_pages)
         pipe.send(messages.DONE, messages.encode(report) if report else b"")
-        sandbox.reset()  # This comes after the answer, so that it overlaps with the caller's own work.
+        sandbox.reset()  # This comes after the report, so that it overlaps with the coordinator's own work.

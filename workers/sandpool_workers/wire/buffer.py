@@ -12,15 +12,22 @@ WASM_PAGE = 1 << 16
 REPORT_AT = 64
 OUTPUT_AT = WASM_PAGE
 
-# When the script started (monotonic); the lengths of stdout, stderr, value and report; flags; an exit code.
+# The header as it is read after a job: when the script started, on the monotonic clock; the lengths of stdout, stderr,
+# the value and the report; the flags below; and an exit code.
 PROGRESS = struct.Struct("<d5Ii")
-# The same, zeroed for a new job, then its output cap, its most memory pages, and the stride.
+# The header as it is written before a job: the start time; zeros for the rest of PROGRESS; and then the output limit,
+# the limit on memory pages, and the stride.
 START = struct.Struct("<d24x3I")
 
 OVERFLOWED, VALUE_TOO_LARGE, MEMORY_REFUSED, EXITED, STACK_OVERFLOWED = 1, 2, 4, 8, 16
 
 
 class Layout(NamedTuple):
+    """The sizes of one worker's buffer.
+
+    `stride` is the room for each output, and `input_room` that for a job's input.
+    """
+
     stride: int
     input_room: int
 
@@ -34,4 +41,5 @@ class Layout(NamedTuple):
 
 
 def whole_pages(size: int) -> int:
+    """Rounds a number of bytes up to a multiple of the WebAssembly page size."""
     return -(-size // WASM_PAGE) * WASM_PAGE

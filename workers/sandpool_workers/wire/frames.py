@@ -23,7 +23,10 @@ def pack(kind: int, payload: bytes = b"") -> bytes:
 
 
 class FrameReader:
-    """Never holds more than one allowed frame and one `feed`, whatever length a frame claims."""
+    """Collects bytes into frames.
+
+    It never holds more than one allowed frame and one `feed`, whatever length a frame claims.
+    """
 
     def __init__(self) -> None:
         self._pending = bytearray()
@@ -35,7 +38,10 @@ class FrameReader:
         self._pending += data
 
     def take(self, allowed: dict[int, int]) -> Frame | None:
-        """The next frame, if all of it has come. `allowed` gives the greatest size of each kind that may come now."""
+        """Returns the next frame, or None if it has not all arrived.
+
+        `allowed` maps each kind that may come now to its largest size, and any other frame raises FrameError.
+        """
         pending = self._pending
         if not pending:
             return None

@@ -57,7 +57,7 @@ class Facts(_Message):
     imports: list[str]
     least_memory: int
     wasmtime: str
-    unconfined_because: str  # Empty if its workers are confined.
+    unconfined_because: str  # This is empty if its workers are confined.
 
 
 class Progress(_Message):
@@ -98,7 +98,7 @@ class Run(_Message):
 class Context(_Message):
     """What a guest needs to know besides its script and the text of its sources."""
 
-    aliases: list[str]  # Of every source, in the order of their parts.
+    aliases: list[str]  # The alias of every source, in the order of their parts.
     sources: list[str]  # The aliases that the script is shown, which leave out an empty pipe.
     tools: list[str]
     max_concurrent_calls: int
@@ -106,7 +106,7 @@ class Context(_Message):
 
 
 class ToolCall(_Message):
-    """The arguments stay JSON, so that every digit reaches the tool."""
+    """A script's call of a tool. The arguments stay as JSON text, so that every digit reaches the tool."""
 
     id: int
     name: str
@@ -122,6 +122,8 @@ class ToolFailure(_Message):
 
 
 class ToolReply(_Message):
+    """The reply to the `ToolCall` with the same id: its value as JSON, or its failure."""
+
     id: int
     value: msgspec.Raw = msgspec.Raw(b"null")
     error: ToolFailure | None = None

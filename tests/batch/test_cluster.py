@@ -1,10 +1,13 @@
 """The same batches on a real Dask cluster, on this machine's loopback address."""
 
 import logging
+import math
 import os
 import signal
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -12,11 +15,13 @@ import psutil
 import pytest
 
 from sandpool import Job, RejectedError, UnavailableError
+from sandpool.batch.run import coordinator_for
 from sandpool.cluster import run_batch
 from sandpool.model.checked_job import check_job
 from sandpool.model.limits import Allowance
 from sandpool.model.settings import Settings
-from sandpool.runners.dask_worker import Chunk, run_chunk
+from sandpool.runners.dask_worker import Chunk, release, run_chunk
+from sandpool.service.requests import Derive
 from sandpool.vault import Vault
 from tests.batch.batches import batch, lines_in, mixed_jobs, refusal, results, running, write_jobs
 from tests.drivers import SPIN, derive, eventually
@@ -57,6 +62,28 @@ def in_its_own_folder(tmp_path, monkeypatch):
 
 def sandboxes(client):
     return {child for pid in client.run(os.getpid).values() for child in psutil.Process(pid).children(recursive=True)}
+
+
+def nap(seconds):
+    """A Python script that takes this long without using the processor, and prints when it began."""
+    return f"import time; print(time.time()); time.sleep({seconds})"
+
+
+def tasks_on(client):
+    return len(client.cluster.scheduler.tasks)
+
+
+def finished_tasks_on(client):
+    return sum(task.state == "memory" for task in list(client.cluster.scheduler.tasks.values()))
+
+
+@contextmanager
+def coordinator_on(client):
+    coordinator = coordinator_for(Settings(enable=("js", "python")), client, shared_sources=False)
+    try:
+        yield coordinator
+    finally:
+        coordinator.close(cancel=True)
 
 
 def test_sources_travel_and_the_submitting_side_stores_the_outputs(client, tmp_path):
@@ -173,3 +200,104 @@ def test_the_pool_of_a_submitter_that_died_closes_itself(monkeypatch):
         chunk = Chunk("abandoned", Settings(enable=("js",)), [check_job(Job("js", "6 * 7"), Allowance())])
         assert client.submit(run_chunk, chunk, key="chunk").result().outcomes[0].value == b"42"
         eventually(lambda: set(psutil.Process().children()) <= before)
+
+
+def test_an_adaptive_cluster_grows_for_a_backlog_and_shrinks_after_it(client):
+    with coordinator_on(client) as coordinator:  # A first proof is slow, and that alone would make Dask ask for more.
+        assert coordinator.run(Job("python", "1")).status == "success"
+    with local_cluster(0) as adaptive:
+        workers, answers = adaptive.cluster.scheduler.workers, []
+        adaptive.cluster.adapt(minimum=0, maximum=2)
+        with coordinator_on(adaptive) as coordinator:
+            coordinator.run(Job("python", "1"))
+            for _ in range(1000):
+                coordinator.start(Derive(Job("python", nap(0.1))), answers.append)
+            eventually(lambda: sum(bool(tasks) for tasks in adaptive.processing().values()) == 2)
+            assert len(answers) < 500
+        eventually(lambda: not tasks_on(adaptive) and not workers)
+
+
+def test_jobs_that_are_given_back_run_before_the_backlog(tmp_path):
+    # The quick jobs make the chunks large, so the chunk that meets the slow job has many to give back.
+    naps = [0.01] * 120 + [1.1] + [0.01] * 250
+    jobs = write_jobs(tmp_path / "jobs", *(derive(nap(seconds), "python") for seconds in naps))
+    with local_cluster(1) as client:
+        run_batch(client, jobs, "out", languages="python")
+    began = [float(answer["stdout"]) for answer in results(tmp_path / "out")]
+    # Only the few chunks that the Dask worker already had, of at most 25 jobs each, may overtake a job.
+    assert max(sum(later < moment for later in began[number:]) for number, moment in enumerate(began)) <= 125
+
+
+def test_the_sources_on_the_cluster_are_bounded_in_bytes(tmp_path, monkeypatch):
+    monkeypatch.setattr("sandpool.runners.dask._MAX_SENT_BYTES", 1000)
+    (file := tmp_path / "file").write_text("é" * 500)
+    with local_cluster(0) as client, coordinator_on(client) as coordinator:
+        answers = []
+        for _ in range(5):
+            coordinator.start(Derive(Job("js", "readText().length", input=file)), answers.append)
+        eventually(lambda: tasks_on(client))
+        time.sleep(0.3)  # This is time for a second chunk to arrive, if one was sent.
+        assert tasks_on(client) == 1
+        client.cluster.scale(1)
+        eventually(lambda: len(answers) == 5)
+    assert [answer.value for answer in answers] == [500] * 5
+
+
+def test_held_back_jobs_are_neither_sent_nor_fetched_and_survive_their_workers_retirement():
+    with local_cluster(0) as client, coordinator_on(client) as coordinator:
+        values, hold_after = [], coordinator.scheduler.start_no_jobs_after
+        for number in range(6):
+            coordinator.start(Derive(Job("js", str(number))), lambda result: values.append(result.value))
+        eventually(lambda: tasks_on(client) == 2)
+        hold_after(-1)
+        client.cluster.scale(2)
+        eventually(lambda: finished_tasks_on(client) == 2)
+        client.wait_for_workers(2)
+        assert client.retire_workers([next(address for address, keys in client.has_what().items() if keys)])
+        time.sleep(0.3)  # This is time for a chunk to be sent or fetched, if one would be.
+        assert (values, tasks_on(client)) == ([], 2)
+        hold_after(2)
+        eventually(lambda: len(values) == 3)
+        time.sleep(0.3)
+        assert (sorted(values), tasks_on(client)) == ([0, 1, 2], 0)
+        hold_after(math.inf)
+        eventually(lambda: len(values) == 6)
+    assert sorted(values) == list(range(6))
+
+
+def test_a_batch_ends_although_later_chunks_fill_every_bound(client, tmp_path, monkeypatch):
+    monkeypatch.setattr("sandpool.batch.ordered._MAX_BYTES", 100_000)
+    monkeypatch.setattr("sandpool.runners.dask._MAX_SENT_BYTES", 4000)
+    monkeypatch.setattr("sandpool.runners.dask._MAX_UNANSWERED_BYTES", 1)
+    quick = [derive("print('x' * 5000)", "python")] * 100
+    steps = {"op": "batch", "steps": [derive(nap(0.05), "python")] * 20}
+    jobs = write_jobs(tmp_path / "jobs", *quick, derive(nap(1.1), "python"), steps, *quick)
+    assert run_batch(client, jobs, "out", languages="python") == {"success": 202}
+    assert results(tmp_path / "out")[101]["ok"] == 20
+
+
+def test_a_chunk_that_begins_after_its_batch_has_ended_starts_no_process(client):
+    client.run(release, "ended")
+    chunk = Chunk("ended", Settings(enable=("js",)), [check_job(Job("js", "1"), Allowance())])
+    with pytest.raises(UnavailableError, match="the batch has already ended"):
+        client.submit(run_chunk, chunk, key="late").result()
+    assert not sandboxes(client)
+
+
+def test_fetching_waits_for_the_door_to_take_the_answers_it_has(client, monkeypatch):
+    monkeypatch.setattr("sandpool.runners.dask._MAX_UNANSWERED_BYTES", 500_000)
+    monkeypatch.setattr("sandpool.runners.dask._MAX_CHUNK_JOBS", 1)
+    offered, may_take = [], threading.Event()
+
+    def respond(result):
+        offered.append(result.status)
+        may_take.wait(30)
+
+    with coordinator_on(client) as coordinator:
+        for _ in range(4):
+            coordinator.start(Derive(Job("js", "'x'.repeat(900_000)")), respond)
+        eventually(lambda: offered and finished_tasks_on(client) == 3)
+        time.sleep(0.3)  # This is time for a second chunk to be fetched, if one would be.
+        assert len(offered) == 1
+        may_take.set()
+        eventually(lambda: offered == ["success"] * 4)

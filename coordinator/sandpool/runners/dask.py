@@ -1,15 +1,17 @@
 """Runs jobs on a Dask cluster. Dask places the chunks, and runs again those of a Dask worker that has died."""
 
+import bisect
 import dataclasses
+import heapq
 import os
 import queue
 import threading
 import time
 import uuid
-from collections import deque
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sandpool.concurrency.tasks import Task, Wait
 from sandpool.model.checked_job import CheckedJob
@@ -22,7 +24,7 @@ from sandpool.model.user_folders import default_vault
 from sandpool.pool.admission import Admission
 from sandpool.pool.outcome import Outcome
 from sandpool.pool.scheduler import Scheduler
-from sandpool.pool.state import Ticket
+from sandpool.pool.state import DONE, Ticket
 from sandpool.runners.dask_worker import Chunk, Ran, release, run_chunk
 from sandpool.runners.local import LocalRunner
 from sandpool.runners.runner import Survey
@@ -35,7 +37,13 @@ _SLOTS = 8192  # jobs that are on the cluster, or waiting here to be sent
 _CHUNK_SECONDS = 0.25  # Dask spends milliseconds on each of its own tasks.
 _MAX_CHUNK_JOBS = 512
 _MAX_CHUNK_BYTES = 4 * MIB
-_CHUNKS_PER_THREAD = 2  # One runs, and the other is there to go on with.
+_MIN_CHUNKS_PER_THREAD = 2  # One runs, and the other is there to go on with.
+# An adaptive cluster asks for a thread for every five seconds of tasks that it has been given (Dask's default
+# `target-duration`). This many chunks are 8 to 16 seconds or more, so it keeps growing while the backlog lasts.
+_MAX_CHUNKS_PER_THREAD = 64
+_MAX_SENT_BYTES = 128 * MIB  # of the scripts and sources in chunks whose outcomes have not been fetched
+_MAX_UNANSWERED_BYTES = 16 * MIB  # of outcomes that have been fetched, but that the door has not yet counted
+_POLL_SECONDS = 0.02  # Nothing tells the runner when a job is answered, or is no longer held back.
 _COUNT_THREADS_SECONDS = 1.0
 _RELEASE_SECONDS = 5
 
@@ -46,9 +54,28 @@ class _Pending:
     job: CheckedJob
     outcome: Outcome | None = None
 
+    def __lt__(self, other: "_Pending") -> bool:
+        return self.ticket.order < other.ticket.order
+
     def finish(self, outcome: Outcome) -> None:
         self.outcome = outcome
         self.ticket.wake()
+
+
+@dataclasses.dataclass(frozen=True, slots=True, eq=False)
+class _SentChunk:
+    future: Any
+    entries: list[_Pending]
+    first: Ticket  # that of its earliest job
+    size: int  # in bytes
+
+
+class _FetchedChunk(NamedTuple):
+    tickets: list[Ticket]
+    size: int  # of its outcomes, in bytes
+
+
+_chunk_order = attrgetter("first.order")
 
 
 def _worker_settings(settings: Settings, shared_sources: bool) -> Settings:
@@ -76,10 +103,14 @@ class DaskRunner:
         self._sources = SourceReader(settings, vault)
         self._this_machine = LocalRunner(settings, vault)  # It only answers `status`.
         self._client, self._shared_sources, self._batch = client, shared_sources, uuid.uuid4().hex
-        self._unsent: deque[_Pending] = deque()
-        self._sent: dict[Any, list[_Pending]] = {}  # by Dask's future
-        self._news: queue.SimpleQueue[Any] = queue.SimpleQueue()  # A future that is done, or None to look again.
+        self._unsent: list[_Pending] = []  # A heap, with the earliest job first.
+        self._unsent_lock = threading.Lock()
+        self._sent: list[_SentChunk] = []  # All that have not been fetched, earliest first.
+        self._finished: list[_SentChunk] = []  # Those of them that Dask has finished, earliest first.
+        self._unanswered: list[_FetchedChunk] = []
+        self._news: queue.SimpleQueue[_SentChunk | None] = queue.SimpleQueue()  # It is finished, or None to look again.
         self._chunk_jobs = 1
+        self._sent_bytes = self._chunks_fetched = 0
         self._closed = False
         self._error: BaseException | None = None
         self._thread = threading.Thread(target=self._converse, name="sandpool-dask", daemon=True)
@@ -90,8 +121,7 @@ class DaskRunner:
 
     def execute(self, ticket: Ticket, job: CheckedJob) -> Task[Outcome]:
         """A job that is cancelled after it was sent runs on until the runner is closed, and its outcome is dropped."""
-        self._unsent.append(pending := _Pending(ticket, job))
-        if len(self._unsent) == 1:
+        if self._add_unsent(pending := _Pending(ticket, job)) == 1:
             self._news.put(None)
         while pending.outcome is None and not ticket.cancelled:
             yield Wait()
@@ -119,6 +149,7 @@ class DaskRunner:
                 self._client.run(release, self._batch, on_error="ignore", callback_timeout=_RELEASE_SECONDS)
             self._unsent.clear()
             self._sent.clear()
+            self._finished.clear()
         finally:
             self._this_machine.close()
 
@@ -129,20 +160,58 @@ class DaskRunner:
                 if time.monotonic() - counted >= _COUNT_THREADS_SECONDS:
                     # With no workers a chunk is still sent, which is what makes an adaptive cluster start one.
                     threads, counted = max(sum(self._client.nthreads().values()), 1), time.monotonic()
-                while self._unsent and len(self._sent) < _CHUNKS_PER_THREAD * threads and not self._closed:
-                    self._send(min(self._chunk_jobs, len(self._unsent) // threads + 1))
-                with suppress(queue.Empty):
-                    if (future := self._news.get(timeout=_COUNT_THREADS_SECONDS)) is not None:
-                        self._receive(future)
+                # Sending and fetching take turns, so that a long run of either does not hold up the other.
+                sent, fetched = self._send_next(threads), self._fetch_next()
+                idle_seconds = _POLL_SECONDS if self._unsent or self._finished else _COUNT_THREADS_SECONDS
+                self._read_news(0 if sent or fetched else idle_seconds)
         except BaseException as error:  # Some of the ways in which Dask says "cancelled" are not Exceptions.
             self._error = error
 
-    def _send(self, max_jobs: int) -> None:
-        entries, jobs, size = [], [], 0
-        for _ in range(max_jobs):
-            if not self._unsent or size >= _MAX_CHUNK_BYTES:
-                break
-            pending = self._unsent.popleft()
+    def _read_news(self, wait_seconds: float) -> None:
+        with suppress(queue.Empty):
+            while True:
+                if chunk := self._news.get(timeout=wait_seconds):
+                    bisect.insort(self._finished, chunk, key=_chunk_order)
+                wait_seconds = 0
+
+    def _add_unsent(self, pending: _Pending) -> int:
+        """Returns how many jobs are now waiting to be sent."""
+        with self._unsent_lock:
+            heapq.heappush(self._unsent, pending)
+            return len(self._unsent)
+
+    def _take_unsent(self) -> _Pending | None:
+        """Removes and returns the earliest job, unless the door is holding it back."""
+        with self._unsent_lock:
+            if self._unsent and not self.scheduler.is_held_back(self._unsent[0].ticket):
+                return heapq.heappop(self._unsent)
+            return None
+
+    def _send_next(self, threads: int) -> bool:
+        """Sends a chunk of the earliest jobs, if there is room for one. Returns whether it took any job.
+
+        Later chunks never keep the earliest job out, since they may be held back until that job has ended.
+        """
+        with self._unsent_lock:
+            if not self._unsent:
+                return False
+            waiting, order = len(self._unsent), self._unsent[0].ticket.order
+        earlier = bisect.bisect_right(self._sent, order, key=_chunk_order)
+        if earlier and self._sent_bytes >= _MAX_SENT_BYTES:
+            return False
+        if earlier < _MIN_CHUNKS_PER_THREAD * threads:
+            # A thread may be about to go idle, so even a few jobs are shared out.
+            return self._send(min(self._chunk_jobs, waiting // threads + 1))
+        # The backlog is sent only in full chunks. It deepens as chunks come back, because their right size is not
+        # known at first, and many chunks of one quick job each would cost more than their jobs do.
+        depth = min(_MIN_CHUNKS_PER_THREAD * threads + 2 * self._chunks_fetched, _MAX_CHUNKS_PER_THREAD * threads)
+        return earlier < depth and waiting >= self._chunk_jobs and self._send(self._chunk_jobs)
+
+    def _send(self, max_jobs: int) -> bool:
+        """Returns whether it took any job. One whose sources cannot be read is finished here, and is not sent."""
+        entries, jobs, size, taken = [], [], 0, 0
+        while taken < max_jobs and size < _MAX_CHUNK_BYTES and (pending := self._take_unsent()):
+            taken += 1
             try:
                 job = self._portable(pending.job)
             except SandpoolError as error:
@@ -152,10 +221,21 @@ class DaskRunner:
             jobs.append(job)
             size += job.size
         if jobs:
-            key = f"sandpool-{uuid.uuid4().hex}"
-            future = self._client.submit(run_chunk, Chunk(self._batch, self._worker_settings, jobs), key=key)
-            self._sent[future] = entries
-            future.add_done_callback(self._news.put)
+            self._submit(entries, Chunk(self._batch, self._worker_settings, jobs))
+        return taken > 0
+
+    def _submit(self, entries: list[_Pending], chunk: Chunk) -> None:
+        first = min(entries).ticket
+        place = bisect.bisect_right(self._sent, first.order, key=_chunk_order)
+        # With no `fifo_timeout`, Dask runs tasks of equal priority in the order that they came. A new chunk has the
+        # default priority, so it takes turns with the cluster's other work. Jobs that were given back have a higher
+        # one, the more chunks they must overtake. Dask estimates a task's time from others with its key's first word.
+        future = self._client.submit(
+            run_chunk, chunk, key=f"sandpool-{uuid.uuid4().hex}", priority=len(self._sent) - place, fifo_timeout="0ms"
+        )
+        self._sent.insert(place, sent := _SentChunk(future, entries, first, len(chunk.payload)))
+        self._sent_bytes += sent.size
+        future.add_done_callback(lambda _: self._news.put(sent))
 
     def _portable(self, job: CheckedJob) -> CheckedJob:
         """The job with its sources as texts, except for the files that Dask's workers are to read for themselves."""
@@ -168,13 +248,34 @@ class DaskRunner:
         sources.update((a, Path(path).absolute()) for a, path in shared.items() if not isinstance(path, RequestedPath))
         return job.with_sources(sources)
 
-    def _receive(self, future: Any) -> None:
-        ran: Ran = future.result()
+    def _fetch_next(self) -> bool:
+        """Fetches the earliest finished chunk, unless the door has no room for it. Returns whether it did."""
+        # A door holds jobs back only once it has counted their answers, so fetching must not run far ahead of that.
+        self._unanswered = [each for each in self._unanswered if any(t.state is not DONE for t in each.tickets)]
+        if sum(each.size for each in self._unanswered) >= _MAX_UNANSWERED_BYTES:
+            return False
+        for chunk in self._finished:
+            if self.scheduler.is_held_back(chunk.first):
+                break
+            if chunk.future.done():  # Otherwise its outcomes were lost with a Dask worker, and it is being run again.
+                self._finished.remove(chunk)
+                self._fetch(chunk)
+                return True
+        return False
+
+    def _fetch(self, chunk: _SentChunk) -> None:
+        ran: Ran = chunk.future.result()
         if self._closed:
             return
-        entries, count = self._sent.pop(future), len(ran.outcomes)
-        future.release()
-        self._unsent.extendleft(reversed(entries[count:]))
+        entries, count = chunk.entries, len(ran.outcomes)
+        self._sent.remove(chunk)
+        self._sent_bytes -= chunk.size
+        self._chunks_fetched += 1
+        chunk.future.release()
+        for pending in entries[count:]:
+            self._add_unsent(pending)
+        tickets = [pending.ticket for pending in entries[:count]]
+        self._unanswered.append(_FetchedChunk(tickets, sum(outcome.size for outcome in ran.outcomes)))
         fitting = int(count * _CHUNK_SECONDS / max(ran.seconds, 1e-6))
         most = count if count < len(entries) else min(4 * self._chunk_jobs, _MAX_CHUNK_JOBS)
         self._chunk_jobs = max(min(fitting, most), 1)
@@ -184,4 +285,4 @@ class DaskRunner:
     def _withdraw(self) -> None:
         if self._sent and self._client.status == "running":
             with suppress(Exception):  # Dask drops the work of a client that it has lost.
-                self._client.cancel(list(self._sent))
+                self._client.cancel([chunk.future for chunk in self._sent.copy()])

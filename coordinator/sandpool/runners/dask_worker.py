@@ -4,6 +4,7 @@ import dataclasses
 import pickle
 import threading
 import time
+from collections import deque
 from typing import NamedTuple
 
 from sandpool.concurrency.tasks import Task
@@ -67,6 +68,8 @@ class _WarmRunner:
 
 _lock = threading.Lock()
 _warm: dict[tuple[str, str], _WarmRunner] = {}  # by batch and Dask worker, since several may share a process
+# The latest batches to have ended. Dask may start one of their chunks before it hears that they were cancelled.
+_ended: deque[str] = deque(maxlen=256)
 
 
 def _unusable(address: str, reason: str, why: str) -> UnavailableError:
@@ -82,6 +85,8 @@ def run_chunk(chunk: Chunk) -> Ran:
         raise _unusable(worker.address, "version_mismatch", "sandpool is another release than the submitter's")
     settings, jobs = pickle.loads(chunk.payload)
     with _lock:
+        if chunk.batch in _ended:
+            raise _unusable(worker.address, "batch_ended", "the batch has already ended")
         if (warm := _warm.get(key := (chunk.batch, worker.address))) is None:
             warm = _warm[key] = _WarmRunner(key, dataclasses.replace(settings, workers=worker.state.nthreads))
         warm.users += 1
@@ -120,6 +125,7 @@ async def release(batch: str) -> None:
     import asyncio
 
     with _lock:
+        _ended.append(batch)
         released = [_warm.pop(key) for key in list(_warm) if key[0] == batch]
     for warm in released:
         await asyncio.to_thread(warm.close)

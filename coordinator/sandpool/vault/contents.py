@@ -31,8 +31,12 @@ def _unpack(row: _Row | None) -> Chunk:
         raise damaged("part of an output fails its checksum") from None
 
 
-def write_chunk(db: Connection, content: int, chunk: Chunk) -> int:
-    row = (content, *chunk[:4], zlib.compress(chunk.data))
+def compress(chunk: Chunk) -> bytes:
+    return zlib.compress(chunk.data)
+
+
+def write_chunk(db: Connection, content: int, chunk: Chunk, compressed: bytes) -> int:
+    row = (content, *chunk[:4], compressed)
     return db.execute(f"INSERT INTO chunks (content, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)", row).lastrowid or 0
 
 
@@ -42,6 +46,11 @@ def read_chunk(db: Connection, key: int) -> Chunk:
 
 def chunk_keys(db: Connection, content: int) -> list[int]:
     return [key for (key,) in db.execute("SELECT key FROM chunks WHERE content = ? ORDER BY line, key", (content,))]
+
+
+def newest_with_hash(db: Connection, sha256: bytes) -> int | None:
+    """Return the key of the newest content that has this hash, or None if there is none."""
+    return scalar(db, "SELECT max(key) FROM contents WHERE sha256 = ?", sha256) or None
 
 
 def is_intact(db: Connection, content: int, sha256: bytes) -> bool:

@@ -18,7 +18,7 @@ from sandpool.vault.overwrite import finish_overwrite
 FORMAT = 1
 FILE_NAME = "vault.sqlite3"
 _APPLICATION_ID = int.from_bytes(b"Sand")
-_BUSY_SECONDS = 60
+BUSY_SECONDS = 60
 
 
 def scalar(db: sqlite3.Connection, query: str, *values: object) -> int:
@@ -82,7 +82,7 @@ def locked_folder(directory: Path) -> Iterator[None]:
         os.close(folder)
 
 
-def connect(path: Path, *, exclusive: bool = False, busy_seconds: float = _BUSY_SECONDS) -> sqlite3.Connection:
+def connect(path: Path, *, exclusive: bool = False, busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connection:
     """Call inside `locked_folder`. An exclusive connection keeps all others out, and needs no free disk to read."""
     # Never open a file that exists: closing any descriptor on it would drop this process's SQLite locks.
     with suppress(FileExistsError):
@@ -105,6 +105,7 @@ class Link:
     """One connection, opened when first needed and again after a fork."""
 
     def __init__(self, directory: Path) -> None:
+        self.directory = directory
         self._path = directory / FILE_NAME
         self._lock = threading.RLock()
         self._db: sqlite3.Connection | None = None

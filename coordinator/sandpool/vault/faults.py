@@ -19,6 +19,10 @@ def damaged(what: str) -> StorageError:
     return storage_error("damaged", f"the vault is damaged ({what}); {advice}")
 
 
+def busy(directory: Path) -> StorageError:
+    return storage_error("busy", f"another process keeps the vault in {directory} locked; try again")
+
+
 def over_quota(what: str, max_bytes: int) -> StorageError:
     return storage_error("quota_exceeded", f"{what} its limit of {max_bytes} bytes; raise --max-vault-bytes")
 
@@ -53,7 +57,7 @@ def translated(directory: Path) -> Iterator[None]:
         if is_disk_full(error):
             raise _disk_full(directory) from error
         if code == sqlite3.SQLITE_BUSY:
-            raise storage_error("busy", f"another process keeps the vault in {directory} locked; try again") from error
+            raise busy(directory) from error
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             raise damaged(f"{directory}: {error}") from error
         raise _unusable(directory, str(error)) from error

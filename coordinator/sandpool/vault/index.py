@@ -5,6 +5,7 @@ from sqlite3 import Connection, DatabaseError
 from typing import Protocol
 
 _MOST_TRIGRAMS = 24  # more would cost look-ups and hardly narrow further
+_MERGE_PAGES = 32
 _READABLE = re.compile(r"[ -~]{5,}")
 
 
@@ -24,6 +25,9 @@ class Index(Protocol):
 
     def compact(self) -> None:
         """Drops every trace of what was removed."""
+
+    def compact_step(self, *, first: bool) -> bool:
+        """Do a small part of what `compact` does, and return whether to call this again."""
 
     def candidates(self, phrase: str) -> list[int] | None:
         """The key of every text that holds `phrase`, and perhaps others; None if any might."""
@@ -82,6 +86,13 @@ class Fts5Index:
 
     def compact(self) -> None:
         self._db.execute("INSERT INTO trigrams (trigrams) VALUES ('optimize')")
+
+    def compact_step(self, *, first: bool) -> bool:
+        # A negative count starts a merge of the whole index, and a positive one continues it. FTS5 documents that
+        # fewer than two changed rows mean that there was nothing left to merge.
+        before, pages = self._db.total_changes, -_MERGE_PAGES if first else _MERGE_PAGES
+        self._db.execute("INSERT INTO trigrams (trigrams, rank) VALUES ('merge', ?)", (pages,))
+        return self._db.total_changes - before >= 2
 
     def candidates(self, phrase: str) -> list[int] | None:
         if not (expression := _expression(_searchable(phrase))):

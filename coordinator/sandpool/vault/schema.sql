@@ -23,7 +23,7 @@ CREATE TABLE streams (
 ) WITHOUT ROWID;
 CREATE INDEX streams_by_content ON streams (content);
 
--- Lives as long as any stream points to it.
+-- A row lives as long as any stream points to it. One with an empty hash is a draft, which drafts.py describes.
 CREATE TABLE contents (
     key INTEGER PRIMARY KEY,
     sha256 BLOB NOT NULL,

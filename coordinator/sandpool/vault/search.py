@@ -6,6 +6,7 @@ from sqlite3 import Connection
 from typing import Any
 
 from sandpool.vault.contents import read_chunk
+from sandpool.vault.drafts import IS_DRAFT
 from sandpool.vault.index import index_of
 from sandpool.vault.matching import Found, Phrase
 from sandpool.vault.records import record_key
@@ -30,7 +31,9 @@ class _Search:
         """Each content and chunk to read, once however many records share it, the newest record's first."""
         keys = index_of(self._db).candidates(query)
         narrowed = "TRUE" if keys is None else "key IN (SELECT value FROM json_each(:keys))"
-        if not self._everywhere:
+        if self._everywhere:
+            narrowed += f" AND content NOT IN (SELECT key FROM contents WHERE {IS_DRAFT})"
+        else:
             # The unary plus keeps SQLite from pairing every key with every content.
             narrowed = f"+{narrowed} AND content IN (SELECT content FROM streams WHERE {self._in_scope})"
         newest = f"SELECT max(record) FROM streams WHERE streams.content = chunks.content AND +{self._in_scope}"

@@ -2,9 +2,11 @@
 
 import sqlite3
 from collections.abc import Iterator
+from pathlib import Path
 from sqlite3 import Connection
 
 from sandpool.model.errors import StorageError
+from sandpool.vault import drafts
 from sandpool.vault.contents import chunk_keys, is_intact, salvage_chunk
 from sandpool.vault.database import scalar, used_bytes
 from sandpool.vault.faults import is_disk_full, storage_error
@@ -12,6 +14,10 @@ from sandpool.vault.index import index_of
 
 _RECORD_BYTES = 200  # about what a record takes without its content
 _REINDEX = "run `sandpool vault reindex`"
+
+
+class StoreInProgressError(Exception):
+    """The vault's size cannot be judged yet, because it includes a draft that may or may not become a record."""
 
 
 def remove(db: Connection, records: list[int]) -> int:
@@ -23,10 +29,21 @@ def remove(db: Connection, records: list[int]) -> int:
     }
     db.executemany("DELETE FROM streams WHERE record = ?", zip(records))
     db.executemany("DELETE FROM records WHERE key = ?", zip(records))
+    is_shared = "SELECT EXISTS (SELECT 1 FROM streams WHERE content = ?)"
+    _remove_contents(db, [content for content in sorted(held - {None}) if not scalar(db, is_shared, content)])
+    return len(records)
+
+
+def remove_abandoned_drafts(db: Connection, directory: Path) -> int:
+    """Delete what unfinished stores have left behind, and return how many drafts that was."""
+    if keys := drafts.abandoned(db, directory):
+        _remove_contents(db, keys)
+    return len(keys)
+
+
+def _remove_contents(db: Connection, contents: list[int]) -> None:
     index, index_is_stale = index_of(db), False
-    for content in sorted(held - {None}):
-        if scalar(db, "SELECT EXISTS (SELECT 1 FROM streams WHERE content = ?)", content):
-            continue
+    for content in contents:
         for key in chunk_keys(db, content):
             if chunk := salvage_chunk(db, key):
                 index.remove(key, chunk.text)
@@ -37,7 +54,6 @@ def remove(db: Connection, records: list[int]) -> int:
     if index_is_stale:
         rebuild_index(db)
     index.compact()
-    return len(records)
 
 
 def remove_before(db: Connection, cutoff_ms: float) -> int:
@@ -48,6 +64,8 @@ def shrink(db: Connection, max_bytes: int) -> int:
     """Removes the oldest records until the vault fits or is empty."""
     removed = 0
     while (used := used_bytes(db)) > max_bytes and (weights := _weights(db)):
+        if drafts.exist(db):
+            raise StoreInProgressError
         # A record's share of the index is only estimated, so each round aims short and measures again.
         aim, oldest = sum(weights.values()) * (used - max_bytes) / used / 2, list[int]()
         for key, weight in weights.items():

@@ -11,14 +11,15 @@ from typing import Self
 from sandpool.model.errors import StorageError, invalid
 from sandpool.model.limits import GIB
 from sandpool.model.user_folders import default_vault
-from sandpool.vault import full_disk, records, upkeep
+from sandpool.vault import drafts, full_disk, records, upkeep
 from sandpool.vault.arguments import LARGEST, line_range, lineage_columns, output_ids, whole
-from sandpool.vault.database import Link, all_disconnected
-from sandpool.vault.faults import translated
+from sandpool.vault.database import BUSY_SECONDS, Link, all_disconnected
+from sandpool.vault.faults import busy, translated
+from sandpool.vault.large_store import LargeStore
 from sandpool.vault.policy import policy_named
 from sandpool.vault.retrieve import STREAMS, excerpt
 from sandpool.vault.search import find
-from sandpool.vault.store import Data, Writer, keeps_exactly, measure
+from sandpool.vault.store import About, Data, Incoming, Writer, is_large, keeps_exactly, measure
 from sandpool.vault.values import Excerpt, Lineage, Matches, Record, Stats, Stored
 
 
@@ -85,11 +86,24 @@ class Vault:
         with translated(self._directory):
             streams = measure(given, self._max_bytes)
             exact = keeps_exactly(self._policy, streams, sensitive or bool(exit_code))
-        with self._writer.transaction(write=True) as db:
-            output_id = Writer(db, self._policy, self._max_bytes).record(streams, exact, about)
+        if exact and is_large(streams):
+            output_id = LargeStore(self._writer, self._policy, self._max_bytes, streams, about).run()
+        else:
+            output_id = self._store_small(streams, exact, about)
         default = "stdout" if value is None else "value"
         is_text = all(stream.is_text for stream in streams.values())
         return Stored(output_id, records.recoverability(exact), default, streams[default].lines, is_text)
+
+    def _store_small(self, streams: dict[str, Incoming], exact: bool, about: About) -> str:
+        """Store in one transaction. Abandoned drafts are slow to remove, so that is done only if room is short."""
+        while True:
+            try:
+                with self._writer.transaction(write=True) as db:
+                    return Writer(db, self._policy, self._max_bytes).record(streams, exact, about)
+            except StorageError as error:
+                with translated(self._directory):
+                    if error.failure.reason not in ("quota_exceeded", "disk_full") or not drafts.clean_up(self._writer):
+                        raise
 
     def retrieve(
         self, output_id: str, stream: str | None = None, lines: str | None = None, *, max_bytes: int | None = None
@@ -120,6 +134,7 @@ class Vault:
     def forget(self, output_id: str | Sequence[str]) -> int:
         """Erases these records from the files, index included, and returns how many; or none, if one is unknown."""
         ids = output_ids(output_id)
+        self._remove_abandoned_drafts()  # One of them may hold the same text as an output that is to be erased.
         return self._change_and_compact(
             lambda db: upkeep.remove(db, [records.record_key(db, one, with_content=False) for one in ids])
         )
@@ -132,7 +147,27 @@ class Vault:
             raise invalid("older_than must be a datetime.timedelta, zero or more")
         most = LARGEST if max_bytes is None else whole("max_bytes", max_bytes)
         cutoff_ms = 0 if older_than is None else (time.time() - older_than.total_seconds()) * 1000
-        return self._change_and_compact(lambda db: upkeep.remove_before(db, cutoff_ms) + upkeep.shrink(db, most))
+        give_up_at = time.monotonic() + BUSY_SECONDS
+        while True:
+            self._remove_abandoned_drafts()
+            try:
+                return self._change_and_compact(
+                    lambda db: upkeep.remove_before(db, cutoff_ms) + upkeep.shrink(db, most)
+                )
+            except upkeep.StoreInProgressError:
+                self._wait_for_large_stores(give_up_at)
+
+    def _wait_for_large_stores(self, give_up_at: float) -> None:
+        """Wait until every draft is finished or abandoned, so that no record is pruned for a store that then fails."""
+        while time.monotonic() < give_up_at:
+            with self._writer.transaction(write=True) as db:
+                if not drafts.exist(db) or drafts.abandoned(db, self._directory):
+                    return
+            time.sleep(0.1)
+        raise busy(self._directory)
+
+    def _remove_abandoned_drafts(self) -> None:
+        self._change_and_compact(lambda db: upkeep.remove_abandoned_drafts(db, self._directory))
 
     def verify(self) -> tuple[str, ...]:
         """Checks the file, every content's hash and the index, and returns what is wrong."""
@@ -149,6 +184,7 @@ class Vault:
             return 1
 
         self._change_and_compact(rebuild)
+        self._remove_abandoned_drafts()  # This comes second because it needs an index that is not damaged.
 
     def _change_and_compact(self, change: Callable[[Connection], int]) -> int:
         """Commit `change`, which counts what it changed, and then compact the file. Either step may find no room."""

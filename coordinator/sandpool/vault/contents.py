@@ -1,4 +1,4 @@
-"""The bytes of one stream, as compressed chunks. Damage is an error here, never wrong bytes."""
+"""Reads and writes a stream as compressed chunks. Damage raises an error, and never gives wrong bytes."""
 
 import hashlib
 import zlib
@@ -17,12 +17,14 @@ _Row = tuple[int, int, int, bool, bytes]
 
 
 class Content(NamedTuple):
+    """The stored bytes of one stream: their key in `contents`, their size and their number of lines."""
+
     key: int
     size: int
     lines: int
 
 
-def _unpack(row: _Row | None) -> Chunk:
+def _decompress(row: _Row | None) -> Chunk:
     if row is None:
         raise damaged("part of an output is missing")
     try:
@@ -36,15 +38,17 @@ def compress(chunk: Chunk) -> bytes:
 
 
 def write_chunk(db: Connection, content: int, chunk: Chunk, compressed: bytes) -> int:
+    """Add a chunk to a content, and return the chunk's key. `compressed` must be `compress(chunk)`."""
     row = (content, *chunk[:4], compressed)
     return db.execute(f"INSERT INTO chunks (content, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)", row).lastrowid or 0
 
 
 def read_chunk(db: Connection, key: int) -> Chunk:
-    return _unpack(db.execute(f"SELECT {_COLUMNS} FROM chunks WHERE key = ?", (key,)).fetchone())
+    return _decompress(db.execute(f"SELECT {_COLUMNS} FROM chunks WHERE key = ?", (key,)).fetchone())
 
 
 def chunk_keys(db: Connection, content: int) -> list[int]:
+    """Return the keys of a content's chunks, in the order of the stream."""
     return [key for (key,) in db.execute("SELECT key FROM chunks WHERE content = ? ORDER BY line, key", (content,))]
 
 
@@ -54,16 +58,17 @@ def newest_with_hash(db: Connection, sha256: bytes) -> int | None:
 
 
 def is_intact(db: Connection, content: int, sha256: bytes) -> bool:
+    """Read the whole content, and return whether it still has this hash."""
     digest = hashlib.sha256()
     for key in chunk_keys(db, content):
-        if (chunk := salvage_chunk(db, key)) is None:
+        if (chunk := read_chunk_or_none(db, key)) is None:
             return False
         digest.update(chunk.own)
     return digest.digest() == sha256
 
 
-def salvage_chunk(db: Connection, key: int) -> Chunk | None:
-    """For upkeep, which must get past damage in order to report or remove it."""
+def read_chunk_or_none(db: Connection, key: int) -> Chunk | None:
+    """Return a chunk, or None if it is damaged. Upkeep must get past damage in order to report or remove it."""
     try:
         return read_chunk(db, key)
     except StorageError:
@@ -71,12 +76,12 @@ def salvage_chunk(db: Connection, key: int) -> Chunk | None:
 
 
 def line_start(db: Connection, content: Content, line: int) -> int:
-    """The offset at which `line` begins, found by reading at most one chunk."""
+    """Return the offset at which `line` begins. This reads at most one chunk."""
     if line <= 1 or line > content.lines:
         return 0 if line <= 1 else content.size
     # The LF before `line` lies in the last chunk that begins in an earlier line.
     query = f"SELECT {_COLUMNS} FROM chunks WHERE content = ? AND line < ? ORDER BY line DESC, key DESC LIMIT 1"
-    chunk = _unpack(db.execute(query, (content.key, line)).fetchone())
+    chunk = _decompress(db.execute(query, (content.key, line)).fetchone())
     *before, rest = chunk.own.split(b"\n", line - chunk.line)
     if len(before) != line - chunk.line:
         raise damaged("part of an output is missing")
@@ -84,7 +89,7 @@ def line_start(db: Connection, content: Content, line: int) -> int:
 
 
 def read_range(db: Connection, content: Content, start: int, end: int) -> Iterator[bytes]:
-    """The bytes from `start` to `end`, a chunk at a time."""
+    """Yield the bytes from offset `start` up to `end`, a chunk at a time."""
     if start >= end:
         return
     keys = chunk_keys(db, content.key)

@@ -22,14 +22,17 @@ BUSY_SECONDS = 60
 
 
 def scalar(db: sqlite3.Connection, query: str, *values: object) -> int:
+    """Run a query that gives one integer, and return it. NULL is returned as 0."""
     return int(db.execute(query, values).fetchall()[0][0] or 0)
 
 
 def used_bytes(db: sqlite3.Connection) -> int:
+    """Return the size of the database without its free pages. The quota limits this figure."""
     return (scalar(db, "PRAGMA page_count") - scalar(db, "PRAGMA freelist_count")) * scalar(db, "PRAGMA page_size")
 
 
 def _check_format(db: sqlite3.Connection, path: Path) -> None:
+    """Raise if the file has a newer format than this release can read."""
     if (found := scalar(db, "PRAGMA user_version")) > FORMAT:
         raise storage_error(
             "newer_format",
@@ -39,7 +42,10 @@ def _check_format(db: sqlite3.Connection, path: Path) -> None:
 
 
 def _prepare(db: sqlite3.Connection, path: Path) -> None:
-    """Writes nothing until the file is known to be empty, or a vault that this release understands."""
+    """Configure a new connection, and create the tables if the file is empty.
+
+    Nothing is written until the file is known to be empty, or to be a vault that this release understands.
+    """
     is_new = not scalar(db, "SELECT count(*) FROM sqlite_master")
     if not is_new and scalar(db, "PRAGMA application_id") != _APPLICATION_ID:
         raise storage_error("not_a_vault", f"{path} is another program's database; name another folder with --vault")
@@ -47,7 +53,7 @@ def _prepare(db: sqlite3.Connection, path: Path) -> None:
     if path.stat().st_mode & 0o077:
         path.chmod(0o600)
     if is_new:
-        # An append rewrites a page of each table and index, and a small vault is mostly such pages.
+        # Use small pages: each store rewrites a page of every table and index, and a small vault is mostly those.
         db.execute("PRAGMA page_size = 1024")
     # With a write-ahead log, NORMAL loses nothing when a process dies; a power cut can undo the last commits.
     # Zeroing every freed page would need as much free disk as is being freed; `erase_traces` does that job instead.
@@ -70,7 +76,7 @@ def locked_folder(directory: Path) -> Iterator[None]:
 
     Openers take turns because SQLite does not wait when two of them switch a new file to WAL at once.
     """
-    with suppress(FileExistsError):  # if that is a file, opening it says so more clearly
+    with suppress(FileExistsError):  # If a file has that name, opening it gives the clearer error.
         directory.mkdir(mode=0o700, parents=True)
     folder = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
     try:
@@ -83,7 +89,10 @@ def locked_folder(directory: Path) -> Iterator[None]:
 
 
 def connect(path: Path, *, exclusive: bool = False, busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connection:
-    """Call inside `locked_folder`. An exclusive connection keeps all others out, and needs no free disk to read."""
+    """Open the database. Call this inside `locked_folder`.
+
+    An exclusive connection keeps all others out, and needs no free disk space to read.
+    """
     # Never open a file that exists: closing any descriptor on it would drop this process's SQLite locks.
     with suppress(FileExistsError):
         path.touch(mode=0o600, exist_ok=False)
@@ -93,7 +102,7 @@ def connect(path: Path, *, exclusive: bool = False, busy_seconds: float = BUSY_S
     db = sqlite3.connect(path, timeout=busy_seconds, isolation_level=None, check_same_thread=False)
     try:
         if exclusive:
-            db.execute("PRAGMA locking_mode = EXCLUSIVE")  # the log's index is then in memory, not in a file
+            db.execute("PRAGMA locking_mode = EXCLUSIVE")  # This keeps the log's index in memory, not in a file.
         _prepare(db, path)
     except BaseException:
         db.close()
@@ -102,7 +111,7 @@ def connect(path: Path, *, exclusive: bool = False, busy_seconds: float = BUSY_S
 
 
 class Link:
-    """One connection, opened when first needed and again after a fork."""
+    """Holds one connection, which it opens when that is first needed and again after a fork."""
 
     def __init__(self, directory: Path) -> None:
         self.directory = directory
@@ -115,6 +124,7 @@ class Link:
 
     @contextmanager
     def connection(self) -> Iterator[sqlite3.Connection]:
+        """Lend the connection to this thread, and turn errors from SQLite or the system into `StorageError`."""
         with self._lock, translated(self._path.parent):
             if self._closed:
                 raise invalid("this vault is closed; open it again with Vault(directory)")
@@ -127,7 +137,7 @@ class Link:
                     self._disconnect()
 
     def _connect(self) -> bool:
-        """Return whether the disk is so full that the connection had to be exclusive, and so must not be kept."""
+        """Connect, and return whether a full disk forced an exclusive connection, which must not be kept open."""
         with locked_folder(self._path.parent):
             try:
                 self._db = connect(self._path)
@@ -140,11 +150,11 @@ class Link:
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
-        """A consistent view, whose changes all commit or all vanish."""
+        """Run the block in a transaction, which commits unless the block raises. `write` takes the write lock."""
         with self.connection() as db:
             try:
                 db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                _check_format(db, self._path)  # a later release may have upgraded the file since it was opened
+                _check_format(db, self._path)  # A later release may have upgraded the file since it was opened.
                 yield db
                 db.commit()
             finally:
@@ -162,6 +172,7 @@ class Link:
 
     @contextmanager
     def disconnected(self) -> Iterator[None]:
+        """Close the connection, and keep other threads from opening it until the block ends."""
         with self._lock:
             self._disconnect()
             yield
@@ -178,7 +189,7 @@ _held_across_fork = ExitStack()
 def all_disconnected(*links: Link) -> Iterator[None]:
     """Close these links' connections, and keep other threads from opening them."""
     with ExitStack() as held:
-        with _registry_lock:  # a fork takes the same locks, perhaps in another order
+        with _registry_lock:  # This keeps out a fork, which takes the same locks, perhaps in another order.
             for link in links:
                 held.enter_context(link.disconnected())
         yield

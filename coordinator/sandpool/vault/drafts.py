@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from sqlite3 import Connection
 
-from sandpool.vault.contents import chunk_keys, salvage_chunk
+from sandpool.vault.contents import chunk_keys, read_chunk_or_none
 from sandpool.vault.database import Link, scalar
 from sandpool.vault.index import index_of
 from sandpool.vault.lock_files import open_lock_file, try_lock
@@ -80,7 +80,7 @@ class _Cleanup:
             for key in chunk_keys(db, content):
                 self._is_compacting = False
                 # A damaged chunk's entries stay until the next reindex. They only make a search read more.
-                if chunk := salvage_chunk(db, key):
+                if chunk := read_chunk_or_none(db, key):
                     index.remove(key, chunk.text)
                 db.execute("DELETE FROM chunks WHERE key = ?", (key,))
                 if time.monotonic() > deadline:

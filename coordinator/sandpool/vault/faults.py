@@ -24,6 +24,7 @@ def busy(directory: Path) -> StorageError:
 
 
 def over_quota(what: str, max_bytes: int) -> StorageError:
+    """Return the error for a passed quota. `what` begins the sentence, which goes on with "its limit of"."""
     return storage_error("quota_exceeded", f"{what} its limit of {max_bytes} bytes; raise --max-vault-bytes")
 
 
@@ -48,12 +49,13 @@ def is_disk_full(error: sqlite3.Error) -> bool:
 
 @contextmanager
 def translated(directory: Path) -> Iterator[None]:
+    """Turn an `OSError` or an SQLite error in the block into a `StorageError` that names `directory`."""
     try:
         yield
     except OSError as error:
         raise from_system(error, directory) from error
     except sqlite3.Error as error:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # the low byte of an extended code is the primary one
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # An extended code's low byte is the primary code.
         if is_disk_full(error):
             raise _disk_full(directory) from error
         if code == sqlite3.SQLITE_BUSY:

@@ -4,39 +4,40 @@ import re
 from sqlite3 import Connection, DatabaseError
 from typing import Protocol
 
-_MOST_TRIGRAMS = 24  # more would cost look-ups and hardly narrow further
+_MAX_TRIGRAMS = 24  # More would cost look-ups, and would hardly narrow a search further.
 _MERGE_PAGES = 32
 _READABLE = re.compile(r"[ -~]{5,}")
 
 
 class Index(Protocol):
-    """Works inside the caller's transaction, so it commits or rolls back with the records. It ignores case."""
+    """A text index that ignores case. It works in the caller's transaction, so it commits with the chunks it covers."""
 
     def reset(self) -> None:
-        """Becomes a new, empty index, whatever was there."""
+        """Replace the index with an empty one, even if it is damaged or missing."""
 
-    def add(self, key: int, text: str) -> None: ...
+    def add(self, key: int, text: str) -> None:
+        """Index `text` under `key`."""
 
     def remove(self, key: int, text: str) -> None:
-        """`text` must be what was added."""
+        """Remove `key` from the index. `text` must be the text that it was added with."""
 
     def flush(self) -> None:
-        """Writes what is pending, so that the database's size includes it."""
+        """Write out pending changes, so that the database's size includes them."""
 
     def compact(self) -> None:
-        """Drops every trace of what was removed."""
+        """Rewrite the index, so that it holds no trace of what was removed."""
 
     def compact_step(self, *, first: bool) -> bool:
         """Do a small part of what `compact` does, and return whether to call this again."""
 
     def candidates(self, phrase: str) -> list[int] | None:
-        """The key of every text that holds `phrase`, and perhaps others; None if any might."""
+        """Return the key of every text that holds `phrase`, and perhaps others. None means that any text might."""
 
     def covers(self, key: int, text: str) -> bool:
-        """Whether a search for a sample of `text` would find `key`."""
+        """Return whether a search for a sample of `text` would find `key`."""
 
     def check(self) -> None:
-        """Raises if its own structure is damaged."""
+        """Raise if the index's own structure is damaged."""
 
 
 def _searchable(text: str) -> str:
@@ -45,19 +46,25 @@ def _searchable(text: str) -> str:
 
 
 def _indexed(text: str) -> str:
-    """Of binary data, only the readable runs: its other trigrams would fill the index and match nothing."""
+    """Return the text to index.
+
+    Of binary data, only the readable runs are kept, because its other trigrams would fill the index and match nothing.
+    """
     return _searchable(" ".join(_READABLE.findall(text)) if text.count("\ufffd") > len(text) / 4 else text)
 
 
 def _expression(text: str) -> str:
-    """A sample of the trigrams of `text`, all required. Each is quoted, so none is read as FTS5 syntax."""
+    """Return an FTS5 query that requires a sample of the trigrams of `text`. Each is quoted, so none is syntax."""
     starts = range(len(text) - 2)
-    trigrams = dict.fromkeys(text[i : i + 3] for i in starts[:: len(starts) // _MOST_TRIGRAMS + 1])
+    trigrams = dict.fromkeys(text[i : i + 3] for i in starts[:: len(starts) // _MAX_TRIGRAMS + 1])
     return " ".join('"' + trigram.replace('"', '""') + '"' for trigram in trigrams)
 
 
 class Fts5Index:
-    """Trigrams without content or positions: small, and blind to word boundaries and languages."""
+    """An index of trigrams in FTS5.
+
+    It stores no text or positions, which keeps it small. Trigrams work in any language, and within words.
+    """
 
     def __init__(self, db: Connection) -> None:
         self._db = db

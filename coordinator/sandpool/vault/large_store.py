@@ -20,7 +20,7 @@ from sandpool.vault.database import Link, scalar
 from sandpool.vault.faults import storage_error, translated
 from sandpool.vault.index import index_of
 from sandpool.vault.policy import Policy
-from sandpool.vault.store import About, Incoming, check_quota, insert_record, new_output_id, stored_streams
+from sandpool.vault.store import Incoming, Metadata, check_quota, insert_record, new_output_id, stored_streams
 from sandpool.vault.turns import take_turn
 
 READ_AHEAD_CHUNKS = 128  # This holds at most about 4 MiB of a stream in memory, and far less if it compresses.
@@ -59,10 +59,10 @@ class LargeStore:
     """The storing of one output that is too large for a single short transaction."""
 
     def __init__(
-        self, writer: Link, policy: Policy, max_bytes: int, streams: dict[str, Incoming], about: About
+        self, writer: Link, policy: Policy, max_bytes: int, streams: dict[str, Incoming], metadata: Metadata
     ) -> None:
         self._writer, self._dedupes, self._max_bytes = writer, policy.dedupes, max_bytes
-        self._about, self._output_id = about, new_output_id()
+        self._metadata, self._output_id = metadata, new_output_id()
         self._owner = int.from_bytes(os.urandom(7))
         self._ownership = ExitStack()
         distinct: dict[bytes | str, _Content] = {}
@@ -142,7 +142,7 @@ class LargeStore:
         return content.is_read and not content.ready
 
     def _publish(self, db: Connection) -> None:
-        record = insert_record(db, self._output_id, True, self._about)
+        record = insert_record(db, self._output_id, True, self._metadata)
         for name, content in self._content_of.items():
             stream, key = content.stream, content.examined if content.is_shared else content.draft
             if not content.is_shared:

@@ -1,18 +1,26 @@
-"""Which outputs are kept exactly, and whether equal ones share their content."""
+"""Defines the policies, which say what is kept exactly and whether equal outputs share their content."""
 
 import re
 from typing import NamedTuple
 
 from sandpool.model.errors import invalid
 
-THRESHOLD = 8192
-# Errs towards keeping: a false match costs under 8 KiB, and a miss loses evidence.
-_EVIDENCE = re.compile(
+THRESHOLD = 8192  # A hybrid policy keeps every output of at least this many bytes.
+# This pattern matches generously, because a false match costs under 8 KiB, while a miss loses a failure's output.
+_TEST_OR_FAILURE = re.compile(
     rb"(?<![a-z])(?:test|pass|fail|verif|valid|check|assert|error|fatal|panic|exception|traceback|lint|ok\b)", re.I
 )
 
 
 class Policy(NamedTuple):
+    """The rules by which outputs are stored.
+
+    Attributes:
+        dedupes: Whether equal content is kept only once.
+        exact_from: The size in bytes from which every output is kept exactly.
+        keeps_sensitive: Whether a smaller output is also kept exactly if it is sensitive.
+    """
+
     dedupes: bool
     exact_from: int = 0
     keeps_sensitive: bool = True
@@ -38,6 +46,6 @@ def policy_named(name: str) -> Policy:
     return POLICIES[name]
 
 
-def reads_as_evidence(output: bytes) -> bool:
-    """Whether an output speaks of a failure, a test or a verification."""
-    return _EVIDENCE.search(output) is not None
+def mentions_test_or_failure(output: bytes) -> bool:
+    """Return whether an output mentions a failure, a test or a verification."""
+    return _TEST_OR_FAILURE.search(output) is not None

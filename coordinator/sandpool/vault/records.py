@@ -1,4 +1,4 @@
-"""Looks records up, and says why when one cannot be had."""
+"""Looks up records, and explains why when one is not available."""
 
 from datetime import UTC, datetime, timedelta
 from sqlite3 import Connection
@@ -21,6 +21,7 @@ def recoverability(exact: bool) -> str:
 
 
 def record_key(db: Connection, output_id: str, *, with_content: bool = True) -> int:
+    """Return a record's key. Raise if it is unknown, or if `with_content` is set and it is metadata only."""
     if not is_output_id(output_id):
         raise unavailable("unknown_output", f"{output_id!r:.60} is unknown: an output id is ffout_ and 24 hex digits")
     if not (row := db.execute("SELECT key, exact FROM records WHERE id = ?", (output_id,)).fetchone()):
@@ -37,6 +38,7 @@ def record_key(db: Connection, output_id: str, *, with_content: bool = True) -> 
 
 
 def newest(db: Connection, limit: int) -> tuple[Record, ...]:
+    """Return up to `limit` records, newest first."""
     rows = db.execute(
         "SELECT id, created_ms, producer, exit_code, exact, (SELECT sum(size) FROM streams WHERE record = key),"
         " source_ids, code_sha256, operation_sha256 FROM records ORDER BY key DESC LIMIT ?",

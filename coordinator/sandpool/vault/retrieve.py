@@ -13,6 +13,7 @@ STREAMS = ("stdout", "stderr", "combined", "value")
 
 
 def _contents(db: Connection, record: int) -> dict[str, Content]:
+    """Return the content of each of a record's streams, by the stream's name."""
     rows = db.execute(
         "SELECT name, key, contents.size, lines FROM streams LEFT JOIN contents ON key = content WHERE record = ?",
         (record,),
@@ -22,12 +23,15 @@ def _contents(db: Connection, record: int) -> dict[str, Content]:
     return {name: Content(*content) for name, *content in rows}
 
 
-def excerpt(db: Connection, output_id: str, stream: str | None, lines: tuple[int, int], most: int) -> Excerpt:
-    held = _contents(db, record_key(db, output_id))
-    stream = stream or ("value" if "value" in held else "stdout")
-    if stream == "value" and stream not in held:
+def excerpt(db: Connection, output_id: str, stream: str | None, lines: tuple[int, int], max_bytes: int) -> Excerpt:
+    """Return a range of lines, given as its first and last. If it exceeds `max_bytes`, raise before reading it."""
+    contents = _contents(db, record_key(db, output_id))
+    stream = stream or ("value" if "value" in contents else "stdout")
+    if stream == "value" and stream not in contents:
         raise unavailable("unknown_stream", f"{output_id} has no value; ask for stdout, stderr or combined")
-    parts = [held[name] for name in (("stdout", "stderr") if stream == "combined" else (stream,)) if name in held]
+    parts = [
+        contents[name] for name in (("stdout", "stderr") if stream == "combined" else (stream,)) if name in contents
+    ]
     total = sum(part.lines for part in parts)
     first, last = lines[0], min(lines[1], total)
     if first > max(total, 1):
@@ -41,13 +45,13 @@ def excerpt(db: Connection, output_id: str, stream: str | None, lines: tuple[int
     gap = b""
     if len(parts) == 2 and first <= parts[0].lines <= last:
         gap = b"" if b"".join(read_range(db, parts[0], parts[0].size - 1, parts[0].size)) == b"\n" else b"\n"
-    if (size := sum(end - start for _, start, end in spans) + len(gap)) > most:
+    if (size := sum(end - start for _, start, end in spans) + len(gap)) > max_bytes:
         raise invalid(
-            f"lines {first}-{last} of {output_id} are {size} bytes, above the limit of {most}; ask for fewer lines, "
-            "or raise the limit",
+            f"lines {first}-{last} of {output_id} are {size} bytes, above the limit of {max_bytes}; "
+            "ask for fewer lines, or raise the limit",
             "input_limit",
         )
-    data = io.BytesIO()  # grows in place and hands its buffer over, so the bytes are held once
+    data = io.BytesIO()  # This grows in place and hands over its buffer, so the bytes are in memory only once.
     for span in spans:
         data.writelines(read_range(db, *span))
         data.write(gap)

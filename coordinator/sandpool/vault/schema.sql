@@ -1,13 +1,13 @@
--- Format 1. Any change that an older release would misread needs a new format number.
+-- This is format 1. Any change that an older release would misread needs a new format number.
 
 CREATE TABLE records (
-    key INTEGER PRIMARY KEY,  -- rises with time
+    key INTEGER PRIMARY KEY,  -- A newer record has a higher key.
     id TEXT NOT NULL UNIQUE,
     created_ms INTEGER NOT NULL,
     producer TEXT NOT NULL,
     exit_code INTEGER,
-    exact INTEGER NOT NULL,  -- 0: metadata only
-    source_ids TEXT,  -- separated by spaces
+    exact INTEGER NOT NULL,  -- This is 0 if only the metadata was kept.
+    source_ids TEXT,  -- The ids are separated by spaces.
     code_sha256 TEXT,
     operation_sha256 TEXT
 );
@@ -18,7 +18,7 @@ CREATE TABLE streams (
     record INTEGER NOT NULL,
     name TEXT NOT NULL,
     size INTEGER NOT NULL,
-    content INTEGER,  -- NULL in a metadata-only record
+    content INTEGER,  -- This is NULL in a metadata-only record.
     PRIMARY KEY (record, name)
 ) WITHOUT ROWID;
 CREATE INDEX streams_by_content ON streams (content);
@@ -42,6 +42,6 @@ CREATE TABLE chunks (
     size INTEGER NOT NULL,
     line INTEGER NOT NULL,
     mid_line INTEGER NOT NULL,
-    data BLOB NOT NULL  -- zlib
+    data BLOB NOT NULL  -- This is compressed with zlib.
 );
 CREATE INDEX chunks_by_line ON chunks (content, line);

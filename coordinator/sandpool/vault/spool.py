@@ -12,7 +12,7 @@ BLOCK_BYTES = 1 << 16
 
 
 class Spool:
-    """An unnamed private file beside the vault. Once a write fails, it drops everything and remembers why."""
+    """An unnamed private file in the vault's folder. Once a write fails, it discards everything and keeps the error."""
 
     def __init__(self, vault: Vault) -> None:
         self._vault, self._size = vault, 0
@@ -21,6 +21,7 @@ class Spool:
             self._file: IO[bytes] = tempfile.TemporaryFile(dir=vault.directory)  # noqa: SIM115
 
     def write(self, block: bytes) -> None:
+        """Append a block. A failure is kept in `error` and not raised, so that the caller can go on reading."""
         if self.error:
             return
         self._size += len(block)
@@ -36,10 +37,11 @@ class Spool:
             self.close()
 
     def whole(self) -> IO[bytes]:
+        """Return the file that holds the whole stream, or raise the error that a write met."""
         if self.error:
             raise self.error
         return self._file
 
     def close(self) -> None:
-        with suppress(OSError):  # closing tries again to write what a full disk refused
+        with suppress(OSError):  # Closing tries again to write what a full disk refused.
             self._file.close()

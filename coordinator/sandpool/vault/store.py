@@ -9,22 +9,22 @@ from sqlite3 import Connection
 from typing import IO, NamedTuple
 
 from sandpool.model.errors import invalid
-from sandpool.vault.arguments import encoded
+from sandpool.vault.arguments import encode_utf8
 from sandpool.vault.chunks import Chunk, cut
 from sandpool.vault.contents import compress, is_intact, newest_with_hash, write_chunk
 from sandpool.vault.database import used_bytes
 from sandpool.vault.faults import over_quota, storage_error
 from sandpool.vault.index import index_of
-from sandpool.vault.policy import Policy, reads_as_evidence
+from sandpool.vault.policy import Policy, mentions_test_or_failure
 from sandpool.vault.text import is_text
 
 Data = str | bytes | IO[bytes]
-About = tuple[str | int | None, ...]  # A record's producer, its exit code and the three columns of its lineage.
+Metadata = tuple[str | int | None, ...]  # A record's producer, its exit code and the three columns of its lineage.
 _MAX_SMALL_BYTES = 128 << 10  # Even the text that is slowest to index takes only about 0.1 s at this size.
 
 
 class Incoming(NamedTuple):
-    """A stream that has been measured, which needs no lock, but not yet written."""
+    """A stream that has been measured but not yet written. Measuring comes first because it needs no lock."""
 
     file: IO[bytes]
     size: int
@@ -48,7 +48,7 @@ class Incoming(NamedTuple):
 
 def _as_file(name: str, data: object) -> IO[bytes]:
     if isinstance(data, str):
-        return io.BytesIO(encoded(name, data))
+        return io.BytesIO(encode_utf8(name, data))
     if isinstance(data, bytes | bytearray | memoryview):
         return io.BytesIO(data)
     if isinstance(data, io.BufferedReader | io.BufferedRandom | io.BytesIO) and not data.closed and data.seekable():
@@ -67,6 +67,7 @@ def _measure(file: IO[bytes], size: int) -> Incoming:
 
 
 def measure(streams: dict[str, Data], max_bytes: int) -> dict[str, Incoming]:
+    """Read each stream once to find its size, its number of lines, its hash and whether it is text."""
     files = {name: _as_file(name, data) for name, data in streams.items()}
     sizes = {name: file.seek(0, os.SEEK_END) for name, file in files.items()}
     # Judged before compression, so that an output that is too large is refused without being read.
@@ -76,10 +77,11 @@ def measure(streams: dict[str, Data], max_bytes: int) -> dict[str, Incoming]:
 
 
 def keeps_exactly(policy: Policy, streams: dict[str, Incoming], sensitive: bool) -> bool:
+    """Return whether the policy keeps this output's content, rather than only its metadata."""
     if sum(stream.size for stream in streams.values()) >= policy.exact_from:
         return True
     # What is not text cannot be judged, so it is kept.
-    evidence = (not stream.is_text or reads_as_evidence(stream.read()) for stream in streams.values())
+    evidence = (not stream.is_text or mentions_test_or_failure(stream.read()) for stream in streams.values())
     return policy.keeps_sensitive and (sensitive or any(evidence))
 
 
@@ -97,12 +99,12 @@ def new_output_id() -> str:
     return "ffout_" + os.urandom(12).hex()
 
 
-def insert_record(db: Connection, output_id: str, exact: bool, about: About) -> int | None:
+def insert_record(db: Connection, output_id: str, exact: bool, metadata: Metadata) -> int | None:
     """Add a record without its streams, and return its key."""
     return db.execute(
         "INSERT INTO records (id, created_ms, exact, producer, exit_code, source_ids, code_sha256,"
         " operation_sha256) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        (output_id, time.time_ns() // 1_000_000, exact, *about),
+        (output_id, time.time_ns() // 1_000_000, exact, *metadata),
     ).lastrowid
 
 
@@ -117,10 +119,10 @@ class Writer:
     def __init__(self, db: Connection, policy: Policy, max_bytes: int) -> None:
         self._db, self._policy, self._max_bytes, self._index = db, policy, max_bytes, index_of(db)
 
-    def record(self, streams: dict[str, Incoming], exact: bool, about: About) -> str:
+    def record(self, streams: dict[str, Incoming], exact: bool, metadata: Metadata) -> str:
         """Write the record, its content and its index entries, and return its id."""
         output_id = new_output_id()
-        key = insert_record(self._db, output_id, exact, about)
+        key = insert_record(self._db, output_id, exact, metadata)
         for name, stream in stored_streams(streams).items():
             content = (self._duplicate_of(stream) or self._write_content(stream)) if exact else None
             self._db.execute("INSERT INTO streams VALUES (?, ?, ?, ?)", (key, name, stream.size, content))

@@ -1,4 +1,4 @@
-"""Removes records for good, and checks and rebuilds what remains."""
+"""Removes records permanently, and checks and rebuilds what remains."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -7,13 +7,13 @@ from sqlite3 import Connection
 
 from sandpool.model.errors import StorageError
 from sandpool.vault import drafts
-from sandpool.vault.contents import chunk_keys, is_intact, salvage_chunk
+from sandpool.vault.contents import chunk_keys, is_intact, read_chunk_or_none
 from sandpool.vault.database import scalar, used_bytes
 from sandpool.vault.faults import is_disk_full, storage_error
 from sandpool.vault.index import index_of
 
-_RECORD_BYTES = 200  # about what a record takes without its content
-_REINDEX = "run `sandpool vault reindex`"
+_RECORD_BYTES = 200  # A record takes about this much without its content.
+_REINDEX_ADVICE = "run `sandpool vault reindex`"
 
 
 class StoreInProgressError(Exception):
@@ -21,7 +21,7 @@ class StoreInProgressError(Exception):
 
 
 def remove(db: Connection, records: list[int]) -> int:
-    """Deletes these records, and whatever content no other record shares."""
+    """Delete these records and any content that no other record shares, and return the number of records."""
     if not records:
         return 0
     held = {
@@ -45,10 +45,10 @@ def _remove_contents(db: Connection, contents: list[int]) -> None:
     index, index_is_stale = index_of(db), False
     for content in contents:
         for key in chunk_keys(db, content):
-            if chunk := salvage_chunk(db, key):
+            if chunk := read_chunk_or_none(db, key):
                 index.remove(key, chunk.text)
             else:
-                index_is_stale = True  # without the text, its entries can go only with the whole index
+                index_is_stale = True  # Without the text, only a rebuild can remove its entries.
         db.execute("DELETE FROM chunks WHERE content = ?", (content,))
         db.execute("DELETE FROM contents WHERE key = ?", (content,))
     if index_is_stale:
@@ -57,39 +57,43 @@ def _remove_contents(db: Connection, contents: list[int]) -> None:
 
 
 def remove_before(db: Connection, cutoff_ms: float) -> int:
+    """Delete the records that were stored before a time, in milliseconds since the epoch, and return how many."""
     return remove(db, [key for (key,) in db.execute("SELECT key FROM records WHERE created_ms < ?", (cutoff_ms,))])
 
 
 def shrink(db: Connection, max_bytes: int) -> int:
-    """Removes the oldest records until the vault fits or is empty."""
+    """Delete the oldest records until the vault fits in `max_bytes` or is empty, and return how many."""
     removed = 0
-    while (used := used_bytes(db)) > max_bytes and (weights := _weights(db)):
+    while (used := used_bytes(db)) > max_bytes and (freed := _bytes_freed_by_record(db)):
         if drafts.exist(db):
             raise StoreInProgressError
-        # A record's share of the index is only estimated, so each round aims short and measures again.
-        aim, oldest = sum(weights.values()) * (used - max_bytes) / used / 2, list[int]()
-        for key, weight in weights.items():
-            aim -= weight
-            if oldest and aim < 0:
+        # A record's share of the index is only estimated, so each round frees half the excess and measures.
+        bytes_to_free, oldest = sum(freed.values()) * (used - max_bytes) / used / 2, list[int]()
+        for key, size in freed.items():
+            bytes_to_free -= size
+            if oldest and bytes_to_free < 0:
                 break
             oldest.append(key)
         removed += remove(db, oldest)
     return removed
 
 
-def _weights(db: Connection) -> dict[int, int]:
-    """What removing each record frees, oldest first. Shared content goes with the last record that holds it."""
-    weights = {key: _RECORD_BYTES for (key,) in db.execute("SELECT key FROM records ORDER BY key")}
+def _bytes_freed_by_record(db: Connection) -> dict[int, int]:
+    """Estimate the bytes that removing each record frees, oldest first.
+
+    Shared content counts for the newest record that holds it, because it is freed only when that one is removed.
+    """
+    freed = {key: _RECORD_BYTES for (key,) in db.execute("SELECT key FROM records ORDER BY key")}
     for record, size in db.execute(
         "SELECT max(record), (SELECT total(length(data)) FROM chunks WHERE chunks.content = streams.content)"
         " FROM streams WHERE content IS NOT NULL GROUP BY content"
     ):
-        weights[record] += size
-    return weights
+        freed[record] += size
+    return freed
 
 
 def erase_traces(db: Connection) -> None:
-    """Rewrites the file and empties the log: deleted rows linger in both, and the file never shrinks by itself."""
+    """Rewrite the file and empty the log, because deleted rows remain in both and the file never shrinks by itself."""
     try:
         db.execute("VACUUM")
         cause = "another process is still reading it" if scalar(db, "PRAGMA wal_checkpoint(TRUNCATE)") else None
@@ -105,19 +109,21 @@ def not_erased(cause: str) -> StorageError:
     return storage_error(
         "not_erased",
         f"the change is made, but the vault's files may hold traces of removed outputs ({cause}); "
-        f"{_REINDEX} to erase them",
+        f"{_REINDEX_ADVICE} to erase them",
     )
 
 
 def rebuild_index(db: Connection) -> None:
+    """Index every chunk that can be read, starting from an empty index."""
     index = index_of(db)
     index.reset()
     for (key,) in db.execute("SELECT key FROM chunks ORDER BY key").fetchall():
-        if chunk := salvage_chunk(db, key):
+        if chunk := read_chunk_or_none(db, key):
             index.add(key, chunk.text)
 
 
 def file_problems(db: Connection) -> Iterator[str]:
+    """Yield a message for each fault that SQLite finds in the file's structure."""
     for (report,) in db.execute("PRAGMA integrity_check(10)").fetchall():
         # Newer SQLite checks FTS5 tables here too. That damage is reported with the index, which can be rebuilt.
         if report != "ok" and "fts5" not in report.lower():
@@ -125,6 +131,7 @@ def file_problems(db: Connection) -> Iterator[str]:
 
 
 def content_problems(db: Connection) -> Iterator[str]:
+    """Yield a message for each stream whose content is missing or no longer has its hash."""
     contents = db.execute("SELECT key, sha256 FROM contents").fetchall()
     intact = {key for key, sha256 in contents if is_intact(db, key, sha256)}
     for output_id, name, content in db.execute(
@@ -135,12 +142,13 @@ def content_problems(db: Connection) -> Iterator[str]:
 
 
 def index_problems(db: Connection) -> Iterator[str]:
+    """Yield a message if the index is damaged or lacks some stored text."""
     index = index_of(db)
     try:
         index.check()
         for (key,) in db.execute("SELECT key FROM chunks").fetchall():
-            if (chunk := salvage_chunk(db, key)) and not index.covers(key, chunk.text):
-                yield f"the index lacks some stored text; {_REINDEX}"
+            if (chunk := read_chunk_or_none(db, key)) and not index.covers(key, chunk.text):
+                yield f"the index lacks some stored text; {_REINDEX_ADVICE}"
                 return
     except sqlite3.DatabaseError as error:
-        yield f"the index is damaged ({error}); {_REINDEX}"
+        yield f"the index is damaged ({error}); {_REINDEX_ADVICE}"

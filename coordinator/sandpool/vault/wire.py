@@ -1,4 +1,4 @@
-"""The JSON shapes of store, retrieve and search, shared by every door."""
+"""Builds the JSON answers to store, retrieve and search, which every door shares."""
 
 from binascii import b2a_base64
 from typing import Any

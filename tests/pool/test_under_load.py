@@ -163,7 +163,7 @@ def test_a_line_with_a_huge_list_is_refused_in_a_few_times_its_size(before, elem
 
 def test_a_timeout_is_kept_while_another_jobs_large_value_is_being_checked(pool, monkeypatch):
     checking, timed_out = threading.Event(), threading.Event()
-    monkeypatch.setattr(json_check, "_let_other_threads_run", lambda: checking.set() or timed_out.wait(60))
+    monkeypatch.setattr(json_check, "let_other_threads_run", lambda: checking.set() or timed_out.wait(60))
     large = pool.submit("js", "Array(100_000).fill([])")
     assert checking.wait(60)
     assert pool.submit("js", SPIN["javascript"], limits=Limits(timeout_ms=20)).result(30).status == "timed_out"

@@ -8,15 +8,18 @@ import hashlib
 import itertools
 import os
 import re
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 
+from sandpool.model.pacing import let_other_threads_run
+
 MAX_DEPTH = 200
 PIECE_BYTES = 16 << 10
+# With more containers than this, each piece would set off the garbage collector, whose full passes hold the lock too.
+_MAX_PIECE_CONTAINERS = 300
 
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
 _REPEATED_KEY = "two of its keys are the same in JSON"
@@ -83,10 +86,6 @@ def _checked(data: bytes) -> Any:
     return value
 
 
-def _let_other_threads_run() -> None:
-    time.sleep(0)
-
-
 def _check_in_pieces(data: bytes) -> None:
     """Makes each piece a whole document, by opening the containers that it begins in and closing those it ends in.
 
@@ -112,7 +111,7 @@ def _check_in_pieces(data: bytes) -> None:
                 keys.append(_Keys())
                 keys[-1].add(container, (after,))
             opened = still_open
-            _let_other_threads_run()
+            let_other_threads_run()
     finally:
         for seen in keys:
             seen.clear()
@@ -147,6 +146,8 @@ def _pieces(data: bytes) -> Iterator[tuple[bytes, bytes, bool]]:
     structure: list[bytes] = []  # The parts of that which are outside strings.
     while True:
         window = data[at : at + PIECE_BYTES]
+        while (containers := window.count(b"[") + window.count(b"{")) > _MAX_PIECE_CONTAINERS:
+            window = window[: len(window) * _MAX_PIECE_CONTAINERS // containers]
         # Every window begins outside a string, so once escapes are masked, every other part is outside one too.
         parts = window.replace(b"\\\\", b"__").replace(b'\\"', b"__").split(b'"')
         if at + len(window) == len(data):
@@ -190,7 +191,7 @@ def _long_string(data: bytes, quote: int) -> tuple[bytes, int]:
             raise _Problem("it has no JSON form (a string does not end)")
         digest.update(_checked(b'"%b"' % found[0]).encode())
         at = found.end()
-        _let_other_threads_run()
+        let_other_threads_run()
     return data[quote : at + 1] if at - quote <= PIECE_BYTES else b'"%b"' % digest.hexdigest().encode(), at + 1
 
 
@@ -210,4 +211,4 @@ class _Keys:
     def clear(self) -> None:
         while self._sets:
             if len(self._sets.popitem()[1]) > 256:
-                _let_other_threads_run()
+                let_other_threads_run()

@@ -8,6 +8,7 @@ import os
 import select
 import socket
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,6 +16,7 @@ import msgspec
 
 from sandpool.concurrency.sockets import NO_SIGNAL, close_in_forks
 from sandpool.model.checked_job import CheckedJob
+from sandpool.model.pacing import let_other_threads_run
 from sandpool.pool.processes.forkserver import ForkServer, StartError
 from sandpool_workers.memory.mappings import unnamed_file
 from sandpool_workers.wire import buffer, frames, messages
@@ -24,7 +26,8 @@ if TYPE_CHECKING:
 
 _STARTING_SECONDS = 5.0
 # Copying holds the interpreter's lock, so a large part is copied in steps, which lets other jobs' deadlines be served.
-_STEP = 4 << 20
+_STEP = 1 << 20
+_MAX_KEPT_BYTES = 4 << 20  # Up to this much of a part stays in memory after it is wiped, ready for the next job.
 _ZEROS = memoryview(bytes(_STEP))
 
 
@@ -38,6 +41,12 @@ class Written(NamedTuple):
     stderr: bytes
     value: bytes
     value_too_large: bool
+
+
+def _steps(at: int, length: int) -> Iterator[tuple[int, int]]:
+    for start in range(at, at + length, _STEP):
+        yield start, min(start + _STEP, at + length)
+        let_other_threads_run()
 
 
 class Worker:
@@ -117,9 +126,8 @@ class Worker:
         if size <= _STEP:
             self._buffer[at : at + size] = part
         else:
-            for done in range(0, size, _STEP):
-                step = memoryview(part)[done : done + _STEP]
-                self._buffer[at + done : at + done + len(step)] = step
+            for start, end in _steps(at, size):
+                self._buffer[start:end] = memoryview(part)[start - at : end - at]
         return messages.Span(offset, size)
 
     def send(self, kind: int, payload: bytes) -> bytes | memoryview:
@@ -176,11 +184,10 @@ class Worker:
         return Written(taken[0], taken[1], taken[2], bool(flags & buffer.VALUE_TOO_LARGE))
 
     def _take(self, at: int, length: int) -> bytes:
-        end = at + length
         if length <= _STEP:
-            data = self._buffer[at:end]
+            data = self._buffer[at : at + length]
         else:  # Joining large pieces releases the interpreter's lock.
-            data = b"".join([self._buffer[start : min(start + _STEP, end)] for start in range(at, end, _STEP)])
+            data = b"".join([self._buffer[start:end] for start, end in _steps(at, length)])
         self._wipe(at, length)
         return data
 
@@ -188,13 +195,17 @@ class Worker:
         if length <= _STEP:
             self._buffer[at : at + length] = _ZEROS[:length]
             return
-        if hasattr(mmap, "MADV_REMOVE"):
-            with suppress(OSError):
-                self._buffer.madvise(mmap.MADV_REMOVE, at, buffer.whole_pages(length))  # which frees the memory too
-                return
-        for start in range(at, at + length, _STEP):
-            size = min(_STEP, at + length - start)
-            self._buffer[start : start + size] = _ZEROS[:size]
+        for start, end in _steps(at, length):
+            if length <= _MAX_KEPT_BYTES or not self._free(start, end):
+                self._buffer[start:end] = _ZEROS[: end - start]
+
+    def _free(self, start: int, end: int) -> bool:
+        """Gives these pages back to the system, which leaves them zero. Returns False where that cannot be done."""
+        try:
+            self._buffer.madvise(mmap.MADV_REMOVE, start, buffer.whole_pages(end - start))
+        except (AttributeError, OSError):
+            return False
+        return True
 
     def memory(self) -> Memory:
         """Both are zero unless the worker is alive."""

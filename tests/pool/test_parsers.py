@@ -31,7 +31,7 @@ def read_frames(chunks):
         for chunk in chunks:
             reader.feed(chunk)
             while frame := reader.take(ALLOWED):
-                found.append(frame)
+                found.append((frame.kind, frame.payload))
             assert len(reader._pending) < HEAD_BYTES + max(ALLOWED.values())
     except frames.FrameError:
         return found, True

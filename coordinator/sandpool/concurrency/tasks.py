@@ -10,7 +10,9 @@ import queue
 import select
 import time
 from collections.abc import Callable, Generator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
+
+import msgspec
 
 T = TypeVar("T")
 
@@ -21,7 +23,7 @@ _POLL_INTERVAL_SECONDS = 0.1
 _MAX_WAIT_SECONDS = 3600.0  # System calls refuse very long timeouts.
 
 
-class Wait(NamedTuple):
+class Wait(msgspec.Struct, gc=False):
     """Suspends the task until the first of these happens. The task is sent True if the descriptor is readable.
 
     A wait that is `wakeable` may also end early for no reason, so the task must check its condition in a loop.
@@ -32,7 +34,7 @@ class Wait(NamedTuple):
     wakeable: bool = True  # whether a call of the driver's `wake` ends it
 
 
-class Offload(NamedTuple):
+class Offload(msgspec.Struct):
     """Calls a function that may block or take long. The task is sent its result, or has its exception thrown in."""
 
     function: Callable[[], Any]
@@ -42,7 +44,8 @@ Task = Generator[Wait | Offload, Any, T]
 
 
 def seconds_until(until: float, now: float) -> float:
-    return min(max(0.0, until - now), _MAX_WAIT_SECONDS)
+    left = until - now
+    return 0.0 if left < 0 else left if left < _MAX_WAIT_SECONDS else _MAX_WAIT_SECONDS
 
 
 def _is_readable(descriptor: int, seconds: float) -> bool:
@@ -78,9 +81,8 @@ class InlineDriver:
             return value
 
     def _wait(self, wait: Wait) -> bool:
-        until, descriptor, wakeable = wait
-        seconds = seconds_until(until, time.monotonic())
-        if descriptor is not None and not wakeable:
+        descriptor, seconds = wait.descriptor, seconds_until(wait.until, time.monotonic())
+        if descriptor is not None and not wait.wakeable:
             return _is_readable(descriptor, seconds)
         try:
             self._wake_ups.get(timeout=seconds if descriptor is None else min(seconds, _POLL_INTERVAL_SECONDS))

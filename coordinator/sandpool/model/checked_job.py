@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -20,7 +20,7 @@ ALIAS = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 MAX_SOURCES = 4096
 
 
-class CheckedJob(NamedTuple):
+class CheckedJob(msgspec.Struct, frozen=True):
     language: str  # Its full name.
     script: bytes
     sources: dict[str, Source]
@@ -33,8 +33,8 @@ class CheckedJob(NamedTuple):
 
     def with_sources(self, sources: dict[str, Source]) -> "CheckedJob":
         size, needs_reading = _measure(sources)
-        return self._replace(
-            sources=sources, size=len(self.script) + len(self.args) + size, needs_reading=needs_reading
+        return msgspec.structs.replace(
+            self, sources=sources, size=len(self.script) + len(self.args) + size, needs_reading=needs_reading
         )
 
     def context(self) -> messages.Context:

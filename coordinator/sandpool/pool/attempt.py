@@ -93,7 +93,7 @@ class _Attempt:
         """Gives None if the script never began. Either way, the ticket no longer has the worker afterwards."""
         worker, job, budget = self._worker, self._job, None
         try:
-            if len(job.script) + len(job.args) + sum(map(len, sources.values())) > MAX_INLINE_BYTES:
+            if job.size > MAX_INLINE_BYTES or job.needs_reading:
                 yield Offload(partial(worker.begin, job, sources))
             else:
                 worker.begin(job, sources)

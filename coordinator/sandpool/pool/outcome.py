@@ -1,7 +1,6 @@
 """Checks what a worker reported and wrote, and turns it into an outcome."""
 
 import codecs
-from dataclasses import dataclass
 
 import msgspec
 
@@ -16,8 +15,7 @@ from sandpool_workers.wire.messages import Report
 _read_report = msgspec.json.Decoder(Report).decode
 
 
-@dataclass(slots=True)
-class Outcome:
+class Outcome(msgspec.Struct):
     """How a job ended, as its runner saw it. The coordinator makes the caller's `Result` from this."""
 
     stdout: bytes = b""
@@ -63,7 +61,7 @@ def finished(language: str, payload: bytes, written: Written, bounds: Bounds) ->
 
     A value that cannot be returned fails the job, unless the script also printed; then the value is only left out.
     """
-    stdout, stderr, value, too_large = written
+    stdout, stderr, value, too_large = written.stdout, written.stderr, written.value, written.value_too_large
     unfit = None
     if payload:
         try:

@@ -12,7 +12,9 @@ import enum
 import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+import msgspec
 
 if TYPE_CHECKING:
     from sandpool.pool.processes.worker import Worker
@@ -51,7 +53,7 @@ TRANSITIONS: dict[State, set[State]] = {
 }
 
 
-class Lane(NamedTuple):
+class Lane(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
     """Requests in one lane are alike to the scheduler: if the first cannot go on, then none of the rest can."""
 
     op: str = DERIVE

@@ -23,8 +23,9 @@ _MAX_OUTPUT_BYTES = 4 * MIB
 _IDLE_SECONDS = 60.0  # A runner is closed after this long without a job, since its submitter may have been killed.
 # These cross the network as pickles, which hold fields by position, so another release's would be misread.
 _SHAPES = (
-    *(field.name for shape in (Settings, Limits, Outcome, Failure) for field in dataclasses.fields(shape)),
-    *CheckedJob._fields,
+    *(field.name for shape in (Settings, Limits, Failure) for field in dataclasses.fields(shape)),
+    *CheckedJob.__struct_fields__,
+    *Outcome.__struct_fields__,
 )
 
 

@@ -68,6 +68,8 @@ class SourceReader:
         return texts
 
     def _read(self, alias: str, source: Source, room: int, cancelled: Callable[[], bool]) -> bytes:
+        if isinstance(source, str) and len(source) <= room and source.isascii():  # The usual source needs no checks.
+            return source.encode()
         name, errors = f"the source {alias}", self._settings.encoding_errors
         if isinstance(source, (str, bytes)):
             if len(source) > room + len(codecs.BOM_UTF8):

@@ -113,7 +113,9 @@ const tools = new Proxy(toolbox, {
 });
 
 function loadContext() {
-  const context = fromJson(get(CONTEXT));
+  // Only the args, which come last, can hold a long number. Most jobs have none, and are spared the search for one.
+  const text = get(CONTEXT);
+  const context = text.endsWith("{}}") ? parse(text) : fromJson(text);
   aliases = context.aliases;
   toolNames = context.tools;
   freeCalls = context.maxConcurrentCalls;

@@ -23,7 +23,7 @@ class Stop(Exception):
         self.report = Report(reason, message)
 
 
-class JobInput(NamedTuple):
+class JobInput(msgspec.Struct):
     script: Part
     context: Part
     sources: Mapping[str, Part]

@@ -51,7 +51,8 @@ class Snapshot:
         self._image = view(mappings.map_at(0, size, mmap.MAP_PRIVATE, image, mmap.PROT_READ), size)
         self._live = live
         os.close(image)
-        self._ranges = ctypes.create_string_buffer(_RANGE.size * _MAX_RANGES)
+        self._ranges = memoryview(bytearray(_RANGE.size * _MAX_RANGES))
+        self._prepare_scan()
         self._planned = b""
         self._plan = _Plan([], 0, False)
 
@@ -78,19 +79,24 @@ class Snapshot:
     def bound(self, end: int, reserved: int) -> None:
         """Makes only the first `end` of the `reserved` bytes accessible, whatever the guest's allocator believes."""
         self._end = end
+        self._prepare_scan()
         mappings.protect(self._base + self._size, end - self._size, mappings.READ_WRITE)
         mappings.protect(self._base + end, reserved - end, 0)
         # A job over 1 MB of input touches thousands of new pages, and huge pages need far fewer faults.
         mappings.prefer_huge_pages(self._base + self._size, reserved - self._size)
 
+    def _prepare_scan(self) -> None:
+        """Fills in the kernel's `pm_scan_arg`. The kernel writes back only where it stopped, so this can be reused."""
+        ranges = ctypes.addressof(ctypes.c_char.from_buffer(self._ranges))
+        span = (self._base, self._base + self._end, 0, ranges, _MAX_RANGES, 0)
+        categories = (_IS_FILE, _IS_FILE, _IS_PRESENT | _IS_SWAPPED, 0)
+        self._scan_request = bytearray(struct.pack("12Q", 96, 0, *span, *categories))
+
     def _written(self) -> bytes:
         """Returns a packed _RANGE for each run of pages that were written in the image, or touched in the tail."""
         assert self._pagemap is not None
-        span = (self._base, self._base + self._end, 0, ctypes.addressof(self._ranges), _MAX_RANGES, 0)
-        request = struct.pack("12Q", 96, 0, *span, _IS_FILE, _IS_FILE, _IS_PRESENT | _IS_SWAPPED, 0)
-        return ctypes.string_at(
-            self._ranges, _RANGE.size * fcntl.ioctl(self._pagemap, PAGEMAP_SCAN, bytearray(request))
-        )
+        count = fcntl.ioctl(self._pagemap, PAGEMAP_SCAN, self._scan_request)
+        return self._ranges[: _RANGE.size * count].tobytes()
 
     def _plan_for(self, written: bytes) -> _Plan:
         """Returns the copies that restore these ranges.

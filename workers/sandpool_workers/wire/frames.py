@@ -4,12 +4,13 @@
 """
 
 import struct
-from typing import NamedTuple
+
+import msgspec
 
 _HEAD = struct.Struct("<BQ")
 
 
-class Frame(NamedTuple):
+class Frame(msgspec.Struct, gc=False):
     kind: int
     payload: bytes
 

@@ -36,7 +36,7 @@ class Memory(NamedTuple):
     private: int  # The resident bytes that no file backs.
 
 
-class Written(NamedTuple):
+class Written(msgspec.Struct, gc=False):
     stdout: bytes
     stderr: bytes
     value: bytes
@@ -171,17 +171,19 @@ class Worker:
 
     def take_output(self, cap: int) -> Written:
         """Takes at most `cap` bytes, whatever the worker claims, and wipes the job from the buffer."""
-        _, *lengths, report, flags, _ = buffer.PROGRESS.unpack_from(self._buffer)
-        if sum(lengths) > cap:
-            raise frames.FrameError(f"{sum(lengths)} bytes of output, where {cap} is the most")
-        taken = []
-        at = buffer.OUTPUT_AT
-        for length in lengths:
-            taken.append(self._take(at, length) if length else b"")
-            at += self._layout.stride
-        self._wipe(at, self._input_bytes)
-        self._wipe(0, min(buffer.OUTPUT_AT, buffer.REPORT_AT + report))
-        return Written(taken[0], taken[1], taken[2], bool(flags & buffer.VALUE_TOO_LARGE))
+        _, stdout, stderr, value, report, flags, _ = buffer.PROGRESS.unpack_from(self._buffer)
+        if stdout + stderr + value > cap:
+            raise frames.FrameError(f"{stdout + stderr + value} bytes of output, where {cap} is the most")
+        at, stride = buffer.OUTPUT_AT, self._layout.stride
+        written = Written(
+            self._take(at, stdout) if stdout else b"",
+            self._take(at + stride, stderr) if stderr else b"",
+            self._take(at + 2 * stride, value) if value else b"",
+            bool(flags & buffer.VALUE_TOO_LARGE),
+        )
+        self._wipe(self._input_at, self._input_bytes)
+        self._wipe(0, min(at, buffer.REPORT_AT + report))
+        return written
 
     def _take(self, at: int, length: int) -> bytes:
         if length <= _STEP:

@@ -87,7 +87,7 @@ def test_jobs_past_the_queue_wait_outside_it_and_come_in_by_turn():
 def test_the_queue_is_full_by_bytes_too_and_a_request_larger_than_that_still_gets_in():
     scheduler = Scheduler(1, Admission(100, max_bytes=1000))
     tickets = [enter(scheduler, size) for size in (5000, 5000, 1)]
-    assert states(*tickets, enter(scheduler, op="search")) == [RUNNING, QUEUED, WAITING, WAITING]
+    assert states(*tickets) == [RUNNING, QUEUED, WAITING]
     scheduler.leave(tickets[0])
     assert states(*tickets) == [DONE, RUNNING, QUEUED]
 
@@ -145,6 +145,32 @@ def test_a_slow_vault_holds_back_only_jobs_that_would_store(monkeypatch):
     for ticket in storing[:2]:
         scheduler.begin_storing(ticket, 10)
     assert states(*storing, enter(scheduler)) == [STORING, STORING, QUEUED, RUNNING]
+
+
+def test_a_queue_full_of_jobs_that_cannot_start_does_not_keep_a_free_slot_from_one_that_can():
+    scheduler = Scheduler(1, Admission(1))
+    scheduler.block_language("python")
+    queued, outside = (enter(scheduler, language="python") for _ in range(2))
+    first, second = (enter(scheduler, language="jq") for _ in range(2))
+    assert states(queued, outside, first, second) == [QUEUED, WAITING, RUNNING, WAITING]
+    scheduler.leave(first)
+    assert states(queued, outside, second) == [QUEUED, WAITING, RUNNING]
+
+
+def test_the_job_that_a_full_door_waits_for_runs_though_held_back_steps_fill_the_queue():
+    scheduler = Scheduler(1, Admission(1))
+    running, queued, awaited = (enter(scheduler) for _ in range(3))
+    step = enter(scheduler, part_of_batch=True)
+    scheduler.start_no_jobs_after(awaited.order)
+    scheduler.leave(running)
+    scheduler.leave(queued)
+    assert states(awaited, step) == [RUNNING, QUEUED]
+
+
+def test_the_bytes_of_queued_jobs_keep_out_no_other_op():
+    scheduler = Scheduler(1, Admission(10, max_bytes=100))
+    tickets = [enter(scheduler, 100) for _ in range(3)] + [enter(scheduler, 100, op="store") for _ in range(2)]
+    assert states(*tickets) == [RUNNING, QUEUED, WAITING, SERVING, WAITING]
 
 
 def test_a_door_that_is_full_holds_back_later_jobs_but_not_the_steps_of_the_batch_that_it_waits_for():

@@ -12,7 +12,7 @@ from sandpool.pool.state import DERIVE, QUEUED, SERVING, Ledger
 @dataclass(frozen=True, slots=True)
 class Admission:
     max_queued_jobs: int
-    max_bytes: int = 128 * MIB  # of queued jobs and of other ops in progress, together
+    max_bytes: int = 128 * MIB  # of other ops in progress and, when a job asks for room, of queued jobs too
     max_of_one_op: int = 16  # in progress at once, for each op that is not a job, since each may take a thread
 
     def has_room(self, ledger: Ledger, op: str, *, weightless: bool = False, spare: float = 0.0) -> bool:
@@ -22,7 +22,9 @@ class Admission:
             weightless: The request is part of one that was admitted, which has been counted with all of its bytes.
             spare: Answer yes only if this share of the queue is free as well.
         """
-        if not weightless and ledger.bytes[QUEUED] + ledger.bytes[SERVING] >= self.max_bytes:
+        # Queued jobs keep out only other jobs, so that a backlog can still be asked about, and the vault still be used.
+        held = ledger.bytes[SERVING] + (ledger.bytes[QUEUED] if op == DERIVE else 0)
+        if not weightless and held >= self.max_bytes:
             return False
         if op == DERIVE:
             return ledger.count[QUEUED] + int(spare * self.max_queued_jobs) < self.max_queued_jobs

@@ -173,12 +173,12 @@ class Scheduler:
                 self._grant(ticket)
                 return True
             # A nested job is always admitted, or it and the job that waits for it could each wait for the other.
-            if not (lane.nested or (self._may_admit(ticket) and not self._ledger.lines[WAITING][lane])):
+            if admitted := lane.nested or (self._may_admit(ticket) and not self._ledger.lines[WAITING][lane]):
+                self._admit(ticket)
+            else:
                 self._ledger.move(ticket, WAITING)
-                return False
-            self._admit(ticket)
         if lane.op != DERIVE:
-            return True
+            return admitted
         if count[RUNNING] < self.slots:
             self.dispatch()
         return False
@@ -305,6 +305,9 @@ class Scheduler:
             return None
         free = self._has_free_slot()
         ticket = ledger.first(RESUMING) if count[RESUMING] else ledger.first(QUEUED, self._may_start)
+        if ticket is None and count[WAITING]:
+            # The queue is full of jobs that cannot start, as when they wait for the vault or for their language.
+            ticket = ledger.first(WAITING, lambda waiting: waiting.lane.op == DERIVE and self._may_start(waiting))
         if ticket is None or not (free or ticket.state is RESUMING or ticket.lane.nested):
             return None
         if not free and (holder := ledger.first(HOLDING)):

@@ -41,7 +41,7 @@ NEW, WAITING, QUEUED, RUNNING, HOLDING, PAUSED, RESUMING, STORING, SERVING, ANSW
 # A request may also go from any state to ANSWERING or DONE, since it can be cancelled or fail at any point.
 TRANSITIONS: dict[State, set[State]] = {
     NEW: {WAITING, QUEUED, RUNNING, SERVING},
-    WAITING: {QUEUED, SERVING},
+    WAITING: {QUEUED, RUNNING, SERVING},  # It needs no place in the queue if no queued job can use a free slot.
     QUEUED: {RUNNING},
     RUNNING: {HOLDING, STORING, QUEUED},  # It goes back to the queue if no worker can be started for it yet.
     HOLDING: {RUNNING, PAUSED},

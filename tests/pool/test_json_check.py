@@ -63,3 +63,12 @@ def test_the_parser_is_never_given_much_at_once(monkeypatch):
     large = [[[]] * 100_000, {str(n): n for n in range(50_000)}, 'é"\\' * 200_000]
     assert json_problem(json.dumps(large, separators=",:").encode()) is None
     assert max(sizes) < 3 * json_check.PIECE_BYTES
+
+
+@given(texts, st.integers(197, 203), piece_sizes)
+def test_the_depth_of_args_is_exact_wherever_they_are_cut(text, depth, size):
+    string = json.dumps(text).encode()
+    document = (b"[%b," % string) * (depth - 1) + b"{%b:0}" % string + b"]" * (depth - 1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(json_check, "PIECE_BYTES", size)
+        assert json_check.too_deep(document) == (depth > json_check.MAX_DEPTH)

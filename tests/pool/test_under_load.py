@@ -7,14 +7,15 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from contextlib import closing
 
 import psutil
 import pytest
 
-from sandpool import Limits, Pool
+from sandpool import Job, Limits, Pool
 from sandpool.model import json_check
+from sandpool.service.requests import Batch, Derive
 from sandpool.vault.database import FILE_NAME
 from tests.batch.batches import running, write_jobs
 from tests.drivers import SPIN, Client, derive, eventually
@@ -170,6 +171,17 @@ def test_a_timeout_is_kept_while_another_jobs_large_value_is_being_checked(pool,
     assert not large.done()
     timed_out.set()
     assert len(large.result().value) == 100_000
+
+
+def test_a_timeout_is_kept_while_the_large_args_of_a_batchs_step_are_being_checked(pool, monkeypatch):
+    checking, timed_out, answered = threading.Event(), threading.Event(), Future()
+    monkeypatch.setattr(json_check, "let_other_threads_run", lambda: checking.set() or timed_out.wait(60))
+    step = Derive(Job("js", "args.rows.length", args={"rows": [[]] * 100_000}))
+    pool._coordinator.start(Batch((("large", step),), ()), answered.set_result)
+    assert checking.wait(60)
+    assert pool.submit("js", SPIN["javascript"], limits=Limits(timeout_ms=20)).result(30).status == "timed_out"
+    timed_out.set()
+    assert answered.result(60).steps[0].response.value == 100_000
 
 
 def test_calls_of_arun_wait_their_turn_outside_a_full_queue_without_blocking_the_loop():

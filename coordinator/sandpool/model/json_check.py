@@ -49,11 +49,25 @@ def too_deep(data: bytes) -> bool:
     """Whether valid JSON passes MAX_DEPTH. This counts brackets, since walking the values takes ten times as long."""
     if len(data) <= 2 * MAX_DEPTH:
         return False
-    marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_AS_SQUARE, _NOT_STRUCTURE).replace(b'""', b"")
-    brackets = b"".join(marks.split(b'"')[::2])
-    # Most of them are the innermost pairs, which can be dropped far faster than they can be counted.
-    outer = brackets.replace(b"[]", b"").replace(b"[]", b"").translate(_AS_STEPS)
-    return 2 + max(itertools.accumulate(memoryview(outer).cast("b")), default=0) > MAX_DEPTH
+    at = depth = in_string = 0
+    while at < len(data):
+        if at:
+            let_other_threads_run()
+        piece = data[at : at + PIECE_BYTES].replace(b"\\\\", b"")
+        at += PIECE_BYTES + piece.endswith(b"\\")  # If the cut is inside an escape, the escaped character is skipped.
+        parts = piece.replace(b'\\"', b"").translate(_AS_SQUARE, _NOT_STRUCTURE).replace(b'""', b"").split(b'"')
+        brackets = b"".join(parts[in_string::2])
+        # Most of them are the innermost pairs, which can be dropped far faster than they can be counted.
+        outer = brackets.replace(b"[]", b"").replace(b"[]", b"")
+        if depth + 2 + _deepest(outer) > MAX_DEPTH and depth + _deepest(brackets) > MAX_DEPTH:
+            return True
+        depth += 2 * outer.count(b"[") - len(outer)
+        in_string = (in_string + len(parts) - 1) % 2
+    return False
+
+
+def _deepest(brackets: bytes) -> int:
+    return max(itertools.accumulate(memoryview(brackets.translate(_AS_STEPS)).cast("b"), initial=0))
 
 
 def json_problem(data: bytes) -> str | None:

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 from sandpool.concurrency.tasks import Offload, Task, Wait
+from sandpool.concurrency.threads import NoThreadError
 from sandpool.model.errors import SandpoolError
 from sandpool.model.failure import CANCELLED
 from sandpool.model.json_text import value_text
@@ -44,7 +45,11 @@ def run_steps(
     yield from scheduler.turn(ticket)
     while len(responses) < len(batch.steps) and not ticket.cancelled:
         if (index := len(tickets)) < min(len(batch.steps), len(responses) + concurrency):
-            tickets.append(start_step(batch.steps[index][1], partial(record, index)))
+            start = partial(start_step, batch.steps[index][1], partial(record, index))
+            try:  # Starting a step checks its job, which takes long if its args are large.
+                tickets.append((yield Offload(start)))
+            except NoThreadError:
+                tickets.append(start())
         else:
             yield Wait()
     for started in reversed(tickets):  # The queued come first, so that none of them starts. Those that ended ignore it.

@@ -10,7 +10,7 @@ _SCRIPTS = Path(__file__).parent / "scripts"
 _BASIC = {"size", "read", "now", "random"}
 _ALLOWED = {
     "javascript": _BASIC | {"call", "wait"},
-    "jq": _BASIC | {"gmtime", "timegm", "strptime"},
+    "jq": _BASIC,
     "python": _BASIC | {"call", "wait", "sleep"},
 }
 

@@ -29,6 +29,12 @@ def test_sources_are_an_object_of_texts(pool):
         (["-j"], ".[]", '["a",1]', "a1"),
         (["-S", "-a"], ".", '{"b":"é","a":1}', '{"a":1,"b":"\\u00e9"}\n'),
         (["--tab"], ".", "[1]", "[\n\t1\n]\n"),
+        (["-rc"], ".[]", '["a",[1]]', "a\n[1]\n"),
+        (["-nR"], "[inputs]", "a\nb", '["a","b"]\n'),
+        (["--indent", "1"], ".", "[1]", "[\n 1\n]\n"),
+        (["--indent=3", "-S"], ".", "[1]", "[\n   1\n]\n"),
+        (["--indent 7", "-c"], ".", "[1]", "[1]\n"),
+        (["--raw-output0"], ".[]", '["a\\n",1]', "a\n\x001\x00"),
         (["--stream"], ".", "[7]", "[[0],7]\n[[0]]\n"),
         (["--seq"], ".", "\x1e[1]\n", "\x1e[1]\n"),
         ((), "-1", None, "-1\n"),
@@ -40,10 +46,15 @@ def test_input_and_flags_work_as_in_jq(pool, flags, code, text, stdout):
     assert jq(pool, code, *flags, input=text).check().stdout == stdout
 
 
-@pytest.mark.parametrize("flag", ["--rawfile", "-f", "-L", "--args", "--run-tests", "-rf", "secret.txt"])
+@pytest.mark.parametrize("flag", ["--rawfile", "-f", "-L", "--args", "--run-tests", "-rf", "secret.txt", "--indent"])
 def test_other_flags_are_refused_by_name(pool, flag):
     with pytest.raises(RejectedError, match=flag):
         jq(pool, ".", flag)
+
+
+def test_a_string_that_raw_output0_could_not_delimit_is_an_error(pool):
+    result = jq(pool, '"a", "b\\u0000c"', "--raw-output0")
+    assert (result.stdout, "containing NUL" in result.failure.message) == ("a\0", True)
 
 
 def test_input_must_be_the_only_source(pool):
@@ -97,9 +108,8 @@ def test_a_document_too_large_for_memory_suggests_streaming(pool):
     assert (result.failure.reason, "--stream" in result.failure.message) == ("memory_limit", True)
 
 
-def test_jq_cannot_be_given_more_memory_than_it_can_use(pool):
-    with pytest.raises(RejectedError, match="268435456 that jq can use"):
-        jq(pool, ".", limits=Limits(max_memory_bytes=512 << 20))
+def test_jq_can_be_given_more_than_256_mebibytes(pool):
+    assert jq(pool, '"x" * 300e6 | length', limits=Limits(max_memory_bytes=512 << 20)).check().values == [300e6]
 
 
 @pytest.mark.parametrize(
@@ -130,7 +140,7 @@ def test_nesting_past_the_stack_is_refused_and_never_garbled(pool):
 
 
 def test_every_builtin_still_compiles_when_it_is_the_only_one_named(pool):
-    """Only the definitions that a filter can reach are parsed, so one that is missed would show here."""
+    """Only the definitions that a filter can reach are bound, so one that is missed would show here."""
     (builtins,) = jq(pool, "builtins").values
     assert len(builtins) > 200
     for builtin in builtins:
@@ -172,5 +182,5 @@ def test_input_of_any_size_arrives_whole(pool, size):
     assert jq(pool, ".", "-R", "-s", "-j", input=text).check().stdout == text
 
 
-def test_too_many_arguments_are_refused(pool):
-    assert "at most 4096" in jq(pool, "1", args={f"a{n}": n for n in range(4097)}).failure.message
+def test_a_filter_can_have_many_arguments(pool):
+    assert jq(pool, "$a4999, ($ARGS.named | length)", args={f"a{n}": n for n in range(5000)}).values == [4999, 5000]

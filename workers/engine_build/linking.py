@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from engine_build.toolchain import binaryen
+from engine_build.binaryen import binaryen
 from engine_build.wasm import GLOBAL, MEMORY, Export, Import, Module
 
 GUESTS = Path(__file__).parent.parent / "guests"
@@ -36,28 +36,41 @@ def with_resettable_heap(step: str, binary: bytes) -> Module:
 
 
 def link(step: str, glue: Module, parts: dict[str, Module]) -> bytes:
-    """`parts["engine"]` has the memory. An import that no part answers, by module and then by name, is a trap."""
-    parts = {"glue": glue, "io": assemble("io", (GUESTS / "io.wat").read_text()), **parts}
+    """Links an engine whose glue is a module of its own. `parts["engine"]` has the memory."""
+    return _merge(step, "glue", {"glue": glue, **parts})
+
+
+def link_compiled(step: str, engine: Module) -> bytes:
+    """Links an engine that was compiled together with its glue."""
+    return _merge(step, "engine", {"engine": engine})
+
+
+def _merge(step: str, glue: str, parts: dict[str, Module]) -> bytes:
+    """An import is answered by the part that it names, or else by the glue's export of its name, or else by a trap."""
+    parts = {glue: parts[glue], "io": assemble("io", (GUESTS / "io.wat").read_text()), **parts}
     engine = parts["engine"]
     engine.set_exports([e._replace(name="memory") if e.kind == MEMORY else e for e in engine.exports()])
-    answered = {export.name for export in glue.exports()}
+    answered = {export.name for export in parts[glue].exports()}
     traps: list[str] = []
-    for part in parts.values():
+    for name, part in parts.items():
 
-        def source_of(entry: Import, part: Module = part) -> tuple[str, str]:
-            if entry.module in parts or (part is glue and entry.module == "sandpool"):
+        def source_of(entry: Import, name: str = name) -> tuple[str, str]:
+            if entry.module in parts or (name == glue and entry.module == "sandpool"):
                 return entry.module, entry.name
             if entry.name in answered:
-                return "glue", entry.name
-            traps.append(f'(func (export "trap{len(traps)}") {part.signature(entry)} unreachable)')
+                return glue, entry.name
+            traps.append(f'(func (export "trap{len(traps)}") {parts[name].signature(entry)} unreachable)')
             return "traps", f"trap{len(traps) - 1}"
 
         part.rewire(source_of)
     parts["traps"] = assemble(f"{step} traps", f"(module {' '.join(traps)})")
     inputs = {name: bytes(part) for name, part in parts.items()}
-    # Not valid until the next step has folded the libraries' base addresses into their tables.
+    # This is not valid until the next step has folded the libraries' base addresses into their tables.
     merged = Module(binaryen(f"linking {step}", "wasm-merge", inputs, "--rename-export-conflicts", "--no-validation"))
-    merged.set_exports([e for e in merged.exports() if e.name in ("setup", "run", "memory", "buffer")])
+    kept = [export for export in merged.exports() if export.name in ("setup", "run", "memory", "buffer")]
+    if glue == "engine":  # The worker reads this after a trap, to tell whether the stack had run out.
+        kept += [e._replace(name="stack_pointer") for e in merged.exports() if e.name == "__stack_pointer"]
+    merged.set_exports(kept)
     passes = (
         "--remove-unused-module-elements",
         "--simplify-globals",
@@ -67,8 +80,9 @@ def link(step: str, glue: Module, parts: dict[str, Module]) -> bytes:
     final = Module(binaryen(f"trimming {step}", "wasm-opt", {step: bytes(merged)}, "--no-validation", *passes))
     if unanswered := [f"{entry.module}.{entry.name}" for entry in final.imports() if entry.module != "sandpool"]:
         raise ValueError(f"{step} still imports {', '.join(unanswered)}")
-    # The host restores all of these after each job, so no state can hide in one.
-    final.set_exports(final.exports() + [Export(f"global{index}", GLOBAL, index) for index in final.mutable_globals()])
+    # The host restores every exported global after each job, so no state can hide in one.
+    others = set(final.mutable_globals()) - {export.target for export in final.exports() if export.kind == GLOBAL}
+    final.set_exports(final.exports() + [Export(f"global{index}", GLOBAL, index) for index in sorted(others)])
     return bytes(final)
 
 

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from engine_build.linking import GUESTS, Built, assemble, link, notices, with_resettable_heap
-from engine_build.toolchain import cached, run
+from engine_build.steps import cached, run
 from engine_build.wasm import FUNCTION, Import, core_modules
 
 _INTERPRETER = "libpython3.14.so"

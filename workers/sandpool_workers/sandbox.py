@@ -9,7 +9,7 @@ import msgspec
 import wasmtime
 
 from sandpool_workers import runtime
-from sandpool_workers.engines.base import REPLIES, Ending, Engine, JobInput, Part, Stop
+from sandpool_workers.engines.base import Ending, Engine, JobInput, Part, Stop
 from sandpool_workers.memory import mappings
 from sandpool_workers.memory.snapshot import Snapshot
 from sandpool_workers.wire import buffer, messages
@@ -19,6 +19,7 @@ _SETUP_PAGES = 1024
 # These pages are added to the image, so that small jobs can grow without reaching the tail. Pages in the tail are
 # discarded after each job, which costs more than copying them back.
 _SPARE_PAGES = 8
+_MAX_FRAME_BYTES = 16 << 10  # A function that calls no other uses its frame without moving the stack pointer.
 
 
 class ToolLine(Protocol):
@@ -41,11 +42,12 @@ class Sandbox:
         self._tools: ToolLine | None = None
         self._started = 0.0
         self._host = runtime.Host(compiler)
-        for name, (signature, function) in (self._imports() | engine.imports(self._range)).items():
+        for name, (signature, function) in self._imports().items():
             self._host.define(name, signature, function)
         self._store = store = wasmtime.Store(compiler)
         exports: Any = self._host.linker.instantiate(store, module).exports(store)
         self._memory, self._shared = exports["memory"], exports["buffer"]
+        self._stack_pointer = exports.get("stack_pointer")
         self._base = runtime.address_of(store, self._memory)
         self._header = runtime.view(runtime.address_of(store, self._shared), buffer.OUTPUT_AT)
 
@@ -56,7 +58,6 @@ class Sandbox:
         self._pages = exports["setup"](store, first_pages) + _SPARE_PAGES
         # A job needs what the engine holds when a script starts, in whole MiB, and at least one more to work in.
         self.least_memory = (self._pages // 16 + 2) << 20
-        engine.prepare(self._heap)
         self.snapshot = Snapshot(self._base, self._pages * buffer.WASM_PAGE)
         self._bound(self._pages)
         variables = [export for export in exports.values() if isinstance(export, wasmtime.Global)]
@@ -73,7 +74,6 @@ class Sandbox:
             runtime.address_of(self._store, self._shared), layout.size, mmap.MAP_SHARED, descriptor
         )
         self._stride, self._tools = layout.stride, tools
-        self._stderr = runtime.view(address + buffer.OUTPUT_AT + layout.stride, layout.stride)
         return runtime.view(address + layout.input_at, layout.input_room)
 
     def _bound(self, pages: int) -> None:
@@ -89,12 +89,9 @@ class Sandbox:
             self._bound(pages)
         self._started = time.monotonic()
         buffer.START.pack_into(self._header, 0, self._started, max_output_bytes, pages, self._stride)
-        try:
-            self._parts = self._engine.load(job, self._heap)
-        except Stop as stop:
-            return stop.report
+        self._parts = self._engine.load(job, self._heap)
         trap = self._run()
-        _, _, stderr, _, said, flags, exit_code = buffer.PROGRESS.unpack_from(self._header)
+        _, _, _, _, said, flags, exit_code = buffer.PROGRESS.unpack_from(self._header)
         if trap is None and not said:
             return None
         error, self._host.error = self._host.error, None
@@ -104,7 +101,6 @@ class Sandbox:
             return Report("output_limit")
         ending = Ending(
             said=bytes(self._header[buffer.REPORT_AT : buffer.REPORT_AT + said]),
-            stderr=self._stderr[:stderr],
             exit_code=exit_code if flags & buffer.EXITED else None,
             memory_refused=bool(flags & buffer.MEMORY_REFUSED),
         )
@@ -112,9 +108,13 @@ class Sandbox:
             return self._engine.explain(ending)
         if ending.memory_refused:
             return Report("memory_limit", self._engine.memory_advice)
-        if trap == "STACK_OVERFLOW" or flags & buffer.STACK_OVERFLOWED:
+        if trap == "STACK_OVERFLOW" or self._has_overrun_its_stack():
             return Report("stack_overflow", "the script recursed, or nested its data, too deeply")
         return Report("script_error", f"the engine aborted ({error or trap.lower().replace('_', ' ')})")
+
+    def _has_overrun_its_stack(self) -> bool:
+        """An engine that we compile has its stack at the bottom of its memory, so running off the end is a trap."""
+        return self._stack_pointer is not None and self._stack_pointer.value(self._store) < _MAX_FRAME_BYTES
 
     def reset(self) -> None:
         self._parts = []
@@ -126,8 +126,8 @@ class Sandbox:
 
         A new worker shares its pages with the fork server, and must copy each one at its first write.
         """
-        context = messages.encode(messages.Context([], [], [], 0, msgspec.Raw(b"{}")))
-        self._parts = self._engine.load(JobInput(self._engine.idle_script, context, {}, ()), self._heap)
+        context = messages.encode(messages.Context([], [], [], 0, (), msgspec.Raw(b"{}")))
+        self._parts = self._engine.load(JobInput(self._engine.idle_script, context, {}), self._heap)
         self._started = time.monotonic()
         self._run()
         self.reset()
@@ -160,8 +160,8 @@ class Sandbox:
 
         def wait(milliseconds: float) -> bool:
             assert self._tools is not None
-            self._parts[REPLIES] = self._tools.wait(milliseconds)
-            return bool(self._parts[REPLIES])
+            self._parts[buffer.Part.REPLIES] = self._tools.wait(milliseconds)
+            return bool(self._parts[buffer.Part.REPLIES])
 
         return {
             "size": ("i>I", lambda part: len(self._parts[part])),

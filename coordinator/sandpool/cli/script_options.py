@@ -29,6 +29,7 @@ def add_script(parser: argparse.ArgumentParser, required: bool = True) -> None:
     section = parser.add_argument_group("jq's own flags")
     for long, short in FLAGS.items():
         section.add_argument(*dict.fromkeys((short, long)), dest="flags", action="append_const", const=short)
+    section.add_argument("--indent", dest="flags", action="append", type="--indent={}".format, metavar="N")
 
 
 def _args(options: argparse.Namespace) -> Any:

@@ -13,7 +13,6 @@ from sandpool.model.job import EmptyPipe, Job, Output, Source
 from sandpool.model.languages import engine_named
 from sandpool.model.limits import Allowance, Bounds
 from sandpool.model.tools import Toolbox
-from sandpool_workers.engines.base import Engine
 from sandpool_workers.wire import messages
 
 ALIAS = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
@@ -41,21 +40,20 @@ class CheckedJob(msgspec.Struct, frozen=True):
         shown = [alias for alias, source in self.sources.items() if type(source) is not EmptyPipe]
         tools = list(self.toolbox.names) if self.toolbox else []
         max_calls = self.bounds.max_concurrent_tool_calls
-        return messages.Context(list(self.sources), shown, tools, max_calls, msgspec.Raw(self.args))
+        return messages.Context(list(self.sources), shown, tools, max_calls, self.flags, msgspec.Raw(self.args))
 
 
 def check_job(job: Job, allowance: Allowance, toolbox: Toolbox | None = None) -> CheckedJob:
     """Raises RejectedError, with the cause."""
     engine = engine_named(job.language)
-    bounds = _bounds(job, engine, allowance)
+    bounds = allowance.settle(job.limits)
     sources = _sources(job)
-    flags: tuple[str, ...] = ()
-    if job.flags:
-        if not isinstance(job.flags, list | tuple) or not all(isinstance(flag, str) for flag in job.flags):
-            raise invalid('flags must be a list of strings, such as ["-r"]')
-        flags = tuple(dict.fromkeys(job.flags))
-    if problem := engine.problem_with(sources, flags):
-        raise invalid(problem)
+    if job.flags and not (isinstance(job.flags, list | tuple) and all(isinstance(flag, str) for flag in job.flags)):
+        raise invalid('flags must be a list of strings, such as ["-r"]')
+    try:
+        flags = engine.checked_flags(job.flags or (), sources)
+    except ValueError as problem:
+        raise invalid(str(problem)) from None
     script, args = _script(job.code, bounds.max_script_bytes), _args(job.args, bounds.max_input_bytes)
     size, needs_reading = _measure(sources)
     toolbox = toolbox if engine.tool_guide else None
@@ -130,12 +128,3 @@ def _args(args: Any, max_bytes: int) -> bytes:
     if len(data) <= max_bytes and json_check.too_deep(data):  # What is larger is refused along with the sources.
         raise invalid(f"args is nested more than {json_check.MAX_DEPTH} deep")
     return data
-
-
-def _bounds(job: Job, engine: Engine, allowance: Allowance) -> Bounds:
-    bounds = allowance.settle(job.limits)
-    if bounds.max_memory_bytes <= engine.max_memory:
-        return bounds
-    if job.limits and (asked := job.limits.max_memory_bytes):
-        raise invalid(f"limits.maxMemoryBytes is {asked}, above the {engine.max_memory} that {engine.language} can use")
-    return bounds._replace(max_memory_bytes=engine.max_memory)

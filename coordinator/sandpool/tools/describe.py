@@ -26,7 +26,6 @@ def describe_limits(bounds: Bounds) -> str:
 
 
 def describe(engine: Engine, bounds: Bounds, tools: Tools | None) -> str:
-    bounds = bounds._replace(max_memory_bytes=min(bounds.max_memory_bytes, engine.max_memory))
     text = f"{engine.guide}\n\n{describe_limits(bounds)}"
     if not (tools and engine.tool_guide):
         return text

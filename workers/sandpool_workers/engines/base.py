@@ -1,6 +1,6 @@
 """What the rest of sandpool needs to know of a language. Its engine is a module that `engine_build` links."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,11 +9,8 @@ import msgspec
 from sandpool_workers.wire.messages import Reason, Report
 
 BINARIES = Path(__file__).parent.parent / "binaries"
-# The numbers by which a guest asks for the parts of its job. `wire/messages.py` defines the context and the replies.
-SCRIPT, CONTEXT, REPLIES, FIRST_SOURCE = range(4)
 
 Part = bytes | memoryview
-Imports = dict[str, tuple[str, Callable[..., Any]]]
 
 
 class Stop(Exception):
@@ -27,12 +24,10 @@ class JobInput(msgspec.Struct):
     script: Part
     context: Part
     sources: Mapping[str, Part]
-    flags: Sequence[str]
 
 
 class Ending(NamedTuple):
     said: bytes  # what the guest wrote to its report channel
-    stderr: memoryview
     exit_code: int | None
     memory_refused: bool
 
@@ -55,7 +50,6 @@ class Engine:
     suffixes: tuple[str, ...]
     guide: str  # the guest API, for a model's prompt
     stack_bytes: int
-    max_memory = 2 << 30
     tool_guide = ""  # how a script calls tools; empty if it cannot
     memory_advice = ""
     idle_script = b""  # warms a new worker: it does what small jobs do, and writes nothing
@@ -63,16 +57,14 @@ class Engine:
     def record(self) -> Record:
         return Record(**msgspec.json.decode((BINARIES / f"{self.language}.json").read_bytes()))
 
-    def problem_with(self, aliases: Collection[str], flags: Sequence[str]) -> str | None:
-        """Runs in the coordinator: why this language cannot take such a job."""
-        return f"{self.language} takes no flags, but was given {flags[0]!r:.80}" if flags else None
+    def checked_flags(self, flags: Sequence[str], aliases: Collection[str]) -> tuple[str, ...]:
+        """The flags as the guest is to see them. Raises ValueError if the language cannot take them with these sources.
 
-    def imports(self, memory: Callable[..., memoryview]) -> Imports:
-        """Host functions beyond the common ones. `memory(at, size)` is a checked view of the guest's."""
-        return {}
-
-    def prepare(self, memory: memoryview) -> None:
-        """Runs once, before the snapshot is taken."""
+        This runs in the coordinator.
+        """
+        if flags:
+            raise ValueError(f"{self.language} takes no flags, but was given {flags[0]!r:.80}")
+        return ()
 
     def load(self, job: JobInput, memory: memoryview) -> list[Part]:
         """Runs before each job: the parts that the guest will read."""

@@ -108,7 +108,7 @@ def serve(
         run = _read_run(pipe.receive(messages.RUN))
         sources = {alias: part(span) for alias, span in run.sources.items()}
         pipe.begin_job(run.max_tool_bytes)
-        job = JobInput(part(run.script), part(run.context), sources, run.flags)
+        job = JobInput(part(run.script), part(run.context), sources)
         report = sandbox.run(job, run.max_output_bytes, run.memory_pages)
         pipe.send(messages.DONE, messages.encode(report) if report else b"")
         sandbox.reset()  # This comes after the report, so that it overlaps with the coordinator's own work.

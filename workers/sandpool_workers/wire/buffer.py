@@ -5,6 +5,7 @@
 Each output has `stride` bytes of room, so each can be read in one piece after a kill. Untouched room costs nothing.
 """
 
+import enum
 import struct
 from typing import NamedTuple
 
@@ -19,7 +20,27 @@ PROGRESS = struct.Struct("<d5Ii")
 # the limit on memory pages, and the stride.
 START = struct.Struct("<d24x3I")
 
-OVERFLOWED, VALUE_TOO_LARGE, MEMORY_REFUSED, EXITED, STACK_OVERFLOWED = 1, 2, 4, 8, 16
+
+class Part(enum.IntEnum):
+    """The numbers by which a guest asks for the parts of its job. The build gives these to the C glue."""
+
+    SCRIPT = 0
+    CONTEXT = 1  # A messages.Context.
+    REPLIES = 2  # The list of messages.ToolReply that ended the last wait.
+    FIRST_SOURCE = 3
+
+
+class Channel(enum.IntEnum):
+    """What a guest can write to."""
+
+    STDOUT = 1
+    STDERR = 2
+    VALUE = 3
+    REPORT = 4  # A messages.Report.
+
+
+# What io.wat notes in the header's flags.
+OVERFLOWED, VALUE_TOO_LARGE, MEMORY_REFUSED, EXITED = 1, 2, 4, 8
 
 
 class Layout(NamedTuple):

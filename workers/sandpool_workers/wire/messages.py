@@ -89,7 +89,6 @@ class Run(_Message):
     script: Span
     context: Span  # A Context, which the guest reads for itself.
     sources: dict[str, Span]
-    flags: tuple[str, ...]
     max_output_bytes: int
     memory_pages: int
     max_tool_bytes: int
@@ -102,6 +101,7 @@ class Context(_Message):
     sources: list[str]  # The aliases that the script is shown, which leave out an empty pipe.
     tools: list[str]
     max_concurrent_calls: int
+    flags: tuple[str, ...]
     args: msgspec.Raw
 
 

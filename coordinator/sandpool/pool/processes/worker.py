@@ -111,7 +111,6 @@ class Worker:
             self._place(job.script),
             self._place(messages.encode(job.context())),
             {alias: self._place(text) for alias, text in sources.items()},
-            job.flags,
             bounds.max_output_bytes,
             bounds.max_memory_bytes // buffer.WASM_PAGE,
             bounds.max_tool_bytes,

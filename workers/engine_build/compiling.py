@@ -1,0 +1,108 @@
+"""Patches an engine's C source, and compiles it with our glue into one module, using the clang inside `ziglang`."""
+
+import hashlib
+import importlib.metadata
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import patch_ng
+
+from engine_build.packages import Files
+from engine_build.steps import cache_folder, cached, run
+from engine_build.wasm import Module
+from sandpool_workers.wire import buffer
+
+GUESTS = Path(__file__).parent.parent / "guests"
+PATCHES = Path(__file__).parent / "patches"
+
+_TARGET = "-target wasm32-wasi -mcpu=lime1+simd128 -O3 -flto -g0"
+_COMMON_FLAGS = "-DNDEBUG -D_GNU_SOURCE -D_WASI_EMULATED_SIGNAL -Dacosh(x)=checked_acosh(x) -Iguests -Igenerated"
+_OUR_FLAGS = "-std=gnu23 -Wall -Wextra -Werror"
+_UPSTREAM_FLAGS = "-w"
+
+
+class Program(NamedTuple):
+    """What to compile. The build's folder has `source/`, `generated/` and `guests/`, and flags may name them."""
+
+    language: str  # It names the engine's folder in guests/ and in patches/.
+    source: Files  # The engine's own, before it is patched.
+    units: Sequence[str]  # Those of its files that are compiled. All of our own C files are.
+    generated: Files
+    flags: Sequence[str]
+    stack_bytes: int
+
+
+def _constants_header() -> bytes:
+    groups = {"PART": buffer.Part, "CHANNEL": buffer.Channel}
+    lines = (f"#define {prefix}_{member.name} {member.value}\n" for prefix in groups for member in groups[prefix])
+    return "".join(lines).encode()
+
+
+def _files(program: Program) -> Files:
+    ours = [GUESTS / "host.h", *GUESTS.glob("libc/*.[ch]"), *(GUESTS / program.language).glob("*.[ch]")]
+    generated = {"constants.h": _constants_header(), **program.generated}
+    return {
+        **{f"source/{name}": content for name, content in program.source.items()},
+        **{f"generated/{name}": content for name, content in generated.items()},
+        **{f"guests/{path.relative_to(GUESTS)}": path.read_bytes() for path in sorted(ours)},
+        **{f"patches/{path.name}": path.read_bytes() for path in sorted(PATCHES.glob(f"{program.language}/*.patch"))},
+    }
+
+
+def lay_out(program: Program, folder: Path) -> None:
+    """Writes everything that is compiled into this folder, with the patches applied in the order of their names."""
+    for name, content in _files(program).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    for path in sorted(folder.glob("patches/*.patch")):
+        patch = patch_ng.fromfile(str(path))
+        if not (patch and patch.apply(root=str(folder / "source"))):
+            raise RuntimeError(f"the patch {program.language}/{path.name} does not apply")
+
+
+def _cc(arguments: Sequence[str], folder: Path, output: str) -> bytes:
+    # Zig builds its C library at first use, which takes half a minute, and keeps that in its global cache.
+    caches = {
+        "ZIG_GLOBAL_CACHE_DIR": str(cache_folder().absolute() / "zig"),
+        "ZIG_LOCAL_CACHE_DIR": str(folder / "zig"),
+    }
+    run([sys.executable, "-m", "ziglang", "cc", *_TARGET.split(), *arguments, "-o", output], folder, **caches)
+    return (folder / output).read_bytes()
+
+
+def compile_program(step: str, program: Program) -> Module:
+    files = _files(program)
+    units = {f"source/{name}": _UPSTREAM_FLAGS for name in program.units}
+    for name in files:
+        if name.startswith("guests/") and name.endswith(".c"):
+            # Without this flag, clang would turn the body of a function such as calloc into a call of itself.
+            units[name] = _OUR_FLAGS + " -fno-builtin" * name.startswith("guests/libc/")
+    flags = [*_COMMON_FLAGS.split(), *program.flags]
+    # Zig puts the stack first in memory, so that running off its end traps, and cannot write over anything.
+    link_flags = f"-mexec-model=reactor -Wl,-z,stack-size={program.stack_bytes} -Wl,--export=__stack_pointer"
+
+    compiler = repr((importlib.metadata.version("ziglang"), _TARGET, flags)).encode()
+
+    def make() -> bytes:
+        with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(os.cpu_count()) as threads:
+            lay_out(program, folder := Path(name))
+            # Each unit is cached by itself, so that a change to one file does not compile all the others again.
+            includable = sorted(name for name in files if name not in units and not name.startswith("patches/"))
+            headers = hashlib.sha256(b"".join((folder / name).read_bytes() for name in includable)).digest()
+
+            def compile_unit(unit: str) -> None:
+                inputs = [compiler, headers, f"{unit} {units[unit]}".encode(), (folder / unit).read_bytes()]
+                make = partial(_cc, [*flags, *units[unit].split(), "-c", unit], folder, f"{unit}.o")
+                (folder / f"{unit}.o").write_bytes(cached("object", inputs, make, quiet=True))
+
+            list(threads.map(compile_unit, units))
+            return _cc([*link_flags.split(), *(f"{unit}.o" for unit in units)], folder, "engine.wasm")
+
+    settings = repr((units, link_flags, list(files))).encode()
+    return Module(cached(f"compiling {step}", [compiler, settings, *files.values()], make))

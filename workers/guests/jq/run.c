@@ -1,0 +1,267 @@
+// Runs a filter as the jq command would, in place of its `main`, and reports how that ended.
+#include <stdlib.h>
+#include <string.h>
+
+#include "glue.h"
+#include "oniguruma.h"
+
+// jq's exit statuses.
+enum { SUCCESS = 0, LAST_WAS_FALSE = 1, NOT_COMPILED = 3, NO_OUTPUT = 4, FAILED = 5 };
+enum { MAX_MESSAGE_BYTES = 2000 };
+
+static jq_state *jq;
+
+static struct {
+  input_format format;
+  bool null_input, raw_output, no_newline, zero_after, exit_status;
+  int print_flags;
+} options;
+
+static struct {
+  jv first_error; // What was printed for the first uncaught error, or null. jq's own status tells only of the last.
+  jv last_words;  // What was printed for `halt_error`, or by the compiler.
+  int last_result_status;
+} ending;
+
+static jv field(jv object, const char *name) { return jv_object_get(jv_copy(object), jv_string(name)); }
+
+static void write_string(FILE *stream, jv text) {
+  output_write(stream, jv_string_value(text), jv_string_length_bytes(jv_copy(text)));
+  jv_free(text);
+}
+
+// Writes a line to stderr, and returns it.
+static jv say(jv line) {
+  write_string(stderr, jv_copy(line));
+  output_write(stderr, "\n", 1);
+  output_flush();
+  return line;
+}
+
+static void note_error(jv line) {
+  line = say(line);
+  if (jv_get_kind(ending.first_error) == JV_KIND_NULL) ending.first_error = line;
+  else jv_free(line);
+}
+
+// Writes a Report (sandpool_workers/wire/messages.py). `line` is 0 if it is not known.
+static void report(const char *reason, jv message, int status, int line) {
+  const char *text = jv_string_value(message);
+  int length = jv_string_length_bytes(jv_copy(message));
+  if (length > MAX_MESSAGE_BYTES) length = MAX_MESSAGE_BYTES;
+  while (length && strchr(" \t\r\n", text[length - 1])) length--;
+  jv fields = JV_OBJECT(jv_string("reason"), jv_string(reason), jv_string("message"), jv_string_sized(text, length),
+                        jv_string("exitCode"), status ? jv_number(status) : jv_null(),
+                        jv_string("line"), line ? jv_number(line) : jv_null());
+  jv json = jv_dump_string(fields, 0);
+  io_write(CHANNEL_REPORT, jv_string_value(json), jv_string_length_bytes(jv_copy(json)));
+}
+
+// The coordinator has checked these, and spelt each in one way (sandpool_workers/engines/jq.py).
+static void set_flag(const char *flag) {
+  static const char INDENT[] = "--indent=";
+  const int layout = JV_PRINT_TAB | JV_PRINT_INDENT_FLAGS(7);
+  if (!strcmp(flag, "-r")) options.raw_output = true;
+  else if (!strcmp(flag, "-j")) options.raw_output = options.no_newline = true;
+  else if (!strcmp(flag, "--raw-output0")) options.raw_output = options.no_newline = options.zero_after = true;
+  else if (!strcmp(flag, "-s")) options.format.slurp = true;
+  else if (!strcmp(flag, "-R")) options.format.raw = true;
+  else if (!strcmp(flag, "-n")) options.null_input = true;
+  else if (!strcmp(flag, "-e")) options.exit_status = true;
+  else if (!strcmp(flag, "-S")) options.print_flags |= JV_PRINT_SORTED;
+  else if (!strcmp(flag, "-a")) options.print_flags |= JV_PRINT_ASCII;
+  else if (!strcmp(flag, "--seq")) options.format.parser_flags |= JV_PARSE_SEQ;
+  else if (!strcmp(flag, "--stream")) options.format.parser_flags |= JV_PARSE_STREAMING;
+  else if (!strcmp(flag, "-c")) options.print_flags &= ~layout;
+  else if (!strcmp(flag, "--tab")) options.print_flags = (options.print_flags & ~layout) | JV_PRINT_TAB | JV_PRINT_PRETTY;
+  else if (!strncmp(flag, INDENT, sizeof INDENT - 1)) {
+    int spaces = atoi(flag + sizeof INDENT - 1);
+    options.print_flags = (options.print_flags & ~layout) | JV_PRINT_INDENT_FLAGS(spaces);
+  }
+}
+
+static char *read_part_or_abort(int part, size_t *size) {
+  char *data = read_part(part, size);
+  if (!data) abort(); // The worker sees that memory was refused, and reports that.
+  return data;
+}
+
+static void choose_input(jv context) {
+  // An empty pipe is the input only under -e, which must then fail as it does in jq. Otherwise it is no source, because
+  // a caller that pipes nothing on purpose cannot be told from it.
+  jv aliases = field(context, options.exit_status ? "aliases" : "sources");
+  if (jv_equal(jv_copy(aliases), JV_ARRAY(jv_string("input")))) {
+    input_from_part(PART_FIRST_SOURCE, options.format);
+    return;
+  }
+  jv texts = jv_object();
+  jv_array_foreach(aliases, index, alias) {
+    size_t size;
+    char *text = read_part_or_abort(PART_FIRST_SOURCE + index, &size);
+    texts = jv_object_set(texts, alias, jv_string_sized(text, size));
+    free(text);
+  }
+  bool chooses_how_to_read = options.null_input || options.format.slurp || options.format.raw || options.format.parser_flags;
+  bool is_empty = chooses_how_to_read && !jv_array_length(aliases);
+  input_from_string(is_empty ? jv_string("") : jv_dump_string(texts, 0), options.format);
+}
+
+static jv variables_for(jv args) {
+  jv all = JV_OBJECT(jv_string("positional"), jv_array(), jv_string("named"), jv_copy(args));
+  jv variables = jv_object_set(args, jv_string("ARGS"), all);
+  jv configuration = jv_string("JQ_BUILD_CONFIGURATION");
+  if (jv_object_has(jv_copy(variables), jv_copy(configuration))) return variables;
+  return jv_object_set(variables, configuration, jv_string("sandpool"));
+}
+
+// Returns false, and writes nothing, for a string that --raw-output0 cannot tell from two.
+static bool write_result(jv result) {
+  jv_kind kind = jv_get_kind(result);
+  if (!options.raw_output || kind != JV_KIND_STRING) {
+    if (options.format.parser_flags & JV_PARSE_SEQ) output_write(stdout, "\x1e", 1);
+    jv_dumpf(result, stdout, options.print_flags);
+  } else if (options.print_flags & JV_PRINT_ASCII) {
+    jv_dumpf(result, stdout, JV_PRINT_ASCII);
+  } else if (options.zero_after && memchr(jv_string_value(result), 0, jv_string_length_bytes(jv_copy(result)))) {
+    jv_free(result);
+    return false;
+  } else {
+    write_string(stdout, result);
+  }
+  if (!options.no_newline) output_write(stdout, "\n", 1);
+  if (options.zero_after) output_write(stdout, "", 1);
+  output_flush();
+  ending.last_result_status = kind == JV_KIND_FALSE || kind == JV_KIND_NULL ? LAST_WAS_FALSE : SUCCESS;
+  return true;
+}
+
+static void filter(jv value) {
+  jq_start(jq, value, 0);
+  jv result;
+  while (jv_is_valid(result = jq_next(jq))) {
+    if (!write_result(result)) {
+      result = jv_invalid_with_msg(jv_string("Cannot dump a string containing NUL with --raw-output0 option"));
+      break;
+    }
+  }
+  if (jq_halted(jq) || !jv_invalid_has_msg(jv_copy(result))) {
+    jv_free(result);
+    return;
+  }
+  jv error = jv_invalid_get_msg(result), position = input_position();
+  bool is_text = jv_get_kind(error) == JV_KIND_STRING;
+  if (!is_text) error = jv_dump_string(error, 0);
+  const char *remark = is_text ? "" : " (not a string)";
+  note_error(jv_string_fmt("jq: error (at %s)%s: %s", jv_string_value(position), remark, jv_string_value(error)));
+  jv_free(position);
+  jv_free(error);
+}
+
+static void filter_each_input(void) {
+  while (!jq_halted(jq)) {
+    jv value = input_next();
+    if (jv_is_valid(value)) {
+      filter(value);
+      continue;
+    }
+    if (!jv_invalid_has_msg(jv_copy(value))) return;
+    jv problem = jv_invalid_get_msg(value);
+    if (!(options.format.parser_flags & JV_PARSE_SEQ)) {
+      note_error(jv_string_fmt("jq: parse error: %s", jv_string_value(problem)));
+      return;
+    }
+    jv_free(say(jv_string_fmt("jq: ignoring parse error: %s", jv_string_value(problem))));
+    jv_free(problem);
+  }
+}
+
+// Prints the message of `halt_error`, if there is one, and returns the status that the filter halted with.
+static int finish_halting(void) {
+  jv code = jq_get_exit_code(jq), message = jq_get_error_message(jq);
+  if (jv_get_kind(message) == JV_KIND_STRING) {
+    write_string(stderr, jv_copy(ending.last_words = message));
+    output_flush();
+  } else if (jv_is_valid(message) && jv_get_kind(message) != JV_KIND_NULL) {
+    ending.last_words = say(jv_dump_string(message, 0));
+  }
+  if (!jv_is_valid(code)) return SUCCESS;
+  int status = jv_get_kind(code) == JV_KIND_NUMBER ? (int)jv_number_value(code) : FAILED;
+  return status >= 0 ? status : options.exit_status && status != INT32_MIN ? -status : SUCCESS;
+}
+
+static void report_ending(void) {
+  int status = jq_halted(jq) ? finish_halting() : options.exit_status ? ending.last_result_status : SUCCESS;
+  if (jv_get_kind(ending.first_error) != JV_KIND_NULL) {
+    report("script_error", ending.first_error, jq_halted(jq) && status ? status : FAILED, 0);
+  } else if (status) {
+    const char *words = jv_string_value(ending.last_words);
+    report("script_error", jv_string_fmt("jq exited with status %d%s%s", status, *words ? ": " : "", words), status, 0);
+  }
+}
+
+static void report_compile_errors(void) {
+  static const char PLACE[] = "at <top-level>, line ";
+  const char *place = strstr(jv_string_value(ending.last_words), PLACE);
+  report("syntax_error", ending.last_words, NOT_COMPILED, place ? atoi(place + sizeof PLACE - 1) : 0);
+}
+
+static void on_compile_error(void *, jv error) {
+  ending.last_words = jv_string_append_str(jv_string_concat(ending.last_words, say(jq_format_error(error))), "\n");
+}
+
+static jv on_input(jq_state *, void *) { return input_next(); }
+
+static void on_debug(void *, jv value) {
+  jv_dumpf(JV_ARRAY(jv_string("DEBUG:"), value), stderr, options.print_flags & ~JV_PRINT_PRETTY);
+  output_write(stderr, "\n", 1);
+  output_flush();
+}
+
+static void on_stderr(void *, jv value) {
+  write_string(stderr, jv_get_kind(value) == JV_KIND_STRING ? value : jv_dump_string(value, 0));
+  output_flush();
+}
+
+void engine_setup(void) {
+  onig_set_parse_depth_limit(1024); // The jq command sets the same limit, to bound a pattern's use of the stack.
+  OnigEncoding encodings[] = {ONIG_ENCODING_UTF8};
+  if (onig_initialize(encodings, 1) || !(jq = jq_init())) abort();
+  jq_set_attr(jq, jv_string("JQ_LIBRARY_PATH"), jv_array());
+  jq_set_attr(jq, jv_string("JQ_ORIGIN"), jv_string("."));
+  jq_set_attr(jq, jv_string("PROGRAM_ORIGIN"), jv_string("."));
+  jq_set_error_cb(jq, on_compile_error, NULL);
+  jq_set_input_cb(jq, on_input, NULL);
+  jq_set_debug_cb(jq, on_debug, NULL);
+  jq_set_stderr_cb(jq, on_stderr, NULL);
+  builtins_prepare(jq);
+  ending.first_error = jv_null();
+  ending.last_words = jv_string("");
+  ending.last_result_status = NO_OUTPUT;
+}
+
+// Nothing is freed at the end, since the worker puts all of this memory back as it was.
+void engine_run(void) {
+  size_t size;
+  char *text = read_part_or_abort(PART_CONTEXT, &size);
+  jv context = jv_parse_sized(text, size);
+  free(text);
+  if (!jv_is_valid(context)) {
+    report("script_error", jv_string_concat(jv_string("jq cannot be given these args: "), jv_invalid_get_msg(context)), 0, 0);
+    return;
+  }
+  const char *script = read_part_or_abort(PART_SCRIPT, &size);
+  if (strlen(script) != size) {
+    report("syntax_error", jv_string("a jq filter cannot hold a zero byte; in a string, write \\u0000"), 0, 0);
+    return;
+  }
+  jv flags = field(context, "flags");
+  jv_array_foreach(flags, index, flag) set_flag(jv_string_value(flag));
+  if (!jq_compile_args(jq, script, variables_for(field(context, "args")))) {
+    report_compile_errors();
+    return;
+  }
+  choose_input(context);
+  if (options.null_input) filter(jv_null());
+  else filter_each_input();
+  report_ending();
+}

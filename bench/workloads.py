@@ -15,6 +15,7 @@ from typing import Any, Self
 
 LANGUAGES = {"javascript": "JavaScript", "jq": "jq", "python": "Python"}
 LARGE_JOBS = ("line filter", "regular expression", "JSON grouping", "large output")
+MORE_JQ_JOBS = ("sort_by", "to_entries", "gsub", "tostring", "reduce", "@csv")
 MEGABYTE = 1_000_000
 _JOBS = tomllib.loads(Path(__file__).with_name("jobs.toml").read_text(encoding="utf-8"))
 

@@ -1,4 +1,4 @@
-"""Four kinds of job on 1 MB of input."""
+"""Jobs on 1 MB of input: four kinds in every language, and six more in jq."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,9 +8,13 @@ from bench import peers
 from bench.figures import Speed, Table, speed_table
 from bench.product import in_pool, warm_pool
 from bench.turns import Effort, Run, race
-from bench.workloads import LANGUAGES, LARGE_JOBS, Workload, workload
+from bench.workloads import LANGUAGES, LARGE_JOBS, MORE_JQ_JOBS, Workload, workload
 
-_TARGETS = {"javascript": {"at_least": 1.3}, "jq": {"at_least": 0.7}, "python": {"at_least": 0.5, "aim": 1}}
+_TARGETS = {
+    "javascript": {"at_least": 1.7, "aim": 2.5},
+    "jq": {"at_least": 1.2, "aim": 2},
+    "python": {"at_least": 0.5, "aim": 1},
+}
 
 
 def _javascript(label: str, ours: Run, work: Workload, effort: Effort) -> Speed:
@@ -21,7 +25,7 @@ def _javascript(label: str, ours: Run, work: Workload, effort: Effort) -> Speed:
 
 def _jq(label: str, ours: Run, work: Workload, effort: Effort) -> Speed:
     times = race({"sandpool": ours, "jq": peers.spawned_jq(work)}, work.answer(), effort)
-    return Speed(label, times["sandpool"], "spawning jq", times["jq"], **_TARGETS["jq"])
+    return Speed(label, times["sandpool"], "spawning jq", times["jq"], at_least=0.85)
 
 
 def _python(label: str, ours: Run, work: Workload, effort: Effort) -> Speed:
@@ -36,7 +40,8 @@ def measure(languages: Sequence[str], effort: Effort) -> Table:
     for language in languages:
         compare, title = {"javascript": _javascript, "jq": _jq, "python": _python}[language], LANGUAGES[language]
         with warm_pool([language]) as pool:
-            works = {f"{title}, {name}": workload(name) for name in LARGE_JOBS}
+            names = LARGE_JOBS + MORE_JQ_JOBS * (language == "jq")
+            works = {f"{title}, {name}": workload(name) for name in names}
             kinds = [compare(label, in_pool(pool, language, work), work, effort) for label, work in works.items()]
         rows += kinds
         if ran := [row for row in kinds if row.ratio]:

@@ -29,8 +29,7 @@ def _javascript(ours: Run, work: Workload, effort: Effort) -> Iterator[Speed]:
 def _jq(ours: Run, work: Workload, effort: Effort) -> Iterator[Speed]:
     for kind, changing in _SCRIPTS.items():
         times = race({"sandpool": ours, "jq": peers.spawned_jq(work)}, work.answer(), effort, changing=changing)
-        aim = None if changing else 5
-        yield Speed(f"small jq, {kind}", times["sandpool"], "spawning jq", times["jq"], at_least=2, aim=aim)
+        yield Speed(f"small jq, {kind}", times["sandpool"], "spawning jq", times["jq"], at_least=8, aim=15)
 
 
 def _python(ours: Run, work: Workload, effort: Effort) -> Iterator[Speed]:

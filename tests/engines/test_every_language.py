@@ -2,7 +2,7 @@
 
 import pytest
 
-from sandpool import Limits, RejectedError
+from sandpool import Limits, Pool, RejectedError
 from tests.drivers import LANGUAGES
 
 MIB = 1 << 20
@@ -185,3 +185,10 @@ def test_a_value_that_is_too_large_fails_unless_there_is_output(pool, language, 
     assert pool.run(language, code, args={"said": ""}, limits=limits).failure.reason == "output_limit"
     result = pool.run(language, code, args={"said": "kept"}, limits=limits).check()
     assert (result.stdout, result.has_value, "maxOutputBytes" in result.value_omitted) == ("kept", False, True)
+
+
+def test_an_engines_image_is_the_same_at_every_start(pool):
+    with Pool("all") as another:
+        hashes = another.status()["imageSha256"]
+    assert hashes == pool.status()["imageSha256"]
+    assert len(set(hashes.values())) == len(LANGUAGES)

@@ -56,3 +56,14 @@ def test_only_the_written_pages_are_copied_back_and_none_is_dropped(monkeypatch)
     assert ([memory[at] for at in places], dropped) == ([1, 1, 1], [])
     assert taken._plan.size == 3 * mmap.PAGESIZE
     os.close(free)
+
+
+def test_the_images_hash_covers_each_byte_and_its_place():
+    def hash_with(*places):
+        base = mappings.map_at(0, IMAGE, mmap.MAP_PRIVATE | mmap.MAP_ANON)
+        for at in places:
+            view(base, IMAGE)[at] = 1
+        return snapshot.Snapshot(base, IMAGE).sha256
+
+    assert hash_with(5) == hash_with(5)
+    assert len({hash_with(), hash_with(5), hash_with(6), hash_with(5 + (1 << 16)), hash_with(5, IMAGE - 1)}) == 5

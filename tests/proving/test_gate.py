@@ -116,12 +116,18 @@ def test_a_pass_is_remembered_on_disk_and_in_the_process(unproven, provings):
 
 
 def test_a_pass_holds_only_for_the_same_engine_code_runtime_and_confinement(cache, monkeypatch):
-    settings, facts = Settings(cache=cache), Facts(["sandpool.read"], 1 << 20, "wasmtime-1", "")
+    settings, facts = Settings(cache=cache), Facts(["sandpool.read"], 1 << 20, "wasmtime-1", "", "1" * 64)
     passes.Passes("jq", settings, facts).remember()
     assert passes.Passes("jq", Settings(cache=cache, workers=9), facts).known()
     assert not passes.Passes("javascript", settings, facts).known()
     assert not passes.Passes("jq", Settings(cache=cache, require_confinement=True), facts).known()
-    for change in ({"wasmtime": "wasmtime-2"}, {"unconfined_because": "no"}, {"imports": []}, {"least_memory": 1}):
+    for change in (
+        {"wasmtime": "wasmtime-2"},
+        {"unconfined_because": "no"},
+        {"imports": []},
+        {"least_memory": 1},
+        {"image_sha256": "2"},
+    ):
         assert not passes.Passes("jq", settings, replace(facts, **change)).known()
     rebuilt = ENGINES["jq"].record()._replace(sha256="0" * 64)
     monkeypatch.setattr(type(ENGINES["jq"]), "record", lambda _: rebuilt)

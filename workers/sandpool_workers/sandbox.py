@@ -1,5 +1,6 @@
 """One instance of an engine: the few functions that it may call, and running a job from its clean state."""
 
+import hashlib
 import mmap
 import os
 import time
@@ -41,6 +42,7 @@ class Sandbox:
         self._parts: list[Part] = []
         self._tools: ToolLine | None = None
         self._started = 0.0
+        self._is_set_up = False
         self._host = runtime.Host(compiler)
         for name, (signature, function) in self._imports().items():
             self._host.define(name, signature, function)
@@ -56,12 +58,15 @@ class Sandbox:
         self._heap = runtime.view(self._base, _SETUP_PAGES * buffer.WASM_PAGE)
         buffer.START.pack_into(self._header, 0, 0, 0, _SETUP_PAGES, 0)
         self._pages = exports["setup"](store, first_pages) + _SPARE_PAGES
+        self._is_set_up = True
         # A job needs what the engine holds when a script starts, in whole MiB, and at least one more to work in.
         self.least_memory = (self._pages // 16 + 2) << 20
         self.snapshot = Snapshot(self._base, self._pages * buffer.WASM_PAGE)
         self._bound(self._pages)
         variables = [export for export in exports.values() if isinstance(export, wasmtime.Global)]
         self._restore_globals = runtime.save_globals(store, variables)
+        state = (self.snapshot.sha256, [variable.value(store) for variable in variables])
+        self.image_sha256 = hashlib.sha256(repr(state).encode()).hexdigest()
         self._run = runtime.bind_run(store, exports["run"])
 
     def attach(self, descriptor: int, layout: buffer.Layout, tools: ToolLine) -> memoryview:
@@ -148,8 +153,18 @@ class Sandbox:
             self._range(to, len(data))[:] = data
             return len(data)
 
+        # While the engine is set up, the clocks stand still and random bytes are fixed. These are all that it can learn
+        # of the world, so its image is the same bytes at every start.
+        def now(clock: int) -> int:
+            if not self._is_set_up:
+                return 0
+            return time.monotonic_ns() if clock else time.time_ns()
+
         def random(to: int, count: int) -> None:
             target = self._range(to, count)
+            if not self._is_set_up:
+                target[:] = hashlib.shake_128(b"sandpool").digest(count)
+                return
             # Fill it in pieces, so that the worker's own memory stays small.
             for at in range(0, count, buffer.WASM_PAGE):
                 target[at : at + buffer.WASM_PAGE] = os.urandom(min(buffer.WASM_PAGE, count - at))
@@ -166,7 +181,7 @@ class Sandbox:
         return {
             "size": ("i>I", lambda part: len(self._parts[part])),
             "read": ("iIII>I", read),
-            "now": ("I>q", lambda clock: time.monotonic_ns() if clock else time.time_ns()),
+            "now": ("I>q", now),
             "random": ("II>", random),
             "sleep": ("q>", lambda nanoseconds: time.sleep(max(0, nanoseconds) / 1e9)),
             "call": ("II>", call),

@@ -46,6 +46,7 @@ def examine(language: str, settings: Settings) -> Finding:
         why = printable(f"not run: {error}")
         return Finding(language, engine, [Verdict(language, name, True, False, why) for name in REQUIRED])
     engine["limits"] = {wire_name(name): value for name, value in proof_limits(facts.least_memory)._asdict().items()}
+    engine["image"] = facts.image_sha256
     engine["runtime"] = facts.wasmtime
     engine["confinement"] = f"none: {facts.unconfined_because}" if facts.unconfined_because else "seccomp"
     finding, passes = Finding(language, engine, verdicts), Passes(language, settings, facts)

@@ -79,6 +79,7 @@ class StatusReport(_Part, frozen=True):
     limits: dict[str, int]
     max_limits: dict[str, int]
     least_memory_bytes: dict[str, int]
+    image_sha256: dict[str, str]
     pool: PoolStatus
     vault: VaultStatus | None
 
@@ -135,6 +136,7 @@ def report_status(settings: Settings, runner: Runner, vault: "Vault | None") -> 
         limits=_limits(allowance.defaults),
         max_limits=_limits(allowance.ceiling),
         least_memory_bytes={name: facts.least_memory for name, facts in available.items()},
+        image_sha256={name: facts.image_sha256 for name, facts in available.items()},
         pool=PoolStatus(
             workers=slots,
             max_queue=settings.max_queue,

@@ -7,6 +7,7 @@ milliseconds. Nothing here relies on the guest to say what it touched.
 
 import ctypes
 import fcntl
+import hashlib
 import mmap
 import os
 import struct
@@ -44,9 +45,15 @@ class Snapshot:
         self._restores = 0
         live, zeros = view(base, size), bytes(WASM_PAGE)
         image = mappings.unnamed_file(size)
+        digest = hashlib.sha256(size.to_bytes(8))
         for at in range(0, size, WASM_PAGE):
-            if not zeros.startswith(chunk := live[at : at + WASM_PAGE]) and os.pwrite(image, chunk, at) != WASM_PAGE:
+            if zeros.startswith(chunk := live[at : at + WASM_PAGE]):
+                continue
+            if os.pwrite(image, chunk, at) != WASM_PAGE:
                 raise OSError("there is no room for the engine's image")
+            digest.update(at.to_bytes(8))
+            digest.update(chunk)
+        self.sha256 = digest.hexdigest()  # Of its size, and the place and bytes of each page that is not all zeros.
         mappings.map_at(base, size, mmap.MAP_PRIVATE, image)
         self._image = view(mappings.map_at(0, size, mmap.MAP_PRIVATE, image, mmap.PROT_READ), size)
         self._live = live

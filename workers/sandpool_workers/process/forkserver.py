@@ -114,7 +114,9 @@ def main() -> None:
             imports = [f"{entry.module}.{entry.name}" for entry in module.imports]
             _say(
                 messages.Progress(
-                    ready=messages.Facts(imports, sandbox.least_memory, runtime.version(), unconfined_because)
+                    ready=messages.Facts(
+                        imports, sandbox.least_memory, runtime.version(), unconfined_because, sandbox.image_sha256
+                    )
                 )
             )
             _fork_workers(sandbox, Layout(launch.output_stride, launch.input_room), confine, lifeline)

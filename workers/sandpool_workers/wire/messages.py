@@ -58,6 +58,7 @@ class Facts(_Message):
     least_memory: int
     wasmtime: str
     unconfined_because: str  # This is empty if its workers are confined.
+    image_sha256: str  # It covers the memory and the globals that every job starts from.
 
 
 class Progress(_Message):

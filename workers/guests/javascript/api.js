@@ -45,10 +45,17 @@ const console = {
   assert: (holds, ...values) => (holds ? undefined : error("Assertion failed" + (values.length ? ":" : ""), ...values)),
 };
 
+// QuickJS's own `performance` counts from the setup. This one counts from the start of the job.
+const wallClock = Date.now;
+let timeOrigin;
+globalThis.performance = {
+  now: () => clock(),
+  get timeOrigin() { return (timeOrigin ??= wallClock() - clock()); },
+};
+
 // Timers in the order in which they are due; equal ones keep the order in which they were set.
 const timers = [];
 const liveTimers = new Set();
-const clock = performance.now.bind(performance);
 let lastTimer = 0;
 
 function schedule(timer) {

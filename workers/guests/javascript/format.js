@@ -1,5 +1,5 @@
 // Values as text: leniently for people (`show`), and faithfully or not at all for programs (`toJson`).
-// The prelude's files become the body of one function, whose parameters are the natives in glue.wat.
+// The prelude's files become the body of one function, whose parameters are the functions in natives.h.
 
 // Taken now, so that a script which replaces a built-in still gets its answer out.
 const { parse, stringify, rawJSON } = JSON;

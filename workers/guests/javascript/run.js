@@ -146,4 +146,4 @@ function run() {
   }
 }
 
-return [run, onRejection];
+return { run, onRejection };

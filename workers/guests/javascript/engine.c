@@ -1,0 +1,78 @@
+// Starts QuickJS, runs the prelude in it, and hands each job to the prelude's `run`.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "glue.h"
+
+// QuickJS stops this far short of the stack's end, which makes an overflow a RangeError that a script can catch.
+enum { STACK_MARGIN = 64 << 10 };
+
+extern const char prelude[]; // The build makes this from the .js files here.
+
+static JSContext *main_context;
+static JSValue run, on_rejection; // The prelude returns these two functions.
+
+// The prelude catches whatever a script throws. If it fails itself, the job ends as one whose engine aborted.
+static JSValue or_abort(JSValue value) {
+  if (JS_IsException(value)) abort();
+  return value;
+}
+
+static void track_rejection(JSContext *context, JSValueConst promise, JSValueConst reason, bool is_handled, void *) {
+  JSValueConst arguments[] = {promise, reason, JS_NewBool(context, is_handled)};
+  or_abort(JS_Call(context, on_rejection, JS_UNDEFINED, 3, arguments));
+}
+
+// evaluate(code) starts the script, and returns a promise of {value}.
+NATIVE(evaluate) {
+  size_t size;
+  const char *code = JS_ToCStringLen(context, &size, argv[0]);
+  if (!code) return JS_EXCEPTION;
+  JSValue promise = JS_Eval(context, code, size, "script.js", JS_EVAL_FLAG_ASYNC);
+  JS_FreeCString(context, code);
+  return promise;
+}
+
+// drain() runs microtasks until there are none, or one throws.
+NATIVE(drain) {
+  int status;
+  do status = JS_ExecutePendingJob(JS_GetRuntime(context), &(JSContext *){NULL});
+  while (status > 0);
+  return status ? JS_EXCEPTION : JS_UNDEFINED;
+}
+
+// Runs the prelude as the body of a function whose parameters are the natives, and returns what it returns.
+static JSValue run_prelude(JSContext *context) {
+#define ENTRY(name, parameters) #name ","
+  const char *names =
+#include "natives.h"
+      ;
+#undef ENTRY
+#define ENTRY(name, parameters) JS_NewCFunction(context, native_##name, #name, parameters),
+  JSValue natives[] = {
+#include "natives.h"
+  };
+#undef ENTRY
+  char *source;
+  int size = asprintf(&source, "(%s) => {'use strict';%s}", names, prelude);
+  if (size < 0) abort();
+  JSValue function = or_abort(JS_Eval(context, source, size, "prelude", JS_EVAL_TYPE_GLOBAL));
+  free(source);
+  JSValue result = or_abort(JS_Call(context, function, JS_UNDEFINED, sizeof natives / sizeof *natives, natives));
+  JS_FreeValue(context, function);
+  return result;
+}
+
+void engine_setup(void) {
+  JSRuntime *runtime = JS_NewRuntime();
+  if (!runtime || !(main_context = JS_NewContext(runtime))) abort();
+  JS_SetMaxStackSize(runtime, STACK_BYTES - STACK_MARGIN);
+  JSValue hooks = run_prelude(main_context);
+  run = JS_GetPropertyStr(main_context, hooks, "run");
+  on_rejection = JS_GetPropertyStr(main_context, hooks, "onRejection");
+  JS_SetHostPromiseRejectionTracker(runtime, track_rejection, NULL);
+}
+
+// Nothing is freed at the end, since the worker puts all of this memory back as it was.
+void engine_run(void) { or_abort(JS_Call(main_context, run, JS_UNDEFINED, 0, NULL)); }

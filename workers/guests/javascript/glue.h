@@ -1,0 +1,17 @@
+// What the C files of the JavaScript guest share.
+#ifndef SANDPOOL_JAVASCRIPT_GLUE_H
+#define SANDPOOL_JAVASCRIPT_GLUE_H
+
+#include "host.h"
+#include "quickjs.h"
+
+// The head of a function that the prelude can call. `argv` always has as many values as its entry in natives.h says.
+#define NATIVE(name) \
+  JSValue native_##name([[maybe_unused]] JSContext *context, [[maybe_unused]] JSValueConst self, \
+                        [[maybe_unused]] int argc, [[maybe_unused]] JSValueConst *argv)
+
+#define ENTRY(name, parameters) NATIVE(name);
+#include "natives.h"
+#undef ENTRY
+
+#endif

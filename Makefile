@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 ENGINE_SOURCES := $(shell find workers/engine_build workers/guests workers/licenses -type f -not -name '*.pyc')
+ENGINE_SOURCES += workers/sandpool_workers/wire/buffer.py
 
 .PHONY: install demo test lint wasmtimes bench dist clean
 

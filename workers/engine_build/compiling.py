@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import patch_ng
 
+from engine_build.linking import GUESTS
 from engine_build.packages import Files
 from engine_build.steps import cache_folder, cached, run
 from engine_build.wasm import Module
 from sandpool_workers.wire import buffer
 
-GUESTS = Path(__file__).parent.parent / "guests"
 PATCHES = Path(__file__).parent / "patches"
 
 _TARGET = "-target wasm32-wasi -mcpu=lime1+simd128 -O3 -flto -g0"

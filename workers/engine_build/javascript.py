@@ -1,7 +1,7 @@
 """QuickJS-NG, and the prelude that gives a script its API."""
 
-from engine_build.compiling import GUESTS, Program, compile_program
-from engine_build.linking import Built, link_compiled, notices
+from engine_build.compiling import Program, compile_program
+from engine_build.linking import GUESTS, Built, link_compiled, notices
 from engine_build.packages import Package, fetch, unpack
 
 VERSION = "0.17.0"

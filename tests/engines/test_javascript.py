@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 
@@ -63,6 +65,109 @@ def test_a_script_may_have_no_value(pool, code):
 )
 def test_a_script_may_return_and_still_end_in_its_value(pool, code, value):
     assert js(pool, code).check().value == value
+
+
+@pytest.mark.parametrize("first", ["const a = 5;", "const a = 5; if (args.stop) return;"])
+@pytest.mark.parametrize(
+    ("last", "value"),
+    [
+        ("\n// Result:\n{ total: a }", {"total": 5}),
+        ("/* result */ { año: a, ['k']: 2 }", {"año": 5, "k": 2}),
+        ("{['k']: a};;", {"k": 5}),
+        ("function f() {} {a}", {"a": 5}),
+        ("{...{a}, b: await a, c: /}/.source, d: `}${a}`}", {"a": 5, "b": 5, "c": "}", "d": "}5"}),
+        ("{if: a, 1: 2}", {"if": 5, "1": 2}),
+        ("{a: 1}\n{b: 2}", {"b": 2}),
+        ("{x: 1, y: 2}['z'] ?? {a}", {"a": 5}),
+        ("{a}\n[1, 2].length", 2),
+    ],
+)
+def test_a_last_statement_that_can_be_an_object_is_one(pool, first, last, value):
+    assert js(pool, first + last).check().value == value
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "{ writeText('ran') }",
+        "{ // a comment\n if (a) { writeText('ran') } }",
+        "{ while (a--) { writeText('ran') } }",
+        "{ outer: for (;;) { writeText('ran'); break outer } }",
+        "{ a; writeText('ran') }",
+        "{ const b = class { c = 1 }; writeText('ran') }",
+        "{ a = a++ / 1\n writeText('ran') }",
+        "writeText('ran'); {}",
+    ],
+)
+def test_a_real_last_block_is_still_a_block(pool, block):
+    result = js(pool, f"let a = 1\n{block}").check()
+    assert (result.stdout, result.has_value) == ("ran", False)
+
+
+@pytest.mark.parametrize(
+    ("code", "value"),
+    [
+        ("const rows = []; if (args.stop) return; for (const n of [1]) rows.push(n)", None),
+        ("if (args.stop) return; 5; const a = 1", None),
+        ("try { return 1 } finally { 2 }", 1),
+        ("for (const n of [1, 2]) if (n > 1) return n", 2),
+        ("return Promise.resolve(3)", 3),
+        ("return f(); function f() { return 4 }", 4),
+        ("var a = 1; eval('var b = a + 1'); return [b, 'a' in globalThis, this === globalThis]", [2, False, True]),
+        ("'use strict'; try { undeclared = 1 } catch (e) { return e.name }", "ReferenceError"),
+        ("if (args.stop) return; using a = {[Symbol.dispose]() {}}; 5", 5),
+        ("#!/usr/bin/env node\nreturn 6 // done", 6),
+        ("try { eval('return 1') } catch (e) { return e.name }", "SyntaxError"),
+    ],
+)
+def test_a_script_that_returns_is_the_body_of_a_function(pool, code, value):
+    assert js(pool, code).check().value == value
+
+
+@pytest.mark.parametrize("rest", ["}); writeText('ran'); (function () {", "})(); (() => {", "}"])
+def test_a_script_that_returns_has_no_wrapper_to_close(pool, rest):
+    result = js(pool, f"return 1\n{rest}")
+    assert (result.failure.reason, result.failure.line, result.stdout) == ("syntax_error", 2, "")
+
+
+def test_evaluated_code_keeps_the_languages_own_rules(pool):
+    assert js(pool, "eval('{a: 1}')").check().value == 1
+
+
+def test_the_clock_counts_from_the_start_of_the_job(pool):
+    time.sleep(0.05)
+    before = time.time()
+    now, origin = js(pool, "[performance.now(), performance.timeOrigin]").check().value
+    assert 0 <= now <= (time.time() - before) * 1000
+    assert before * 1000 - 2 <= origin <= time.time() * 1000
+
+
+@pytest.mark.parametrize(
+    ("recursion", "depth"),
+    [
+        ("function f() { n++; f() }; f()", 4089),
+        ("function f() { n++; [1].map(f) }; f()", 1658),
+        ("async function f() { n++; await f() }; await f()", 1000),
+    ],
+)
+def test_recursion_goes_thousands_deep_and_then_throws(pool, recursion, depth):
+    name, reached = js(pool, f"let n = 0; try {{ {recursion} }} catch (e) {{ [e.name, n] }}").check().value
+    assert (name, reached >= depth) == ("RangeError", True)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "Math.max(...all) + 1",
+        "[].push(...all)",
+        "((...rest) => rest.length)(...all)",
+        "(function (a) { return arguments.length }).apply(null, all)",
+        "await (async (...rest) => rest.length)(...all)",
+        "String.fromCharCode(...all).length",
+    ],
+)
+def test_a_call_can_spread_a_hundred_thousand_arguments(pool, call):
+    assert js(pool, f"const all = Array.from({{length: 1e5}}, (_, i) => i); {call}").check().value == 100_000
 
 
 @pytest.mark.parametrize(

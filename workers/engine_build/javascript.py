@@ -11,7 +11,7 @@ _FOLDER = "upstream-quickjs/"
 _UNITS = ("quickjs.c", "dtoa.c", "libregexp.c", "libunicode.c")
 
 # These files of guests/javascript become the body of one function, in this order. It runs once, in the setup.
-_PRELUDE = ("format.js", "platform.js", "api.js", "run.js")
+_PRELUDE = ("format.js", "platform.js", "api.js", "errors.js", "run.js")
 _STACK_BYTES = 1 << 20
 
 
@@ -26,6 +26,8 @@ def program() -> Program:
     # The prelude is a unit of its own, and not a header, so that a change to it does not compile the engine again.
     source["prelude.c"] = _prelude_as_c()
     flags = ["-isystem", "source", "-funsigned-char", f"-DSTACK_BYTES={_STACK_BYTES}"]
+    # Inlining a function that has a frame makes the interpreter's own frame larger, and so recursion less deep.
+    flags += ["-finline-max-stacksize=0"]
     return Program("javascript", source, [*_UNITS, "prelude.c"], {}, flags, _STACK_BYTES)
 
 

@@ -6,7 +6,9 @@
 #include "glue.h"
 
 // QuickJS stops this far short of the stack's end, which makes an overflow a RangeError that a script can catch.
-enum { STACK_MARGIN = 64 << 10 };
+enum { STACK_MARGIN = 48 << 10 };
+// How much a job may allocate before its first collection of cycles. A small job thus has none.
+enum { FIRST_COLLECTION_BYTES = 256 << 10 };
 
 extern const char prelude[]; // The build makes this from the .js files here.
 
@@ -21,15 +23,18 @@ static JSValue or_abort(JSValue value) {
 
 static void track_rejection(JSContext *context, JSValueConst promise, JSValueConst reason, bool is_handled, void *) {
   JSValueConst arguments[] = {promise, reason, JS_NewBool(context, is_handled)};
+  // The reason may be that the stack is full, so this call gets some of the margin.
+  JS_SetMaxStackSize(JS_GetRuntime(context), STACK_BYTES - STACK_MARGIN / 2);
   or_abort(JS_Call(context, on_rejection, JS_UNDEFINED, 3, arguments));
+  JS_SetMaxStackSize(JS_GetRuntime(context), STACK_BYTES - STACK_MARGIN);
 }
 
-// evaluate(code) starts the script, and returns a promise of {value}.
+// evaluate(code) starts the script, and returns a promise of its value.
 NATIVE(evaluate) {
   size_t size;
   const char *code = JS_ToCStringLen(context, &size, argv[0]);
   if (!code) return JS_EXCEPTION;
-  JSValue promise = JS_Eval(context, code, size, "script.js", JS_EVAL_FLAG_ASYNC);
+  JSValue promise = JS_Eval(context, code, size, "script.js", JS_EVAL_FLAG_ASYNC | JS_EVAL_FLAG_JOB);
   JS_FreeCString(context, code);
   return promise;
 }
@@ -68,10 +73,15 @@ void engine_setup(void) {
   JSRuntime *runtime = JS_NewRuntime();
   if (!runtime || !(main_context = JS_NewContext(runtime))) abort();
   JS_SetMaxStackSize(runtime, STACK_BYTES - STACK_MARGIN);
+  JS_SetHostFilename(main_context, "prelude");
   JSValue hooks = run_prelude(main_context);
   run = JS_GetPropertyStr(main_context, hooks, "run");
   on_rejection = JS_GetPropertyStr(main_context, hooks, "onRejection");
   JS_SetHostPromiseRejectionTracker(runtime, track_rejection, NULL);
+  JS_RunGC(runtime);
+  JSMemoryUsage usage;
+  JS_ComputeMemoryUsage(runtime, &usage);
+  JS_SetGCThreshold(runtime, usage.malloc_size + FIRST_COLLECTION_BYTES);
 }
 
 // Nothing is freed at the end, since the worker puts all of this memory back as it was.

@@ -1,8 +1,8 @@
 // The prelude's way to the job: its parts, its output, its tools, its clock and its random numbers.
-#include <stdlib.h>
 #include <string.h>
 
 #include "glue.h"
+#include "libc/bytes.h"
 
 enum { TOOL_CALL = 0 }; // The prelude writes a tool call as if this were one more channel.
 
@@ -20,24 +20,33 @@ static void replace_lone_surrogates(char *text, size_t size) {
 NATIVE(put) {
   size_t size;
   int channel = JS_VALUE_GET_INT(argv[0]);
-  const char *text = JS_ToCStringLen(context, &size, argv[1]);
+  // These bytes are a copy, or else those of an ASCII string, which is as it was again by the end.
+  char *text = (char *)JS_ToCStringLen(context, &size, argv[1]);
   if (!text) return JS_EXCEPTION;
-  replace_lone_surrogates((char *)text, size); // Only ASCII shares its bytes with the string, and that has none.
+  size_t ascii = count_ascii(text, size);
+  replace_lone_surrogates(text + ascii, size - ascii);
+  text[size] = '\n'; // In place of the final zero, so that a line takes one write.
   if (channel == TOOL_CALL) host_call(text, size);
-  else io_write(channel, text, size);
-  if (argc > 2) io_write(channel, "\n", 1);
+  else io_write(channel, text, size + (argc > 2));
+  text[size] = '\0';
   JS_FreeCString(context, text);
   return JS_UNDEFINED;
 }
 
 // get(part) returns one part of the job as a string.
 NATIVE(get) {
-  size_t size;
-  char *bytes = read_part(JS_VALUE_GET_INT(argv[0]), &size);
-  if (!bytes) return JS_ThrowOutOfMemory(context);
-  JSValue text = JS_NewStringLen(context, bytes, size);
-  free(bytes);
-  return text;
+  // A call of the host costs more than a small part does, so such a part is read without first asking for its size.
+  char start[4096], *bytes;
+  int part = JS_VALUE_GET_INT(argv[0]);
+  size_t size = host_read(part, 0, start, sizeof start);
+  if (size < sizeof start) return JS_NewStringLen(context, start, size);
+  JSValue latin1 = JS_NewStringToFill(context, size = host_size(part), &bytes);
+  if (JS_IsException(latin1)) return latin1;
+  host_read(part, 0, bytes, size);
+  if (count_ascii(bytes, size) == size) return latin1;
+  JSValue decoded = JS_NewStringLen(context, bytes, size);
+  JS_FreeValue(context, latin1);
+  return decoded;
 }
 
 // wait(milliseconds) returns true if tools have replied, and false if the time passed first.

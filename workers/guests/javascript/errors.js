@@ -1,0 +1,89 @@
+// Turns whatever a script threw into the fields of a Report (sandpool_workers/wire/messages.py).
+// The script chose all of it, so every piece is cut to a length, and any read of a property may throw.
+
+const STUCK = Symbol(); // This is thrown for a script that waits with nothing left to wait for.
+// With these, a whole message fits in the report's 64 KiB even if JSON takes six bytes for each character.
+const [MAX_TEXT, MAX_NAME, MAX_ADVICE, MAX_FRAMES, MAX_FRAME, MAX_RELATED, MAX_RELATED_TEXT] = [2000, 100, 600, 10, 150, 8, 300];
+
+function attempt(read, fallback) {
+  try {
+    return read();
+  } catch {
+    return fallback;
+  }
+}
+
+const slice = method(String.prototype.slice);
+const cut = (text, length) => (text.length > length ? slice(text, 0, length - 3) + "..." : text);
+const textOf = (read, length) => attempt(() => cut(`${read()}`, length), "(unreadable)");
+const isError = (value) => attempt(() => value instanceof Error, false);
+
+// The frames of an error's stack that are in the script. A long one loses its start, since its place comes last.
+function framesOf(error) {
+  const frames = `${error.stack}`.split("\n", 1000).filter((frame) => /[ (]script\.js:\d/.test(frame));
+  return frames.slice(0, MAX_FRAMES).map((frame) => (frame.length > MAX_FRAME ? `    at ...${frame.slice(10 - MAX_FRAME)}` : frame));
+}
+
+function readError(error, maxText) {
+  const type = textOf(() => error.name, MAX_NAME);
+  const text = textOf(() => error.message, maxText);
+  const frames = attempt(() => framesOf(error), []);
+  const line = attempt(() => Number(/script\.js:(\d{1,10})/.exec(frames[0])[1]));
+  return { type, text, frames, line, summary: `${type}: ${text}${line ? ` (script.js:${line})` : ""}` };
+}
+
+// The errors directly inside this one, each with a label.
+function* innerErrors(error) {
+  if (error instanceof AggregateError) {
+    const { errors } = error;
+    for (let i = 0; i < errors.length; i++) yield [`Error ${i + 1} of ${errors.length}`, errors[i]];
+  } else if (error instanceof SuppressedError) {
+    yield ["While disposing", error.error];
+    yield ["Which suppressed", error.suppressed];
+  }
+  if (error.cause !== undefined) yield ["Caused by", error.cause];
+}
+
+// A line for each of the first few causes and inner errors. Those of an inner error are indented below it.
+function describeRelated(root) {
+  let lines = "";
+  let count = 0;
+  function visit(error, parents) {
+    for (const [label, inner] of innerErrors(error)) {
+      if (count++ >= MAX_RELATED) return;
+      const repeats = parents.includes(inner);
+      const text = isError(inner) ? readError(inner, MAX_RELATED_TEXT).summary : textOf(() => show(inner), MAX_RELATED_TEXT);
+      lines += `\n${"  ".repeat(parents.length - 1)}${cut(label, MAX_NAME)}: ${repeats ? "[Circular]" : text}`;
+      if (isError(inner) && !repeats) attempt(() => visit(inner, [...parents, inner]));
+    }
+  }
+  attempt(() => visit(root, [root]));
+  return count > MAX_RELATED ? `${lines}\n... and more` : lines;
+}
+
+const ABSENT = /^(require|module|process|fetch|Buffer|Intl|URL|URLSearchParams|crypto) is not defined|^could not load module/;
+const GUESSED = /^(input|data|text|print|stdin|read\w+) is not defined/;
+function advice(type, message) {
+  if (ABSENT.test(message) || (type === "SyntaxError" && /^[ \t]*(import|export)\s/m.test(get(SCRIPT)))) {
+    return "; there are no modules, files, network, Intl or Node APIs here: read data with readText";
+  }
+  const name = /^(\w+) is not defined/.exec(message)?.[1];
+  if (toolNames.includes(name)) return `; call it as await tools.${name}(...)`;
+  if (GUESSED.test(message)) return "; read a source with readText, readLines or readJson, and write with console.log";
+  if (message.startsWith("too many arguments in function call")) return "; use reduce or a loop instead of spreading";
+  if (missingTool === undefined || !message.includes("not a function")) return "";
+  const known = toolNames.length ? `the tools are ${toolNames.join(", ")}` : "this job has none";
+  return `; there is no tool called ${cut(missingTool, MAX_NAME)} (${known})`;
+}
+
+function describe(problem, reason) {
+  if (problem === STUCK) return { reason, message: "the script awaits a promise that nothing will ever settle" };
+  if (!isError(problem)) return { reason, message: `uncaught exception: ${textOf(() => show(problem), MAX_TEXT)}` };
+  const { type, text, frames, line, summary } = readError(problem, MAX_TEXT);
+  const says = (pattern) => attempt(() => pattern.test(`${type}: ${text}`), false);
+  if (says(/^InternalError: .*out of memory/)) reason = "memory_limit";
+  if (says(/^(Range|Internal|Syntax)Error: .*(call stack size|stack overflow)/)) reason = "stack_overflow";
+  const help = attempt(() => cut(advice(type, text), MAX_ADVICE), "");
+  const trace = attempt(() => (frames.length > 1 ? "\n" + frames.join("\n") : ""), "");
+  return { reason, type, line, message: summary + help + trace + describeRelated(problem) };
+}

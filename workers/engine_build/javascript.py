@@ -11,7 +11,7 @@ _FOLDER = "upstream-quickjs/"
 _UNITS = ("quickjs.c", "dtoa.c", "libregexp.c", "libunicode.c")
 
 # These files of guests/javascript become the body of one function, in this order. It runs once, in the setup.
-_PRELUDE = ("format.js", "platform.js", "api.js", "errors.js", "run.js")
+_PRELUDE = ("format.js", "locales.js", "encoding.js", "clone.js", "api.js", "console.js", "errors.js", "run.js")
 _STACK_BYTES = 1 << 20
 
 

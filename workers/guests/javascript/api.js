@@ -36,14 +36,6 @@ function readJson(alias = "input") {
 }
 
 const writeText = (text) => put(STDOUT, typeof text === "string" ? text : show(text));
-// One string is the usual case, and a loop of them is a third faster for passing straight through.
-const logger = (channel) => (...values) =>
-  put(channel, values.length === 1 && typeof values[0] === "string" ? values[0] : showAll(values), true);
-const [log, error] = [logger(STDOUT), logger(STDERR)];
-const console = {
-  log, info: log, debug: log, dir: (value) => log(value), table: (value) => log(value), error, warn: error, trace: error,
-  assert: (holds, ...values) => (holds ? undefined : error("Assertion failed" + (values.length ? ":" : ""), ...values)),
-};
 
 // QuickJS's own `performance` counts from the setup. This one counts from the start of the job.
 const wallClock = Date.now;
@@ -132,6 +124,8 @@ function loadContext() {
 }
 
 define(globalThis, {
-  readText, readLines, readJson, writeText, console, tools, args: null, sources: null,
+  readText, readLines, readJson, writeText, tools, args: null, sources: null,
   setTimeout: timerSetter(false), setInterval: timerSetter(true), clearTimeout, clearInterval: clearTimeout,
 });
+define(uniform, { name: "random" });
+define(Math, { random: uniform });

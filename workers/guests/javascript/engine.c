@@ -74,6 +74,7 @@ void engine_setup(void) {
   if (!runtime || !(main_context = JS_NewContext(runtime))) abort();
   JS_SetMaxStackSize(runtime, STACK_BYTES - STACK_MARGIN);
   JS_SetHostFilename(main_context, "prelude");
+  collation_setup(runtime);
   JSValue hooks = run_prelude(main_context);
   run = JS_GetPropertyStr(main_context, hooks, "run");
   on_rejection = JS_GetPropertyStr(main_context, hooks, "onRejection");

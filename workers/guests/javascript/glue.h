@@ -14,4 +14,7 @@
 #include "natives.h"
 #undef ENTRY
 
+// Fills the tables of collation.c, once, before the image is taken.
+void collation_setup(JSRuntime *runtime);
+
 #endif

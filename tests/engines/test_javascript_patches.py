@@ -48,7 +48,23 @@ def test_searching_a_string_agrees_with_python(pool):
 
 def test_skipping_to_a_patterns_first_character_finds_the_same_matches(pool):
     chance = random.Random(2)
-    atoms = ["a", "ÿ", "€", "[a-c]", "[^a]", "[b€]", "\\d", "\\W", "(a)", "(a|b)", "((b)c)", "(?<=a)", "\\b", "😀", "[]"]
+    atoms = [
+        "a",
+        "ÿ",
+        "€",
+        "[a-c]",
+        "[^a]",
+        "[b€]",
+        "\\d",
+        "\\W",
+        "(a)",
+        "(a|b)",
+        "((b)c)",
+        "(?<=a)",
+        "\\b",
+        "😀",
+        "[]",
+    ]
     cases = []
     for _ in range(1500):
         pieces = [f"(?:{chance.choice(atoms)}){chance.choice(['', '', '+', '*', '?', '{2}', '+?'])}" for _ in range(2)]

@@ -72,3 +72,8 @@ def test_the_depth_of_args_is_exact_wherever_they_are_cut(text, depth, size):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_check, "PIECE_BYTES", size)
         assert json_check.too_deep(document) == (depth > json_check.MAX_DEPTH)
+
+
+def test_an_escaped_colon_neither_hides_a_repeated_key_nor_feigns_one():
+    assert json_problem(rb'{"a":1,"a":"\u003A"}') == "two of its keys are the same in JSON"
+    assert json_problem(rb'{"a":"\\u003a","b":"\u003a"}') is None

@@ -95,7 +95,10 @@ def _checked(data: bytes) -> Any:
     if b"\n" in data or b"\r" in data:
         raise _Problem("it is not compact JSON")
     # Each member has one colon. A repeated key replaces a member, so the value has fewer when it is written again.
-    if (colons := data.count(b":")) > 1 and colons > msgspec.json.encode(value).count(b":"):
+    colons = data.count(b":")
+    if colons > 1 and b"\\u003" in data:  # An escaped colon is written again as a plain one.
+        colons += data.replace(b"\\\\", b"").lower().count(b"\\u003a")
+    if colons > 1 and colons > msgspec.json.encode(value).count(b":"):
         raise _Problem(_REPEATED_KEY)
     return value
 

@@ -30,6 +30,8 @@ _MATHEMATICS = """
     nearbyint nextafter nexttoward pow remainder rint round scalb scalbln scalbn significand sin sinh sqrt tan tanh
     tgamma trunc y0 y1 yn
 """
+# guests/jq defines these. They are renamed, because the linker would otherwise bring in the C library's as well.
+_CALENDAR = "gmtime_r localtime_r mktime strftime strptime timegm"
 _ONIGURUMA_SETTINGS = {"HAVE_ALLOCA": 1, "HAVE_ALLOCA_H": 1, "HAVE_STDINT_H": 1, "HAVE_INTTYPES_H": 1}
 _ONIGURUMA_SETTINGS |= {
     "HAVE_SYS_TYPES_H": 1,
@@ -58,6 +60,7 @@ def program() -> Program:
         "config.h": "".join(f"#define {name} {value}\n" for name, value in _ONIGURUMA_SETTINGS.items()).encode(),
     }
     flags = ["-DIEEE_8087", "-DUSE_DECNUM", *(f"-DHAVE_{name.upper()}" for name in (_FEATURES + _MATHEMATICS).split())]
+    flags += [f"-D{name}=calendar_{name}" for name in _CALENDAR.split()]
     for folder in ("source", "source/src", "source/vendor", "source/vendor/oniguruma/src"):
         flags += ["-isystem", folder]
     return Program("jq", source, units, generated, flags, _STACK_BYTES)

@@ -97,6 +97,21 @@ def test_an_exit_status_is_a_script_error(pool, code, flags, exit_code, said):
     assert (failure.reason, failure.exit_code, said in failure.message) == ("script_error", exit_code, True)
 
 
+def test_the_message_of_an_exit_status_says_all_that_explains_it(pool):
+    assert jq(pool, '"a\\u0000b" | halt_error(1)').failure.message == "jq exited with status 1: a\0b"
+    assert "ignoring parse error" in jq(pool, ".", "-e", "--seq", input="1\n").failure.message
+
+
+@pytest.mark.parametrize("status", [-2, -1e10])
+def test_halting_with_a_negative_status_fails_only_under_exit_status(pool, status):
+    assert jq(pool, f"halt_error({status})").failure is None
+    assert jq(pool, f"halt_error({status})", "-e").failure.exit_code > 0
+
+
+def test_gamma_is_the_logarithm_that_it_is_on_linux(pool):
+    assert jq(pool, "5 | gamma | exp | round").check().values == [24]
+
+
 def test_broken_json_names_its_line(pool):
     result = jq(pool, ".", input='{"a":1}\n{"a":\n}\n')
     assert (result.stdout, result.failure.reason) == ('{"a":1}\n', "script_error")

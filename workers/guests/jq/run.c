@@ -19,7 +19,7 @@ static struct {
 
 static struct {
   jv first_error; // What was printed for the first uncaught error, or null. jq's own status tells only of the last.
-  jv last_words;  // What was printed for `halt_error`, or by the compiler.
+  jv last_words;  // What was printed for `halt_error`, for a record that --seq skipped, or by the compiler.
   int last_result_status;
 } ending;
 
@@ -170,7 +170,8 @@ static void filter_each_input(void) {
       note_error(jv_string_fmt("jq: parse error: %s", jv_string_value(problem)));
       return;
     }
-    jv_free(say(jv_string_fmt("jq: ignoring parse error: %s", jv_string_value(problem))));
+    jv_free(ending.last_words);
+    ending.last_words = say(jv_string_fmt("jq: ignoring parse error: %s", jv_string_value(problem)));
     jv_free(problem);
   }
 }
@@ -186,7 +187,9 @@ static int finish_halting(void) {
   }
   if (!jv_is_valid(code)) return SUCCESS;
   int status = jv_get_kind(code) == JV_KIND_NUMBER ? (int)jv_number_value(code) : FAILED;
-  return status >= 0 ? status : options.exit_status && status != INT32_MIN ? -status : SUCCESS;
+  if (status >= 0) return status;
+  // jq takes a negative status for success, except under -e, which drops the sign.
+  return !options.exit_status ? SUCCESS : status == INT32_MIN ? INT32_MAX : -status;
 }
 
 static void report_ending(void) {
@@ -194,8 +197,9 @@ static void report_ending(void) {
   if (jv_get_kind(ending.first_error) != JV_KIND_NULL) {
     report("script_error", ending.first_error, jq_halted(jq) && status ? status : FAILED, 0);
   } else if (status) {
-    const char *words = jv_string_value(ending.last_words);
-    report("script_error", jv_string_fmt("jq exited with status %d%s%s", status, *words ? ": " : "", words), status, 0);
+    const char *colon = jv_string_length_bytes(jv_copy(ending.last_words)) ? ": " : "";
+    jv start = jv_string_fmt("jq exited with status %d%s", status, colon);
+    report("script_error", jv_string_concat(start, ending.last_words), status, 0);
   }
 }
 

@@ -14,7 +14,9 @@ int days_before_month(int64_t year, int month) {
   return IN_COMMON_YEAR[month] + (month > 1 && year % 4 == 0 && (year % 100 != 0 || year % 400 == 0));
 }
 
-static int64_t leap_years_up_to(int64_t year) { return floor_div(year, 4) - floor_div(year, 100) + floor_div(year, 400); }
+static int64_t leap_years_up_to(int64_t year) {
+  return floor_div(year, 4) - floor_div(year, 100) + floor_div(year, 400);
+}
 
 int64_t days_before_year(int64_t year) {
   return (year - EPOCH_YEAR) * 365 + leap_years_up_to(year - 1) - leap_years_up_to(EPOCH_YEAR - 1);

@@ -74,7 +74,8 @@ static int iso_week(const struct tm *date, int64_t *year) {
 // A modifier changes nothing in the C locale, but each is allowed only before some conversions.
 static bool is_allowed(style how, char conversion) {
   if (!conversion || (how.padding == '+' && !strchr("CFGY", conversion))) return false;
-  return !how.modifier || strchr(how.modifier == 'E' ? "cCnpPrRstTuxXyYzZ%" : "bBCdegGhHIjklmMnpPrRsStTuUVwWyzZ%", conversion);
+  const char *allowed = how.modifier == 'E' ? "cCnpPrRstTuxXyYzZ%" : "bBCdegGhHIjklmMnpPrRsStTuUVwWyzZ%";
+  return !how.modifier || strchr(allowed, conversion);
 }
 
 // Returns false, and writes nothing, if there is no such conversion.

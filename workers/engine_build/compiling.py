@@ -11,8 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import patch_ng
-
 from engine_build.linking import GUESTS
 from engine_build.packages import Files
 from engine_build.steps import cache_folder, cached, run
@@ -61,9 +59,8 @@ def lay_out(program: Program, folder: Path) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
     for path in sorted(folder.glob("patches/*.patch")):
-        patch = patch_ng.fromfile(str(path))
-        if not (patch and patch.apply(root=str(folder / "source"))):
-            raise RuntimeError(f"the patch {program.language}/{path.name} does not apply")
+        # This needs a process of its own, since patch_ng works in the current folder and engines are built in threads.
+        run([sys.executable, "-m", "patch_ng", path], folder / "source")
 
 
 def _cc(arguments: Sequence[str], folder: Path, output: str) -> bytes:

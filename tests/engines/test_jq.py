@@ -32,6 +32,7 @@ def test_sources_are_an_object_of_texts(pool):
         (["-rc"], ".[]", '["a",[1]]', "a\n[1]\n"),
         (["-nR"], "[inputs]", "a\nb", '["a","b"]\n'),
         (["--indent", "1"], ".", "[1]", "[\n 1\n]\n"),
+        (["--indent=1", "--indent=2", "--indent=1"], ".", "[1]", "[\n 1\n]\n"),
         (["--indent=3", "-S"], ".", "[1]", "[\n   1\n]\n"),
         (["--indent 7", "-c"], ".", "[1]", "[1]\n"),
         (["--raw-output0"], ".[]", '["a\\n",1]', "a\n\x001\x00"),

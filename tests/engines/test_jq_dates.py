@@ -99,3 +99,8 @@ def test_dates_have_these_values_on_any_host(pool, code, value):
 )
 def test_a_date_beyond_the_calendar_is_an_error_that_can_be_caught(pool, code):
     assert pool.run("jq", f'try ({code}) catch "caught"').check().values == ["caught"]
+
+
+@pytest.mark.parametrize("function", ["gmtime", "localtime", "todate", 'strftime("%Y")'])
+def test_nan_is_no_time(pool, function):
+    assert "error converting number of seconds" in pool.run("jq", f"try (nan | {function}) catch .").check().stdout

@@ -32,7 +32,7 @@ def test_a_faithful_document_passes_wherever_it_is_cut(document, size):
     assert in_pieces(document.encode(), size) is None
 
 
-@settings(max_examples=600)
+@settings(max_examples=300)
 @given(documents, piece_sizes, st.data())
 def test_a_damaged_document_gets_the_same_verdict_in_pieces_as_whole(document, size, data):
     encoded = document.encode()

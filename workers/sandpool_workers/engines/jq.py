@@ -54,7 +54,8 @@ sources' texts by alias: use `.log | split("\\n")` or `.data | fromjson`.
 - Flags: {_ALL_FLAGS}. There are no modules, files or environment."""
 
     def checked_flags(self, flags: Sequence[str], aliases: Collection[str]) -> tuple[str, ...]:
-        checked = tuple(dict.fromkeys(_spelt_out(flags))) if flags else ()
+        # Of a repeated flag, the last is kept, because a later flag overrides an earlier one in jq.
+        checked = tuple(dict.fromkeys(reversed(list(_spelt_out(flags)))))[::-1] if flags else ()
         if "input" in aliases and len(aliases) > 1:
             raise ValueError(
                 "for jq, the source called input must be the only one; give it another alias to read several"

@@ -57,10 +57,11 @@ class Sandbox:
         self._memory.grow(store, _SETUP_PAGES - first_pages)
         self._heap = runtime.view(self._base, _SETUP_PAGES * buffer.WASM_PAGE)
         buffer.START.pack_into(self._header, 0, 0, 0, _SETUP_PAGES, 0)
-        self._pages = exports["setup"](store, first_pages) + _SPARE_PAGES
+        held_pages = exports["setup"](store, first_pages)
+        self._pages = held_pages + _SPARE_PAGES
         self._is_set_up = True
         # A job needs what the engine holds when a script starts, in whole MiB, and at least one more to work in.
-        self.least_memory = (self._pages // 16 + 2) << 20
+        self.least_memory = (held_pages // 16 + 2) << 20
         self.snapshot = Snapshot(self._base, self._pages * buffer.WASM_PAGE)
         self._bound(self._pages)
         variables = [export for export in exports.values() if isinstance(export, wasmtime.Global)]

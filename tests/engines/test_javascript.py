@@ -80,6 +80,7 @@ def test_a_script_may_return_and_still_end_in_its_value(pool, code, value):
         ("{a: 1}\n{b: 2}", {"b": 2}),
         ("{x: 1, y: 2}['z'] ?? {a}", {"a": 5}),
         ("{a}\n[1, 2].length", 2),
+        ("{x: 1, y: 2}['y']", 2),
     ],
 )
 def test_a_last_statement_that_can_be_an_object_is_one(pool, first, last, value):
@@ -132,6 +133,10 @@ def test_a_script_that_returns_has_no_wrapper_to_close(pool, rest):
 
 def test_evaluated_code_keeps_the_languages_own_rules(pool):
     assert js(pool, "eval('{a: 1}')").check().value == 1
+
+
+def test_a_script_starts_in_three_mebibytes(pool):
+    assert pool.status()["leastMemoryBytes"]["javascript"] <= 3 << 20
 
 
 def test_the_clock_counts_from_the_start_of_the_job(pool):

@@ -5,6 +5,8 @@ import random
 
 import pytest
 
+from sandpool import Limits
+
 STATICS = "['$1', '$2', '$9', '$&', '$+', '$`', \"$'\", 'input'].map(name => RegExp[name]).join('|')"
 
 
@@ -46,7 +48,8 @@ def test_searching_a_string_agrees_with_python(pool):
     assert value_of(pool, code, sources={"input": json.dumps(cases)}) == expected
 
 
-def test_skipping_to_a_patterns_first_character_finds_the_same_matches(pool):
+def random_matches():
+    """Returns a list of [pattern, flags, text] as JSON."""
     chance = random.Random(2)
     atoms = [
         "a",
@@ -65,20 +68,35 @@ def test_skipping_to_a_patterns_first_character_finds_the_same_matches(pool):
         "😀",
         "[]",
     ]
+    atoms += ["^", "k", "S", "[0-9_a-z~é]", "(?i:b)", "()", "(a|)", "\\ude00", "[\\0-\\x7f]"]
     cases = []
-    for _ in range(1500):
+    for _ in range(3000):
         pieces = [f"(?:{chance.choice(atoms)}){chance.choice(['', '', '+', '*', '?', '{2}', '+?'])}" for _ in range(2)]
-        text = random_text(chance, chance.choice(["abc1 ÿ", "zzzzzzzzzab", "abc1€😀\uffff"]), 70)
-        cases.append([chance.choice(["", "", "|"]).join(pieces), chance.choice(["g", "gu", "gi"]), text])
+        text = random_text(chance, chance.choice(["abc1 ÿ", "zzzzzzzzzab", "abc1€😀\uffff", "ABkKs_~\n\u212aſ"]), 70)
+        cases.append([chance.choice(["", "", "|"]).join(pieces), chance.choice(["g", "gu", "gi", "giu", "gm"]), text])
+    return json.dumps(cases)
+
+
+def test_replacing_with_plain_text_agrees_with_replacing_through_a_function(pool):
+    code = """
+        readJson().filter(([pattern, flags, text], at) => {
+            const found = RegExp(pattern, flags + (at % 5 ? '' : 'y')), by = ['-', '€€', ''][at % 3]
+            return text.replace(found, by) !== text.replace(found, () => by) || found.lastIndex
+        })
+    """
+    assert value_of(pool, code, sources={"input": random_matches()}) == []
+
+
+def test_skipping_to_a_patterns_first_character_finds_the_same_matches(pool):
     # A pattern that starts with an empty lookahead means the same, but is tried at every place.
     code = """
         const all = (pattern, flags, text) => `${[...text.matchAll(RegExp(pattern, flags))].map(m => [m.index, m])}`
         readJson().filter(([pattern, ...rest]) => all(pattern, ...rest) !== all(`(?=)(?:${pattern})`, ...rest))
     """
-    assert value_of(pool, code, sources={"input": json.dumps(cases)}) == []
+    assert value_of(pool, code, sources={"input": random_matches()}) == []
 
 
-def test_parsing_json_agrees_with_python(pool):
+def test_parsing_and_writing_json_agree_with_python(pool):
     chance = random.Random(3)
     numbers = ["0", "-1", "7", "999999999", "1000000000", "2147483648", "4294967297", "1.5", "12e2", "3E1"]
 
@@ -100,8 +118,6 @@ def test_parsing_json_agrees_with_python(pool):
 
 
 def test_cycles_are_still_collected_after_json_is_parsed(pool):
-    from sandpool import Limits
-
     code = "JSON.parse(`[${'{},'.repeat(2e4)}0]`); for (let i = 0; i < 4e5; i++) { const a = {}; a.a = a }; 1"
     assert value_of(pool, code, limits=Limits(max_memory_bytes=16 << 20)) == 1
 

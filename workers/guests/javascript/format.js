@@ -40,7 +40,8 @@ function faithful(key, value) {
   return value;
 }
 
-const toJson = (value) => stringify(value, faithful);
+const replacer = skipPlainData(faithful);
+const toJson = (value) => stringify(value, replacer);
 
 // Integers that a double would round become BigInts.
 const LONG_NUMBER = /\d{16}/;

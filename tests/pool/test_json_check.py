@@ -24,6 +24,7 @@ piece_sizes = st.integers(16, 60)
 def in_pieces(data, size):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_check, "PIECE_BYTES", size)
+        patch.setattr(json_check, "let_other_threads_run", lambda: None)  # Such small pieces would mostly sleep.
         return json_problem(data)
 
 

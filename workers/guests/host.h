@@ -35,6 +35,8 @@ IMPORT("sandpool", "wait") bool host_wait(double milliseconds);
 IMPORT("io", "write") void io_write(int channel, const void *from, size_t count);
 IMPORT("io", "length") size_t io_length(int channel);
 IMPORT("io", "exit") _Noreturn void io_exit(int status);
+// When the job started, in seconds on the monotonic clock.
+IMPORT("io", "started") double io_started(void);
 // The size of the heap in pages, and a request for more, which gives -1 past the job's limit. Use these and never
 // memory.size or memory.grow: the real memory cannot shrink, so it is larger than any one job's share.
 IMPORT("io", "pages") size_t io_pages(void);

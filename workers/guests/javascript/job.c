@@ -6,9 +6,6 @@
 
 enum { TOOL_CALL = 0 }; // The prelude writes a tool call as if this were one more channel.
 
-// When the job started, in seconds on the monotonic clock.
-IMPORT("io", "started") double io_started(void);
-
 // Half of a surrogate pair comes from QuickJS as three bytes that are not UTF-8. They become U+FFFD, which takes three.
 static void replace_lone_surrogates(char *text, size_t size) {
   for (char *at = text; (at = memchr(at, 0xed, text + size - at)); at += 3) {

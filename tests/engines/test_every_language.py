@@ -104,6 +104,18 @@ def test_a_large_job_does_not_lend_its_memory_to_the_next(pool, language, code):
     assert str(64 * MIB) in result.failure.message
 
 
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [
+        ("javascript", "const rows = []; for (let i = 0; i < 99; i++) try { rows.push(new Uint8Array(1e6)) } catch {}"),
+        ("javascript", "await Promise.allSettled([(async () => new ArrayBuffer(1e9))()]); 1"),
+        ("jq", '"a" * 3000000 | [test("^(a|b)*$")?]'),
+    ],
+)
+def test_a_script_cannot_catch_running_out_of_memory_and_go_on(pool, language, code):
+    assert pool.run(language, code, limits=Limits(max_memory_bytes=48 * MIB)).failure.reason == "memory_limit"
+
+
 @each("const a = []; for (;;) a.push({n: [a.length]})", "[repeat([1])]", "a = []\nwhile True: a.append([len(a)] * 50)")
 def test_memory_that_runs_out_a_little_at_a_time_is_a_memory_limit(pool, language, code):
     assert pool.run(language, code, limits=Limits(max_memory_bytes=48 * MIB)).failure.reason == "memory_limit"

@@ -46,7 +46,7 @@ IMPORT("io", "grow") int io_grow(size_t pages);
 void engine_setup(void);
 void engine_run(void);
 
-// A whole part in new memory, with a zero byte after it, or NULL if there is no room. `size` is set to its length.
+// A whole part in new memory, with a zero byte after it. `size` is set to its length.
 char *read_part(int part, size_t *size);
 
 #endif

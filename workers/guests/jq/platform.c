@@ -53,7 +53,6 @@ static void merge_sort(char *first, size_t count, size_t size, comparison *compa
 // Comparing JSON values is slow, and the C library's smoothsort compares more than twice as often as a merge sort.
 void qsort(void *first, size_t count, size_t size, comparison *compare) {
   char *spare = malloc(count / 2 * size);
-  if (!spare) abort();
   merge_sort(first, count, size, compare, spare);
   free(spare);
 }

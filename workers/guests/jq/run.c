@@ -80,12 +80,6 @@ static void set_flag(const char *flag) {
   }
 }
 
-static char *read_part_or_abort(int part, size_t *size) {
-  char *data = read_part(part, size);
-  if (!data) abort(); // The worker sees that memory was refused, and reports that.
-  return data;
-}
-
 static void choose_input(jv context) {
   // An empty pipe is the input only under -e, which must then fail as it does in jq. Otherwise it is no source, because
   // a caller that pipes nothing on purpose cannot be told from it.
@@ -97,7 +91,7 @@ static void choose_input(jv context) {
   jv texts = jv_object();
   jv_array_foreach(aliases, index, alias) {
     size_t size;
-    char *text = read_part_or_abort(PART_FIRST_SOURCE + index, &size);
+    char *text = read_part(PART_FIRST_SOURCE + index, &size);
     texts = jv_object_set(texts, alias, jv_string_sized(text, size));
     free(text);
   }
@@ -246,14 +240,14 @@ void engine_setup(void) {
 // Nothing is freed at the end, since the worker puts all of this memory back as it was.
 void engine_run(void) {
   size_t size;
-  char *text = read_part_or_abort(PART_CONTEXT, &size);
+  char *text = read_part(PART_CONTEXT, &size);
   jv context = jv_parse_sized(text, size);
   free(text);
   if (!jv_is_valid(context)) {
     report("script_error", jv_string_concat(jv_string("jq cannot be given these args: "), jv_invalid_get_msg(context)), 0, 0);
     return;
   }
-  const char *script = read_part_or_abort(PART_SCRIPT, &size);
+  const char *script = read_part(PART_SCRIPT, &size);
   if (strlen(script) != size) {
     report("syntax_error", jv_string("a jq filter cannot hold a zero byte; in a string, write \\u0000"), 0, 0);
     return;

@@ -6,7 +6,6 @@
 // This one is conventional. Blocks lie end to end, each after a word that holds its size and two flags. A free block
 // is merged with its neighbours, and kept in a bin for its size. Above the last block is the top, which can grow. Small
 // blocks are freed to a cache instead, because most are wanted again at once; they count as used while they are there.
-#include <errno.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
@@ -161,10 +160,9 @@ __attribute__((noinline)) static void *allocate(size_t size) {
     bool cache_is_large = heap.cached_bytes > (size_t)(heap.end - __heap_base) / 8;
     void *pointer = size > room_from(heap.top) && cache_is_large ? NULL : extend_into_top(heap.top, size);
     if (pointer) return pointer;
-    if (!heap.cached_bytes) {
-      errno = ENOMEM;
-      return NULL;
-    }
+    // The engines would turn a NULL into an error that a script can catch, and it could then go on to a wrong answer.
+    // So the job ends here. The worker sees that memory was refused, and reports that.
+    if (!heap.cached_bytes) abort();
     empty_cache();
   }
 }
@@ -195,8 +193,7 @@ void free(void *pointer) {
 void *calloc(size_t count, size_t each) {
   size_t request;
   if (__builtin_mul_overflow(count, each, &request)) request = MAX_REQUEST;
-  void *pointer = malloc(request);
-  return pointer ? memset(pointer, 0, request) : NULL;
+  return memset(malloc(request), 0, request);
 }
 
 void *realloc(void *pointer, size_t request) {
@@ -211,11 +208,8 @@ void *realloc(void *pointer, size_t request) {
     take_from_bin(next);
     return use(b, old_size + size_of(next), size);
   }
-  void *moved = malloc(request);
-  if (moved) {
-    memcpy(moved, pointer, old_size - HEADER);
-    free(pointer);
-  }
+  void *moved = memcpy(malloc(request), pointer, old_size - HEADER);
+  free(pointer);
   return moved;
 }
 

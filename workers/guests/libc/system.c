@@ -22,7 +22,7 @@ EXPORT("run") void run(void) { engine_run(); }
 char *read_part(int part, size_t *size) {
   *size = host_size(part);
   char *data = malloc(*size + 1);
-  if (data) data[host_read(part, 0, data, *size)] = '\0';
+  data[host_read(part, 0, data, *size)] = '\0';
   return data;
 }
 

@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 OXLINT_VERSION := 1.99.0
 OXLINT := $(VENV)/oxlint-$(OXLINT_VERSION)/node_modules/oxlint/bin/oxlint
 ENGINE_SOURCES := $(shell find workers/engine_build workers/guests workers/licenses -type f -not -name '*.pyc')
-ENGINE_SOURCES += workers/sandpool_workers/wire/buffer.py
+ENGINE_SOURCES += workers/sandpool_workers/wire/buffer.py workers/sandpool_workers/wire/files.py
 
 .PHONY: install demo test lint wasmtimes bench dist clean
 

@@ -1,4 +1,4 @@
-"""Runs oxlint, whose path is the one argument, on the JavaScript guest's prelude.
+"""Runs oxlint, whose path is the one argument, on the JavaScript guest's prelude and its library.
 
 The prelude's files share their names, because the engine joins them into one function whose parameters are the natives.
 So they are joined in the same way here, and each finding is traced back to its own file and line.
@@ -25,6 +25,8 @@ SETTINGS = {
     "globals": dict.fromkeys(("DOMException", "InternalError", "queueMicrotask"), "readonly"),
     "rules": {"no-undef": "error", "no-unused-vars": "error", "eqeqeq": "error", "prefer-const": "error"},
 }
+# The library's modules, and the scripts that build them, are ordinary CommonJS.
+LIBRARY_SETTINGS = {**SETTINGS, "env": {"builtin": True, "node": True}, "globals": {"internals": "readonly"}}
 
 
 def prelude_files() -> list[Path]:
@@ -48,7 +50,7 @@ def joined_lines() -> list[tuple[str, str]]:
     return [("the prelude's start", "export default (natives) => {"), *natives, *body, ("the prelude's end", "};")]
 
 
-def main(oxlint: str) -> int:
+def lint_prelude(oxlint: str) -> int:
     lines = joined_lines()
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "prelude.mjs").write_text("\n".join(line for _, line in lines), encoding="utf-8")
@@ -60,5 +62,13 @@ def main(oxlint: str) -> int:
     return done.returncode
 
 
+def lint_library(oxlint: str) -> int:
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as settings:
+        json.dump(LIBRARY_SETTINGS, settings)
+        settings.flush()
+        command = [str(NODE), oxlint, "--config", settings.name, str(GUEST / "library"), "workers/engine_build/library"]
+        return subprocess.run(command, cwd=ROOT).returncode
+
+
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]))
+    sys.exit(max(lint_prelude(sys.argv[1]), lint_library(sys.argv[1])))

@@ -13,7 +13,7 @@ from sandpool.model.errors import SandpoolError, error_for, invalid
 from sandpool.model.job import Job, Source, Tools
 from sandpool.model.languages import engine_named
 from sandpool.model.limits import GIB, Limits
-from sandpool.model.settings import Settings
+from sandpool.model.settings import Settings, checked_packages
 from sandpool.pool.state import Ticket
 from sandpool.result import Result
 from sandpool.service.coordinator import Coordinator, refused
@@ -33,6 +33,7 @@ _Folder = str | os.PathLike[str]
 class _JobOptions(TypedDict, total=False):
     sources: Mapping[str, Source] | None
     input: Source | None
+    files: Mapping[str, Source] | None
     args: Mapping[str, Any] | None
     flags: Sequence[str]
     limits: Limits | None
@@ -59,11 +60,12 @@ def _if_started(result: Result) -> Result:
 class Pool:
     """Runs scripts in the languages that it is given, and in no others. It is thread-safe.
 
-    No process starts until a language's first job, or `status()`.
+    No process starts until a language's first job, or `status()`. But packages are loaded at once, so that one
+    which cannot be used is refused here.
 
     Args:
-        languages: Any of "javascript" (or "js"), "jq" and "python"; or "all". If this is left out, it is read from
-            the variable SANDPOOL_ENABLE.
+        languages: Any of "javascript" (or "js"; it includes "typescript"), "jq" and "python"; or "all". If this is
+            left out, it is read from the variable SANDPOOL_ENABLE.
         workers: How many jobs run at once, in all languages together. By default, one for each usable core.
         limits: The defaults for a job. They are also the most that a job may ask for, unless `max_limits` is given.
         max_limits: The most that a job may ask for.
@@ -79,6 +81,8 @@ class Pool:
         engines: A folder to load the engines from. They must have the hashes that were recorded at build time.
         cache: The folder for compiled engines and passed proofs. By default it is SANDPOOL_CACHE, or the user's own.
         encoding_errors: "strict" refuses a source that does not decode, and "replace" reads each bad byte as U+FFFD.
+        packages: What scripts may import, by language: the names of installed Python distributions, and paths. See
+            docs/packages.md.
     """
 
     def __init__(
@@ -100,6 +104,7 @@ class Pool:
         engines: _Folder | None = None,
         cache: _Folder | None = None,
         encoding_errors: str = "strict",
+        packages: Mapping[str, Sequence[str | os.PathLike[str]]] | None = None,
     ) -> None:
         if languages is None:
             languages = os.environ.get("SANDPOOL_ENABLE", "")
@@ -122,6 +127,7 @@ class Pool:
             network=network,
             engines=None if engines is None else Path(engines).absolute(),
             cache=None if cache is None else Path(cache).absolute(),
+            packages={} if packages is None else checked_packages(packages),
         )
         self._coordinator = Coordinator(settings)
         self._finalize = weakref.finalize(self, self._coordinator.close, cancel=True)
@@ -248,7 +254,9 @@ class Pool:
         if tools is not None:
             check_tools(tools)
         defaults = self._coordinator.allowance.defaults
-        return describe(engine_named(language), defaults, self._tools if tools is None else tools)
+        engine = engine_named(language)
+        packages = self._coordinator.packages.get(engine.language, ())
+        return describe(engine, defaults, self._tools if tools is None else tools, packages)
 
     @property
     def vault(self) -> "Vault":

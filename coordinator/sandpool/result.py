@@ -26,6 +26,8 @@ class Result:
         stderr_bytes: The same, for standard error.
         value_json: The script's last expression, as JSON, if it had one.
         value_omitted: Why the value was left out, if the script printed and its value could not be returned.
+        files: What a script that succeeded made or changed in its working folder: the exact bytes, by relative name.
+        files_omitted: The names of such files that did not fit in what was left of `max_output_bytes`.
         failure: What went wrong, if anything did. A job that succeeded has one if only storing its output failed.
         truncated: Whether the output met `max_output_bytes`.
         duration_ms: How long the job ran.
@@ -43,6 +45,8 @@ class Result:
     stderr_bytes: bytes = b""
     value_json: bytes | None = None
     value_omitted: str | None = None
+    files: dict[str, bytes] = field(default_factory=dict, hash=False)
+    files_omitted: tuple[str, ...] = ()
     failure: Failure | None = None
     truncated: bool = False
     duration_ms: float = 0.0

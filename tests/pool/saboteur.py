@@ -140,7 +140,7 @@ FAULTS = {
     "tool_call": lambda _: say(frames.pack(messages.CALL, b'{"id": 1, "name": "absent", "args": [], "kwargs": {}}')),
     "invented_reason": lambda _: {"reason": "cancelled"},
     "past_the_cap": lambda sandbox: struct.pack_into("<I", sandbox._header, 8, (1 << 32) - 1),
-    "broken_value": lambda sandbox: buffer.PROGRESS.pack_into(sandbox._header, 0, 1, 0, 0, 5, 0, 0, 0),
+    "broken_value": lambda sandbox: buffer.PROGRESS.pack_into(sandbox._header, 0, 1, 0, 0, 5, 0, 0, 0, 0, 0),
     "drip": lambda _: drip(),
     "never_starting": lambda sandbox: start_late(sandbox, float("inf")),
     "nan_start": lambda sandbox: start_late(sandbox, float("nan")),

@@ -16,13 +16,15 @@ from engine_build.packages import Files
 from engine_build.steps import cache_folder, cached, run
 from engine_build.wasm import Module
 from sandpool_workers.wire import buffer
+from sandpool_workers.wire import files as file_limits
 
 PATCHES = Path(__file__).parent / "patches"
 
-_TARGET = "-target wasm32-wasi -mcpu=lime1+simd128 -O3 -flto -g0"
+_TARGET = "-target wasm32-wasi -mcpu=lime1+simd128 -O3 -g0"
 _COMMON_FLAGS = "-DNDEBUG -D_GNU_SOURCE -D_WASI_EMULATED_SIGNAL -Dacosh(x)=checked_acosh(x) -Iguests -Igenerated"
 _OUR_FLAGS = "-std=gnu23 -Wall -Wextra -Werror"
 _UPSTREAM_FLAGS = "-w"
+GLUE_BYTES = buffer.WASM_PAGE  # The room for the data and the stack of a program that has a `base`.
 
 
 class Program(NamedTuple):
@@ -34,16 +36,22 @@ class Program(NamedTuple):
     generated: Files
     flags: Sequence[str]
     stack_bytes: int
+    # This is set for glue that joins an engine which came compiled. It shares that engine's memory and C library, and
+    # keeps its own data and stack from this address on.
+    base: int | None = None
 
 
 def _constants_header() -> bytes:
-    groups = {"PART": buffer.Part, "CHANNEL": buffer.Channel}
-    lines = (f"#define {prefix}_{member.name} {member.value}\n" for prefix in groups for member in groups[prefix])
-    return "".join(lines).encode()
+    groups = {"PART": buffer.Part, "CHANNEL": buffer.Channel, "FLAG": buffer.Flag}
+    constants = {f"{prefix}_{member.name}": member.value for prefix in groups for member in groups[prefix]}
+    constants |= {name: value for name, value in vars(file_limits).items() if name.startswith("MAX_")}
+    constants["FILE_LIST_ROOM"] = buffer.FILE_LIST_ROOM
+    return "".join(f"#define {name} {value}\n" for name, value in constants.items()).encode()
 
 
 def _files(program: Program) -> Files:
-    ours = [GUESTS / "host.h", *GUESTS.glob("libc/*.[ch]"), *(GUESTS / program.language).glob("*.[ch]")]
+    folders = ("files", program.language, *(["libc"] if program.base is None else []))
+    ours = [GUESTS / "host.h", *(path for folder in folders for path in (GUESTS / folder).glob("*.[ch]"))]
     generated = {"constants.h": _constants_header(), **program.generated}
     return {
         **{f"source/{name}": content for name, content in program.source.items()},
@@ -63,13 +71,13 @@ def lay_out(program: Program, folder: Path) -> None:
         run([sys.executable, "-m", "patch_ng", path], folder / "source")
 
 
-def _cc(arguments: Sequence[str], folder: Path, output: str) -> bytes:
+def _zig(arguments: Sequence[str], folder: Path, output: str) -> bytes:
     # Zig builds its C library at first use, which takes half a minute, and keeps that in its global cache.
     caches = {
         "ZIG_GLOBAL_CACHE_DIR": str(cache_folder().absolute() / "zig"),
         "ZIG_LOCAL_CACHE_DIR": str(folder / "zig"),
     }
-    run([sys.executable, "-m", "ziglang", "cc", *_TARGET.split(), *arguments, "-o", output], folder, **caches)
+    run([sys.executable, "-m", "ziglang", *arguments, "-o", output], folder, **caches)
     return (folder / output).read_bytes()
 
 
@@ -80,11 +88,17 @@ def compile_program(step: str, program: Program) -> Module:
         if name.startswith("guests/") and name.endswith(".c"):
             # Without this flag, clang would turn the body of a function such as calloc into a call of itself.
             units[name] = _OUR_FLAGS + " -fno-builtin" * name.startswith("guests/libc/")
-    flags = [*_COMMON_FLAGS.split(), *program.flags]
-    # Zig puts the stack first in memory, so that running off its end traps, and cannot write over anything.
-    link_flags = f"-mexec-model=reactor -Wl,-z,stack-size={program.stack_bytes} -Wl,--export=__stack_pointer"
+    cc = f"cc {_TARGET}{' -flto' * (program.base is None)}"
+    flags = [*cc.split(), *_COMMON_FLAGS.split(), *program.flags]
+    if program.base is None:
+        # Zig puts the stack first in memory, so that running off its end traps, and cannot write over anything.
+        link_flags = f"{cc} -mexec-model=reactor -Wl,-z,stack-size={program.stack_bytes} -Wl,--export=__stack_pointer"
+    else:
+        link_flags = "wasm-ld --no-entry --import-memory --import-undefined --no-stack-first"
+        link_flags += f" --global-base={program.base} -z stack-size={program.stack_bytes}"
+        link_flags += f" --initial-memory={program.base + GLUE_BYTES}"
 
-    compiler = repr((importlib.metadata.version("ziglang"), _TARGET, flags)).encode()
+    compiler = repr((importlib.metadata.version("ziglang"), flags)).encode()
 
     def make() -> bytes:
         with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(os.cpu_count()) as threads:
@@ -95,11 +109,11 @@ def compile_program(step: str, program: Program) -> Module:
 
             def compile_unit(unit: str) -> None:
                 inputs = [compiler, headers, f"{unit} {units[unit]}".encode(), (folder / unit).read_bytes()]
-                make = partial(_cc, [*flags, *units[unit].split(), "-c", unit], folder, f"{unit}.o")
+                make = partial(_zig, [*flags, *units[unit].split(), "-c", unit], folder, f"{unit}.o")
                 (folder / f"{unit}.o").write_bytes(cached("object", inputs, make, quiet=True))
 
             list(threads.map(compile_unit, units))
-            return _cc([*link_flags.split(), *(f"{unit}.o" for unit in units)], folder, "engine.wasm")
+            return _zig([*link_flags.split(), *(f"{unit}.o" for unit in units)], folder, "engine.wasm")
 
     settings = repr((units, link_flags, list(files))).encode()
     return Module(cached(f"compiling {step}", [compiler, settings, *files.values()], make))

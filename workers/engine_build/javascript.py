@@ -1,8 +1,10 @@
-"""QuickJS-NG, and the prelude that gives a script its API."""
+"""QuickJS-NG, with the prelude that gives a script its API, and the library that the prelude loads on demand."""
 
+from engine_build import library
 from engine_build.compiling import Program, compile_program
-from engine_build.linking import GUESTS, Built, link_compiled, notices
+from engine_build.linking import GUESTS, Built, assemble, link_compiled, notices
 from engine_build.packages import Package, fetch, unpack
+from engine_build.wasm import Module
 
 VERSION = "0.17.0"
 # The sdist of QuickJS-NG's Python binding holds the engine's source.
@@ -11,27 +13,37 @@ _FOLDER = "upstream-quickjs/"
 _UNITS = ("quickjs.c", "dtoa.c", "libregexp.c", "libunicode.c")
 
 # These files of guests/javascript become the body of one function, in this order. It runs once, in the setup.
-_PRELUDE = ("format.js", "locales.js", "encoding.js", "clone.js", "api.js", "console.js", "errors.js", "run.js")
+_PRELUDE = (
+    "format.js",
+    "library.js",
+    "locales.js",
+    "encoding.js",
+    "clone.js",
+    "api.js",
+    "console.js",
+    "errors.js",
+    "run.js",
+)
 _STACK_BYTES = 1 << 20
-
-
-def _prelude_as_c() -> bytes:
-    text = b"\n".join((GUESTS / "javascript" / name).read_bytes() for name in _PRELUDE)
-    return f"const char prelude[] = {{{','.join(map(str, text))},0}};\n".encode()
 
 
 def program() -> Program:
     files = unpack(fetch(PACKAGE))
     source = {name.removeprefix(_FOLDER): content for name, content in files.items() if name.startswith(_FOLDER)}
-    # The prelude is a unit of its own, and not a header, so that a change to it does not compile the engine again.
-    source["prelude.c"] = _prelude_as_c()
     flags = ["-isystem", "source", "-funsigned-char", f"-DSTACK_BYTES={_STACK_BYTES}"]
     # Inlining a function that has a frame makes the interpreter's own frame larger, and so recursion less deep.
     flags += ["-finline-max-stacksize=0"]
-    return Program("javascript", source, [*_UNITS, "prelude.c"], {}, flags, _STACK_BYTES)
+    return Program("javascript", source, _UNITS, {}, flags, _STACK_BYTES)
 
 
 def build() -> Built:
-    binary = link_compiled("QuickJS", compile_program("QuickJS", program()))
+    engine = compile_program("QuickJS", program())
+    entries, licenses = library.build(bytes(engine))
+    entries["prelude"] = b"\n".join((GUESTS / "javascript" / name).read_bytes() for name in _PRELUDE)
+    holder = assemble("the library", (GUESTS / "javascript/library.wat").read_text())
+    # The library goes in last, so that a change to JavaScript neither compiles nor links the engine again.
+    linked = Module(link_compiled("QuickJS", engine, library=holder))
+    linked.replace_data(b"the library goes here", library.pack(entries))
+    licenses |= notices("quickjs-ng", "musl", "wasi-libc", "zig")
     expression = "MIT AND Apache-2.0 AND BSD-2-Clause AND BSD-3-Clause AND CC0-1.0 AND ISC AND Unicode-3.0"
-    return Built("quickjs-wasi", VERSION, expression, binary, notices("quickjs-ng", "musl", "wasi-libc", "zig"))
+    return Built("quickjs-wasi", VERSION, expression, bytes(linked), licenses)

@@ -8,6 +8,7 @@ from engine_build.wasm import GLOBAL, MEMORY, Export, Import, Module
 
 GUESTS = Path(__file__).parent.parent / "guests"
 LICENSES = Path(__file__).parent.parent / "licenses"
+_FOR_THE_WORKER = ("setup", "run", "collect_files", "forget_job_files", "pages", "memory", "buffer")
 
 
 class Built(NamedTuple):
@@ -40,9 +41,9 @@ def link(step: str, glue: Module, parts: dict[str, Module]) -> bytes:
     return _merge(step, "glue", {"glue": glue, **parts})
 
 
-def link_compiled(step: str, engine: Module) -> bytes:
+def link_compiled(step: str, engine: Module, **others: Module) -> bytes:
     """Links an engine that was compiled together with its glue."""
-    return _merge(step, "engine", {"engine": engine})
+    return _merge(step, "engine", {"engine": engine, **others})
 
 
 def _merge(step: str, glue: str, parts: dict[str, Module]) -> bytes:
@@ -55,7 +56,7 @@ def _merge(step: str, glue: str, parts: dict[str, Module]) -> bytes:
     for name, part in parts.items():
 
         def source_of(entry: Import, name: str = name) -> tuple[str, str]:
-            if entry.module in parts or (name == glue and entry.module == "sandpool"):
+            if entry.module in parts or entry.module == "sandpool":
                 return entry.module, entry.name
             if entry.name in answered:
                 return glue, entry.name
@@ -67,7 +68,7 @@ def _merge(step: str, glue: str, parts: dict[str, Module]) -> bytes:
     inputs = {name: bytes(part) for name, part in parts.items()}
     # This is not valid until the next step has folded the libraries' base addresses into their tables.
     merged = Module(binaryen(f"linking {step}", "wasm-merge", inputs, "--rename-export-conflicts", "--no-validation"))
-    kept = [export for export in merged.exports() if export.name in ("setup", "run", "memory", "buffer")]
+    kept = [export for export in merged.exports() if export.name in _FOR_THE_WORKER]
     if glue == "engine":  # The worker reads this after a trap, to tell whether the stack had run out.
         kept += [e._replace(name="stack_pointer") for e in merged.exports() if e.name == "__stack_pointer"]
     merged.set_exports(kept)

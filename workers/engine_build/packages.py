@@ -19,6 +19,10 @@ class Package(NamedTuple):
     spec: str
     sha256: str  # of its tarball, which on PyPI is the sdist
 
+    @property
+    def name(self) -> str:
+        return self.spec.rpartition("@" if self.registry == "npm" else "==")[0]
+
 
 def has_node() -> bool:
     """Whether the PATH has npm, and a Node new enough for Binaryen."""
@@ -54,7 +58,7 @@ def fetch(package: Package) -> bytes:
             else:
                 # pip runs an sdist's build script to learn its name, so it must check the hash itself before that.
                 (folder / "pin.txt").write_text(f"{package.spec} --hash=sha256:{package.sha256}")
-                options = ["--no-deps", "--no-binary", package.spec.partition("==")[0], "--requirement", "pin.txt"]
+                options = ["--no-deps", "--no-binary", package.name, "--requirement", "pin.txt"]
                 run([sys.executable, "-m", "pip", "download", *options], folder)
             tarball = next(folder.glob("*gz")).read_bytes()
         if (found := hashlib.sha256(tarball).hexdigest()) != package.sha256:

@@ -10,11 +10,15 @@ import sys
 import tempfile
 from pathlib import Path
 
+from engine_build.compiling import GLUE_BYTES, Program, compile_program
 from engine_build.linking import GUESTS, Built, assemble, link, notices, with_resettable_heap
 from engine_build.steps import cached, run
 from engine_build.wasm import FUNCTION, Import, core_modules
+from sandpool_workers.wire.buffer import WASM_PAGE
 
 _INTERPRETER = "libpython3.14.so"
+_BINDINGS = "libcomponentize_py_bindings.so"
+_FILES_STACK_BYTES = 32 << 10
 
 
 def _guest_files() -> dict[str, bytes]:
@@ -51,11 +55,15 @@ def build() -> Built:
     parts = {"engine": named["main"], **libraries, "__init": named["__init"]}
     glue = assemble("CPython glue", (GUESTS / "python/glue.wat").read_text())
     replaced = {export.name for export in glue.exports()}
+    base = named["main"].add_memory(GLUE_BYTES // WASM_PAGE) * WASM_PAGE
+    posix = compile_program("CPython's file system", Program("python", {}, [], {}, [], _FILES_STACK_BYTES, base))
+    file_calls = set(posix.own_functions())
     libm = assemble("CPython libm", (GUESTS / "python/libm.wat").read_text())
     corrected = {export.name for export in libm.exports()}
     addresses = {export.name for export in named["main"].exports()}
     defined_by = {function: name for name, module in libraries.items() for function in module.own_functions()}
 
+    parts["posix"] = posix
     for name, part in parts.items():
 
         def source_of(entry: Import, name: str = name) -> tuple[str, str]:
@@ -66,6 +74,9 @@ def build() -> Built:
             if entry.kind == FUNCTION and entry.name in corrected:
                 # This covers `__init` too, so that a call through a function pointer gets the correction.
                 return "libm", entry.name
+            # SQLite calls these through function pointers, and the bindings call one that guest.wit declares.
+            if entry.kind == FUNCTION and entry.name in file_calls and name in (_INTERPRETER, "__init", _BINDINGS):
+                return "posix", entry.name
             if entry.module != "env" and not entry.module.startswith("GOT."):
                 return entry.module, entry.name
             if entry.kind != FUNCTION:

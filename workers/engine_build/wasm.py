@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-TYPES, IMPORTS, GLOBALS, EXPORTS = 1, 2, 6, 7
+TYPES, IMPORTS, MEMORIES, GLOBALS, EXPORTS, DATA = 1, 2, 5, 6, 7, 11
 FUNCTION, TABLE, MEMORY, GLOBAL = range(4)
 _CORE_MODULE, _CORE_MODULE_SORT = 1, b"\x00\x11"
 _END, _CONSTANTS, _ADD = 0x0B, (0x41, 0x42), 0x6A
@@ -111,6 +111,22 @@ class Module:
 
     def set_exports(self, exports: list[Export]) -> None:
         self._write(EXPORTS, [_sized(e.name.encode()) + bytes([e.kind]) + _number(e.target) for e in exports])
+
+    def add_memory(self, pages: int) -> int:
+        """Makes the module's one memory start larger by so many pages, and returns the number that it had."""
+        reader = self._read(MEMORIES)
+        if reader.read(2) != b"\x01\x00":
+            raise ValueError("the module must have one memory, with no greatest size")
+        before = reader.number()
+        self._write(MEMORIES, [b"\x00" + _number(before + pages)])
+        return before
+
+    def replace_data(self, old: bytes, new: bytes) -> None:
+        """Gives other content to the data segment that holds exactly `old`."""
+        head, found, tail = self._read(DATA).getvalue().partition(_sized(old))
+        if not found or _sized(old) in tail:
+            raise ValueError(f"exactly one segment must hold {old!r}")
+        self._sections = [(kind, head + _sized(new) + tail if kind == DATA else body) for kind, body in self._sections]
 
     def mutable_globals(self) -> Iterator[int]:
         """Their indices, in a module that imports no global and starts each from integers."""

@@ -9,7 +9,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// The build writes this from sandpool_workers/wire/buffer.py. It defines each PART_ and CHANNEL_.
+// The build writes this from sandpool_workers/wire/buffer.py. It defines each PART_, CHANNEL_ and FLAG_, and the
+// limits on files.
 #include "constants.h"
 
 #define IMPORT(module, name) __attribute__((import_module(module), import_name(name)))
@@ -20,8 +21,9 @@ enum host_clock { WALL_CLOCK, MONOTONIC_CLOCK };
 
 // The length of one part of the job.
 IMPORT("sandpool", "size") size_t host_size(int part);
-// Copies at most `max` bytes of a part, from `offset` on, and returns how many it copied.
-IMPORT("sandpool", "read") size_t host_read(int part, size_t offset, void *to, size_t max);
+// Copies at most `max` bytes of a part, from `offset` on, and returns how many it copied. Of a file it may copy fewer
+// than there are.
+IMPORT("sandpool", "read") size_t host_read(int part, int64_t offset, void *to, size_t max);
 // The time in nanoseconds. It stands still while the engine is set up, so that the image is always the same.
 IMPORT("sandpool", "now") int64_t host_now(enum host_clock clock);
 // Random bytes. They are fixed while the engine is set up, so whatever is seeded then must be seeded again in a job.
@@ -34,6 +36,10 @@ IMPORT("sandpool", "wait") bool host_wait(double milliseconds);
 // Appends to a channel. Past the cap on stdout or stderr, this ends the job and does not return.
 IMPORT("io", "write") void io_write(int channel, const void *from, size_t count);
 IMPORT("io", "length") size_t io_length(int channel);
+// How much more the cap allows.
+IMPORT("io", "room") size_t io_room(void);
+// Sets a FLAG_ for the worker to see.
+IMPORT("io", "note") void io_note(int flag);
 IMPORT("io", "exit") _Noreturn void io_exit(int status);
 // When the job started, in seconds on the monotonic clock.
 IMPORT("io", "started") double io_started(void);

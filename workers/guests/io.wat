@@ -1,6 +1,6 @@
 ;; What all engines share: capped output, and a bounded heap.
 ;;
-;; $buffer is the worker's shared mapping (sandpool_workers/buffer.py has its layout). Writing there needs no call to
+;; $buffer is the worker's shared mapping (sandpool_workers/wire/buffer.py has its layout). Writing there needs no call to
 ;; the host, and what was written survives a kill. An instruction names its memory statically, and only this module
 ;; names $buffer, so even an engine whose own memory is corrupted cannot get around the cap.
 (module
@@ -11,7 +11,7 @@
   (global $pages (mut i32) (i32.const 0))
 
   (func $note (export "note") (param $flag i32)
-    (i32.store $buffer offset=24 (i32.const 0) (i32.or (i32.load $buffer offset=24 (i32.const 0)) (local.get $flag))))
+    (i32.store $buffer offset=32 (i32.const 0) (i32.or (i32.load $buffer offset=32 (i32.const 0)) (local.get $flag))))
 
   ;; When the job started, in seconds on the monotonic clock.
   (func (export "started") (result f64) (f64.load $buffer (i32.const 0)))
@@ -27,19 +27,28 @@
     (i32.store $buffer offset=4 (i32.shl (local.get $channel) (i32.const 2))
       (i32.add (local.get $length) (local.get $count))))
 
-  ;; Channels: 1 stdout, 2 stderr, 3 the value, 4 the report of what went wrong.
+  ;; What is left of the cap, which channels 1 to 4 share.
+  (func $room (export "room") (result i32)
+    (i32.sub (i32.load $buffer offset=40 (i32.const 0))
+      (i32.add (i32.add (call $length (i32.const 1)) (call $length (i32.const 2)))
+               (i32.add (call $length (i32.const 3)) (call $length (i32.const 4))))))
+
+  ;; Appends to a channel that has a room of its own. What does not fit is dropped.
+  (func $append_within (param $channel i32) (param $base i32) (param $size i32) (param $from i32) (param $count i32)
+    (if (i32.le_u (local.get $count) (i32.sub (local.get $size) (call $length (local.get $channel))))
+      (then (call $append (local.get $channel) (local.get $base) (local.get $from) (local.get $count)))))
+
+  ;; Channels: 1 stdout, 2 stderr, 3 the value, 4 files, 5 the report of what went wrong, 6 the list of files.
   (func (export "write") (param $channel i32) (param $from i32) (param $count i32)
     (local $room i32) (local $base i32)
-    (if (i32.eq (local.get $channel) (i32.const 4))
-      (then
-        (if (i32.le_u (local.get $count) (i32.sub (i32.const 65472) (call $length (i32.const 4))))
-          (then (call $append (i32.const 4) (i32.const 64) (local.get $from) (local.get $count))))
-        (return)))
-    (if (i32.gt_u (i32.sub (local.get $channel) (i32.const 1)) (i32.const 2)) (then (unreachable)))
-    (local.set $room (i32.sub (i32.load $buffer offset=32 (i32.const 0))
-      (i32.add (call $length (i32.const 1)) (i32.add (call $length (i32.const 2)) (call $length (i32.const 3))))))
-    (local.set $base (i32.add (i32.const 65536)
-      (i32.mul (i32.load $buffer offset=40 (i32.const 0)) (i32.sub (local.get $channel) (i32.const 1)))))
+    (if (i32.eq (local.get $channel) (i32.const 5))
+      (then (return (call $append_within (i32.const 5) (i32.const 64) (i32.const 65472) (local.get $from) (local.get $count)))))
+    (if (i32.eq (local.get $channel) (i32.const 6))
+      (then (return (call $append_within (i32.const 6) (i32.const 0x10000) (i32.const 0x40000) (local.get $from) (local.get $count)))))
+    (if (i32.gt_u (i32.sub (local.get $channel) (i32.const 1)) (i32.const 3)) (then (unreachable)))
+    (local.set $room (call $room))
+    (local.set $base (i32.add (i32.const 0x50000)
+      (i32.mul (i32.load $buffer offset=48 (i32.const 0)) (i32.sub (local.get $channel) (i32.const 1)))))
     (if (i32.le_u (local.get $count) (local.get $room))
       (then (return (call $append (local.get $channel) (local.get $base) (local.get $from) (local.get $count)))))
     (if (i32.eq (local.get $channel) (i32.const 3))
@@ -50,7 +59,7 @@
     (unreachable))
 
   (func (export "exit") (param $code i32)
-    (i32.store $buffer offset=28 (i32.const 0) (local.get $code))
+    (i32.store $buffer offset=36 (i32.const 0) (local.get $code))
     (call $note (i32.const 8)) ;; EXITED
     (unreachable))
 
@@ -60,7 +69,7 @@
   (func (export "grow") (param $more i32) (result i32)
     (local $before i32)
     (local.set $before (global.get $pages))
-    (if (i32.gt_u (local.get $more) (i32.sub (i32.load $buffer offset=36 (i32.const 0)) (local.get $before)))
+    (if (i32.gt_u (local.get $more) (i32.sub (i32.load $buffer offset=44 (i32.const 0)) (local.get $before)))
       (then
         (call $note (i32.const 4)) ;; MEMORY_REFUSED
         (return (i32.const -1))))

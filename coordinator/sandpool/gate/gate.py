@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
 
 from sandpool.concurrency import threads
 from sandpool.gate.passes import Passes
@@ -14,8 +15,13 @@ from sandpool.pool.processes.group import WorkerGroup
 from sandpool.pool.scheduler import Scheduler
 
 
+def _not_as_proven(language: str) -> SandpoolError:
+    why = "the proofs' workers were not confined or built as the pool's are; see `sandpool proofs`"
+    return unavailable(language, "not_proven", why, retryable=True)
+
+
 class Gate:
-    """Holds back each language's jobs until it has passed its proofs.
+    """Holds back each language's jobs until it has passed its proofs, and has loaded the owner's packages.
 
     A check runs on its own thread, and one that failed is tried again after a backoff.
     """
@@ -26,7 +32,7 @@ class Gate:
         self._open: set[str] = set()
         self._checks: dict[str, threading.Event] = {}
         self._backoffs = {language: Backoff() for language in groups}
-        self._closers: dict[str, Callable[[], None]] = {}
+        self._closers: dict[str, list[Callable[[], None]]] = {}  # For the workers of each language's latest check.
         self._closed = False
         self._warned_unconfined = False
 
@@ -39,7 +45,7 @@ class Gate:
             with self._lock:
                 if language in self._open or language in self._checks or self._backoffs[language].standing():
                     return
-                self._checks[language] = done
+                self._checks[language], self._closers[language] = done, []
                 self._scheduler.block_language(language)
             threads.start(lambda: self._check(language, done))
         except threads.NoThreadError as error:
@@ -55,9 +61,9 @@ class Gate:
             return None
         return self._backoffs[language].failure or unavailable(language, "not_proven", "it is not proven yet").failure
 
-    def prove_all(self) -> None:
-        """Checks every enabled language, and waits for the checks to end."""
-        for language in self._groups:
+    def prove(self, languages: Iterable[str]) -> None:
+        """Checks these languages, and waits for the checks to end."""
+        for language in languages:
             self.ensure_proven(language)
         for done in list(self._checks.values()):
             done.wait()
@@ -98,7 +104,27 @@ class Gate:
         done.set()
 
     def _prove(self, language: str) -> None:
-        (group := self._groups[language]).start()
+        group = self._groups[language]
+        if language not in self._settings.packages:
+            self._prove_engine(group)
+            return
+        from sandpool.gate import loading
+
+        # No code of a package runs until the plain engine is proven.
+        plain = loading.loading_workers(language, self._settings)
+        self._track(language, plain.close)
+        try:
+            self._prove_engine(plain.groups[language])
+            group.packages = group.packages or loading.load(language, self._settings, plain)
+        finally:
+            plain.close()
+        group.start()
+        if group.facts.unconfined_because != plain.groups[language].facts.unconfined_because:
+            raise _not_as_proven(language)
+
+    def _prove_engine(self, group: WorkerGroup) -> None:
+        language = group.language
+        group.start()
         passes = Passes(language, self._settings, facts := group.facts)
         if passes.known():
             return
@@ -109,14 +135,13 @@ class Gate:
             why = f"the proof {failed[0].proof} failed ({failed[0].evidence}); see `sandpool proofs`"
             raise unavailable(language, "proof_failed", why)
         if proven != facts:
-            why = "the proofs' workers were not confined or built as the pool's are; see `sandpool proofs`"
-            raise unavailable(language, "not_proven", why, retryable=True)
+            raise _not_as_proven(language)
         passes.remember()
 
     def _track(self, language: str, close: Callable[[], None]) -> None:
-        """Keeps the function that stops a language's proofs, and calls it at once if the gate is already closed."""
+        """Keeps the function that stops a language's check, and calls it at once if the gate is already closed."""
         with self._lock:
-            self._closers[language] = close
+            self._closers[language].append(close)
             if self._closed:
                 close()
 
@@ -127,7 +152,7 @@ class Gate:
         """
         with self._lock:
             self._closed = True
-            closers, checks = list(self._closers.values()), list(self._checks.values())
+            closers, checks = list(chain.from_iterable(self._closers.values())), list(self._checks.values())
         for close in closers:
             close()
         for done in checks:

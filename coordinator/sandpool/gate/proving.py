@@ -38,11 +38,11 @@ class _PoolSubject:
         job = Job(language, code, sources={"source": source}, args=args, limits=Limits(**limits._asdict()))
         # A tool is registered, so that the proofs hold for the widest interface that a script can have.
         checked = check_job(job, Allowance(), FunctionTools({"echo": lambda value=None: value}))
-        sources = SourceReader(Settings(), None).read_all(checked)
+        inputs = SourceReader(Settings(), None).read_all(checked)
         for _ in range(_MAX_KILLS):  # A worker that was killed from outside is no evidence either way.
             # This scheduler has no other ticket, so the slot is granted at once.
             ticket = Ticket(Lane(language=language))
-            task = attempt.run(self._group, self._scheduler, ticket, checked, sources)
+            task = attempt.run(self._group, self._scheduler, ticket, checked, inputs)
             outcome = self._scheduler.run_inline(ticket, task)
             if not (outcome.failure and outcome.failure.retryable):
                 break

@@ -9,11 +9,14 @@ import msgspec
 
 from sandpool.model import json_check, json_text
 from sandpool.model.errors import RejectedError, invalid
-from sandpool.model.job import EmptyPipe, Job, Output, Source
-from sandpool.model.languages import engine_named
+from sandpool.model.fence import unfenced
+from sandpool.model.files import file_and_folder, name_problem
+from sandpool.model.job import EmptyPipe, Job, OptionalFile, Output, Source
+from sandpool.model.languages import dialect_named, engine_named
 from sandpool.model.limits import Allowance, Bounds
 from sandpool.model.tools import Toolbox
 from sandpool_workers.wire import messages
+from sandpool_workers.wire.files import MAX_FILES
 
 ALIAS = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 MAX_SOURCES = 4096
@@ -28,13 +31,15 @@ class CheckedJob(msgspec.Struct, frozen=True):
     bounds: Bounds
     toolbox: Toolbox | None
     size: int  # About how many bytes it holds in memory, which leaves out files and stored outputs.
-    needs_reading: bool  # Whether any source is a file or a stored output.
+    needs_reading: bool  # Whether any source is a file or a stored output, or any file is.
+    files: dict[str, Source]
+    dialect: str  # The name that the caller knows its language by, which is "typescript" for that dialect.
+    keeps_layer: bool = False  # Its outcome is to have what the job leaves in memory.
 
-    def with_sources(self, sources: dict[str, Source]) -> "CheckedJob":
-        size, needs_reading = _measure(sources)
-        return msgspec.structs.replace(
-            self, sources=sources, size=len(self.script) + len(self.args) + size, needs_reading=needs_reading
-        )
+    def with_inputs(self, sources: dict[str, Source], files: dict[str, Source]) -> "CheckedJob":
+        size, needs_reading = _measure(sources, files)
+        size += len(self.script) + len(self.args)
+        return msgspec.structs.replace(self, sources=sources, files=files, size=size, needs_reading=needs_reading)
 
     def context(self) -> messages.Context:
         shown = [alias for alias, source in self.sources.items() if type(source) is not EmptyPipe]
@@ -47,18 +52,21 @@ def check_job(job: Job, allowance: Allowance, toolbox: Toolbox | None = None) ->
     """Raises RejectedError, with the cause."""
     engine = engine_named(job.language)
     bounds = allowance.settle(job.limits)
-    sources = _sources(job)
+    sources, files = _sources(job), {} if job.files is None else _files(job.files)
     if job.flags and not (isinstance(job.flags, list | tuple) and all(isinstance(flag, str) for flag in job.flags)):
         raise invalid('flags must be a list of strings, such as ["-r"]')
     try:
         flags = engine.checked_flags(job.flags or (), sources)
     except ValueError as problem:
         raise invalid(str(problem)) from None
+    name = engine.language
+    if dialect := dialect_named(job.language):
+        name, flags = dialect.name, (*flags, dialect.flag)
     script, args = _script(job.code, bounds.max_script_bytes), _args(job.args, bounds.max_input_bytes)
-    size, needs_reading = _measure(sources)
+    size, needs_reading = _measure(sources, files)
     toolbox = toolbox if engine.tool_guide else None
     size += len(script) + len(args)
-    return CheckedJob(engine.language, script, sources, args, flags, bounds, toolbox, size, needs_reading)
+    return CheckedJob(engine.language, script, sources, args, flags, bounds, toolbox, size, needs_reading, files, name)
 
 
 def encoded(text: str, what: str) -> bytes:
@@ -77,9 +85,16 @@ def too_many_sources(count: int | None = None) -> RejectedError:
     return invalid(f"a job can have at most {MAX_SOURCES} sources{f', not {count}' if count else ''}", "input_limit")
 
 
-def _measure(sources: dict[str, Source]) -> tuple[int, bool]:
+def too_many_files(count: int | None = None) -> RejectedError:
+    advice = "put them in one archive, which a Python script can open"
+    return invalid(
+        f"a job can have at most {MAX_FILES} files{f', not {count}' if count else ''}; {advice}", "input_limit"
+    )
+
+
+def _measure(sources: dict[str, Source], files: dict[str, Source]) -> tuple[int, bool]:
     size, needs_reading = 0, False
-    for source in sources.values():
+    for source in (*sources.values(), *files.values()) if files else sources.values():
         if isinstance(source, (str, bytes)):
             size += len(source)
         else:
@@ -92,7 +107,7 @@ def _script(code: object, max_bytes: int) -> bytes:
         raise invalid(f"the script must be a str, not {type(code).__name__}")
     if len(code) > max_bytes or len(script := encoded(code.removeprefix("\ufeff"), "the script")) > max_bytes:
         raise over_script_limit(max_bytes)
-    return script
+    return unfenced(script.decode()).encode() if b"```" in script else script
 
 
 def _sources(job: Job) -> dict[str, Source]:
@@ -111,6 +126,27 @@ def _sources(job: Job) -> dict[str, Source]:
         if not isinstance(source, (str, bytes, Output, os.PathLike)):
             raise invalid(f"the source {alias} must be a str, bytes, a Path or an Output, not {type(source).__name__}")
     return sources
+
+
+def _files(given: object) -> dict[str, Source]:
+    if not isinstance(given, Mapping):
+        raise invalid(f"files must be a dict by name, not {type(given).__name__}")
+    files = {name: content for name, content in given.items() if not isinstance(content, OptionalFile)}
+    if len(files) > MAX_FILES:
+        raise too_many_files(len(files))
+    for name, content in files.items():
+        if problem := name_problem(name) if isinstance(name, str) else "must be a str":
+            raise invalid(f"the file name {name!r:.200} {problem}")
+        if not isinstance(content, (str, bytes, Output, os.PathLike)):
+            raise invalid(f"the file {name!r} must be a str, bytes, a Path or an Output, not {type(content).__name__}")
+    if clash := file_and_folder(files):
+        raise invalid(f"{clash!r} is given both as a file and as the folder of another")
+    folders = {name.partition("/")[0] for name in files}
+    # Optional files come last, after those that must fit. Their names have no folders.
+    for name, content in given.items():
+        if isinstance(content, OptionalFile) and len(files) < MAX_FILES and not (name in folders or name_problem(name)):
+            files[name] = content
+    return files
 
 
 def _args(args: Any, max_bytes: int) -> bytes:

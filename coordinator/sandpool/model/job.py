@@ -27,6 +27,16 @@ class EmptyPipe(str):
     __slots__ = ()
 
 
+@dataclass(frozen=True, slots=True)
+class OptionalFile(os.PathLike[str]):
+    """A file that the caller did not ask for by name, which is left out if it cannot be given, and never refused."""
+
+    path: os.PathLike[str]
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+
 Source = str | bytes | os.PathLike[str] | Output
 Tools = Mapping[str, Callable[..., Any]]
 
@@ -36,11 +46,13 @@ class Job:
     """A script and what it runs over.
 
     Args:
-        language: "javascript" (or "js"), "jq" or "python".
+        language: "javascript" (or "js"), "typescript" (or "ts"), "jq" or "python".
         code: The script.
         sources: The texts that the script can read, by alias. Each is a `str`, which is always the text itself; UTF-8
             `bytes`; a `Path`; or an `Output` from the vault.
         input: The source called `input`, which a script reads when it names none.
+        files: The files in the script's working folder, by relative name. Each is a `str` or `bytes`, which is its
+            content; a `Path`, which is read on demand; or an `Output` from the vault.
         args: JSON values for the script, by name.
         flags: jq's own flags, such as `["-r"]`.
         limits: This job's limits, where they differ from the pool's.
@@ -54,6 +66,7 @@ class Job:
     _: KW_ONLY
     sources: Mapping[str, Source] | None = None
     input: Source | None = None
+    files: Mapping[str, Source] | None = None
     args: Mapping[str, Any] | None = None
     flags: Sequence[str] = ()
     limits: Limits | None = None

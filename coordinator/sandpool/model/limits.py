@@ -33,15 +33,18 @@ class Limits:
 
     timeout_ms: int | None = _limit("wall time while a script runs", default=5000, highest=3_600_000)
     max_output_bytes: int | None = _limit(
-        "stdout, stderr and value together", default=MIB, highest=256 * MIB, minimum=0
+        "stdout, stderr, value and files together", default=MIB, highest=256 * MIB, minimum=0
     )
-    max_input_bytes: int | None = _limit("sources and args together", default=16 * MIB, highest=512 * MIB, minimum=0)
+    max_input_bytes: int | None = _limit(
+        "sources, args and inline files together", default=16 * MIB, highest=512 * MIB, minimum=0
+    )
     max_memory_bytes: int | None = _limit("a script's memory", default=256 * MIB, highest=2 * GIB)
     max_script_bytes: int | None = _limit("a script's text", default=256 * KIB, highest=16 * MIB)
     max_tool_calls: int | None = _limit("tool calls in one job", default=1000, minimum=0, for_tools=True)
     max_tool_bytes: int | None = _limit("one call's arguments, or its reply", default=MIB, for_tools=True)
     tool_timeout_ms: int | None = _limit("all of a job's waiting on tools", default=60_000, for_tools=True)
     max_concurrent_tool_calls: int | None = _limit("one job's calls that overlap", default=16, for_tools=True)
+    max_file_bytes: int | None = _limit("the files that are given by path, together", default=4 * GIB, minimum=0)
 
 
 LIMITS: dict[str, Definition] = {limit.name: limit.metadata["definition"] for limit in fields(Limits)}

@@ -1,13 +1,31 @@
 """The owner's choices for one pool, whichever door they came through."""
 
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from sandpool.model.cpu_quota import cpu_quota
 from sandpool.model.errors import invalid
+from sandpool.model.languages import engine_named
 from sandpool.model.limits import GIB, Allowance, Limits
 from sandpool.model.user_folders import default_cache
+
+
+def checked_packages(packages: object) -> dict[str, tuple[str | Path, ...]]:
+    """Returns the owner's packages by the full name of their language. Each is a name, or else an absolute `Path`."""
+    example = 'such as {"python": ["pyyaml", Path("helpers")]}'
+    if not isinstance(packages, Mapping):
+        raise invalid(f"packages must be a dict of lists by language, {example}")
+    checked: dict[str, tuple[str | Path, ...]] = {}
+    for name, entries in packages.items():
+        is_list = isinstance(entries, Sequence) and not isinstance(entries, str)
+        if not (is_list and all(isinstance(entry, str | os.PathLike) for entry in entries)):
+            raise invalid(f"packages[{name!r:.40}] must be a list of names and paths, {example}")
+        language = engine_named(name).language
+        if added := tuple(entry if isinstance(entry, str) else Path(entry).absolute() for entry in entries):
+            checked[language] = checked.get(language, ()) + added
+    return checked
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,6 +53,7 @@ class Settings:
     max_vault_bytes: int = GIB
     limits: Limits = field(default_factory=Limits)
     max_limits: Limits = field(default_factory=Limits)
+    packages: Mapping[str, tuple[str | Path, ...]] = field(default_factory=dict)  # See `checked_packages`.
 
     def __post_init__(self) -> None:
         for name in ("workers", "max_queue", "max_jobs_per_worker"):

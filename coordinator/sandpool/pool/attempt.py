@@ -21,31 +21,33 @@ from sandpool.pool.processes.group import OutOfDescriptorsError, Tries, WorkerGr
 from sandpool.pool.processes.worker import Worker, Written
 from sandpool.pool.scheduler import Scheduler
 from sandpool.pool.state import RUNNING, Ticket
+from sandpool.sources.reader import Inputs
 from sandpool.tools.calls import Calls
 from sandpool_workers.wire import messages
 from sandpool_workers.wire.frames import Frame, FrameError
+from sandpool_workers.wire.layer import Layer, max_layer_bytes
 
 T = TypeVar("T")
 
 _ONLY_DONE = {messages.DONE: messages.MAX_REPORT_BYTES}
+_DONE_OR_READ = {**_ONLY_DONE, messages.READ: messages.MAX_READ_BYTES}
 _SPARE_AFTER_SECONDS = 0.01  # A job that takes this long may end in a kill, so a spare worker is made ready.
 _START_POLL_SECONDS = 0.001
 # The jobs that hold every worker may all be waiting for a nested job, so it cannot wait in the queue for one of them to
 # end. It tries again now and then, without holding a slot in between, and then gives up.
 _NESTED_RETRY_SECONDS, _NESTED_PATIENCE_SECONDS = 0.05, 5.0
 _read_wait = msgspec.json.Decoder(messages.Wait).decode
+_read_read = msgspec.json.Decoder(messages.Read).decode
 
 
-def run(
-    group: WorkerGroup, scheduler: Scheduler, ticket: Ticket, job: CheckedJob, sources: dict[str, bytes]
-) -> Task[Outcome]:
+def run(group: WorkerGroup, scheduler: Scheduler, ticket: Ticket, job: CheckedJob, inputs: Inputs) -> Task[Outcome]:
     """Runs a job that has a slot. If a worker dies before the script has begun, the job moves to another."""
     tries = None
     while not ticket.cancelled:
         if ticket.worker is None or ticket.worker.process is None:
             tries = tries or Tries()
             yield from _get_worker(group, scheduler, ticket, tries)
-        elif outcome := (yield from _Attempt(group, ticket.worker, scheduler, ticket, job).run(sources)):
+        elif outcome := (yield from _Attempt(group, ticket.worker, scheduler, ticket, job, inputs).run()):
             return outcome
     return Outcome(failure=CANCELLED)
 
@@ -78,25 +80,28 @@ class _Attempt:
     """One job on one worker. EOFError, wherever it is raised here, means that the worker is dead or was interrupted."""
 
     def __init__(
-        self, group: WorkerGroup, worker: Worker, scheduler: Scheduler, ticket: Ticket, job: CheckedJob
+        self, group: WorkerGroup, worker: Worker, scheduler: Scheduler, ticket: Ticket, job: CheckedJob, inputs: Inputs
     ) -> None:
         self._group, self._worker, self._scheduler, self._ticket, self._job = group, worker, scheduler, ticket, job
         self._heard = False  # Whether the worker has sent anything for this job, which shows that the script began.
         self._calls: Calls | None = None
-        self._allowed = _ONLY_DONE
+        self._inputs, self._layer = inputs, b""
+        self._allowed = _DONE_OR_READ if inputs.files.listing or group.packages else _ONLY_DONE
+        if job.keeps_layer:
+            self._allowed = {**self._allowed, messages.LAYER: max_layer_bytes(job.bounds.max_memory_bytes)}
         if job.toolbox:
             self._calls = Calls(job.toolbox, job.bounds, ticket.wake)
             call_bytes = job.bounds.max_tool_bytes + messages.CALL_ENVELOPE_BYTES
-            self._allowed = {**_ONLY_DONE, messages.CALL: call_bytes, messages.WAIT: messages.MAX_WAIT_BYTES}
+            self._allowed = {**self._allowed, messages.CALL: call_bytes, messages.WAIT: messages.MAX_WAIT_BYTES}
 
-    def run(self, sources: dict[str, bytes]) -> Task[Outcome | None]:
+    def run(self) -> Task[Outcome | None]:
         """Gives None if the script never began. Either way, the ticket no longer has the worker afterwards."""
         worker, job, budget = self._worker, self._job, None
         try:
             if job.size > MAX_INLINE_BYTES or job.needs_reading:
-                yield Offload(partial(worker.begin, job, sources))
+                yield Offload(partial(worker.begin, job, self._inputs))
             else:
-                worker.begin(job, sources)
+                worker.begin(job, self._inputs)
             budget = Budget(job.bounds, time.monotonic())
             report = yield from self._converse(budget)
             seconds = time.monotonic() - budget.sent
@@ -120,13 +125,15 @@ class _Attempt:
 
     def _finished(self, report: bytes) -> Outcome:
         bounds = self._job.bounds
-        return finished(self._group.language, report, self._worker.take_output(bounds.max_output_bytes), bounds)
+        outcome = finished(self._group.language, report, self._worker.take_output(bounds.max_output_bytes), bounds)
+        outcome.layer = self._layer
+        return outcome
 
     def _cut_short(self, failure: Failure) -> Outcome:
         try:
             return cut_short(self._worker.take_output(self._job.bounds.max_output_bytes), failure)
         except FrameError:
-            return cut_short(Written(b"", b"", b"", False), failure)
+            return cut_short(Written(), failure)
 
     def _failure(self, trouble: Exception) -> Failure | None:
         """Why the job ended, or None if its script never began, in which case it can be run on another worker."""
@@ -152,15 +159,45 @@ class _Attempt:
                 if self._worker.unread:  # It would be taken for the answer to the next job.
                     raise FrameError("more after its report")
                 return frame.payload
-            assert self._calls is not None  # No other kind of frame is allowed without tools.
-            if frame.kind == messages.CALL:
-                yield from _call(partial(self._calls.start, frame.payload), len(frame.payload))
-            else:
-                yield from self._serve_wait(self._calls, budget, frame.payload)
+            yield from self._serve(frame, budget)
             # Without this, a worker that always has another request ready would never meet its deadline.
             if time.monotonic() >= budget.deadline:
                 raise self._timeout()
             frame = None
+
+    def _serve(self, request: Frame, budget: Budget) -> Task[None]:
+        if request.kind == messages.READ:
+            yield from self._serve_read(request.payload)
+        elif request.kind == messages.LAYER:
+            try:
+                Layer.decode(request.payload, self._job.bounds.max_memory_bytes)
+            except ValueError as error:
+                raise FrameError(f"a layer that cannot be used, because {error}") from None
+            self._layer = request.payload
+        else:
+            assert self._calls is not None  # No other kind of frame is allowed without tools.
+            if request.kind == messages.CALL:
+                yield from _call(partial(self._calls.start, request.payload), len(request.payload))
+            else:
+                yield from self._serve_wait(self._calls, budget, request.payload)
+
+    def _serve_read(self, payload: bytes) -> Task[None]:
+        """Reads a piece of a file for the worker. The time that this takes is the script's own."""
+        try:
+            read = _read_read(payload)
+        except ValueError:
+            raise FrameError("a read that cannot be understood") from None
+        if (file := self._inputs.files.get(read.part)) is None and self._group.packages:
+            file = self._group.packages.files.get(read.part)
+        if file is None or read.offset > len(file):
+            raise FrameError("a read of bytes that the job was not given")
+        count = min(read.count, len(file) - read.offset)
+        if isinstance(file, bytes):
+            self._worker.fill_window(file, read.offset, count)
+        else:
+            yield Offload(partial(self._worker.fill_window, file, read.offset, count))
+        if self._worker.send(messages.FILLED, b"%d" % count):
+            raise FrameError("reads whose answers it does not take")
 
     def _confirm_start(self, budget: Budget, frame: Frame | None) -> Task[Frame | None]:
         """Waits until the script is known to have begun, and gives it back the time until then.

@@ -5,10 +5,12 @@ import codecs
 import msgspec
 
 from sandpool.model.failure import EXECUTION, Failure, execution_failure
+from sandpool.model.files import file_and_folder, name_problem
 from sandpool.model.json_check import json_problem
 from sandpool.model.limits import Bounds
 from sandpool.model.tools import ToolCall
 from sandpool.pool.processes.worker import Written
+from sandpool_workers.wire.files import MAX_FILES, returned
 from sandpool_workers.wire.frames import FrameError
 from sandpool_workers.wire.messages import Report
 
@@ -26,10 +28,13 @@ class Outcome(msgspec.Struct):
     seconds: float = 0.0
     tool_calls: tuple[ToolCall, ...] = ()
     pid: int | None = None  # The process id of the worker that ran the job.
+    files: dict[str, bytes] = {}
+    files_omitted: tuple[str, ...] = ()
+    layer: bytes = b""  # What a job that `keeps_layer` left in memory.
 
     @property
     def size(self) -> int:
-        return len(self.stdout) + len(self.stderr) + len(self.value or b"")
+        return len(self.stdout) + len(self.stderr) + len(self.value or b"") + sum(map(len, self.files.values()))
 
 
 def _whole_characters(data: bytes) -> bytes:
@@ -56,11 +61,35 @@ def _failure(report: Report, reason: str, bounds: Bounds) -> Failure:
     return Failure(EXECUTION, reason, message, False, report.type, report.line, report.exit_code)
 
 
-def finished(language: str, payload: bytes, written: Written, bounds: Bounds) -> Outcome:
-    """Returns the outcome of a job whose worker said that it was done.
+def _returned_files(written: Written) -> tuple[dict[str, bytes], tuple[str, ...]]:
+    """Returns the files that a job left, and the names of those that did not fit. Raises FrameError for a bad list."""
+    try:
+        entries = list(returned(written.file_list))
+    except ValueError:
+        raise FrameError("a list of files that cannot be read") from None
+    names = [name for name, _ in entries]
+    # A door may write these files to the host's disk, so a name must be one that a job could have been given.
+    if any(map(name_problem, names)) or file_and_folder(names):
+        raise FrameError("a file whose name is not allowed")
+    files, at = {}, 0
+    for name, size in entries:
+        if size is not None:
+            files[name], at = written.files[at : at + size], at + size
+    if len(files) > MAX_FILES or at != len(written.files):
+        raise FrameError("too many files, or files whose sizes do not add up")
+    return files, tuple(name for name, size in entries if size is None)
 
-    A value that cannot be returned fails the job, unless the script also printed; then the value is only left out.
-    """
+
+def finished(language: str, payload: bytes, written: Written, bounds: Bounds) -> Outcome:
+    """Returns the outcome of a job whose worker said that it was done."""
+    outcome = _without_files(language, payload, written, bounds)
+    if written.file_list and outcome.failure is None:
+        outcome.files, outcome.files_omitted = _returned_files(written)
+    return outcome
+
+
+def _without_files(language: str, payload: bytes, written: Written, bounds: Bounds) -> Outcome:
+    """A value that cannot be returned fails the job, unless the script also printed; then it is left out."""
     stdout, stderr, value, too_large = written.stdout, written.stderr, written.value, written.value_too_large
     unfit = None
     if payload:
@@ -70,9 +99,8 @@ def finished(language: str, payload: bytes, written: Written, bounds: Bounds) ->
             raise FrameError("a report that cannot be read") from None
         if report.reason == "output_limit":
             stdout, stderr = _whole_characters(stdout), _whole_characters(stderr)
-            return Outcome(
-                stdout, stderr, failure=execution_failure(report.reason, _over_cap(language, stdout, stderr))
-            )
+            message = report.message or _over_cap(language, stdout, stderr)
+            return Outcome(stdout, stderr, failure=execution_failure(report.reason, message))
         if report.reason:
             return Outcome(stdout, stderr, failure=_failure(report, report.reason, bounds))
         unfit = report.unfit

@@ -8,6 +8,7 @@ import queue
 import threading
 import time
 import uuid
+from collections.abc import Collection
 from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
@@ -118,6 +119,10 @@ class DaskRunner:
 
     def prepare(self, language: str) -> None:
         """Each Dask worker proves its own engines, when its first chunk comes."""
+
+    def load_packages(self, languages: Collection[str]) -> dict[str, tuple[str, ...]]:
+        """Each of Dask's workers loads the packages for itself, so one that cannot be used fails its first job."""
+        return {}
 
     def execute(self, ticket: Ticket, job: CheckedJob) -> Task[Outcome]:
         """A job that is cancelled after it was sent runs on until the runner is closed, and its outcome is dropped."""
@@ -243,10 +248,10 @@ class DaskRunner:
         shared = {a: path for a, path in sources.items() if self._shared_sources and isinstance(path, os.PathLike)}
         ours = {alias: source for alias, source in sources.items() if alias not in shared}
         if any(isinstance(source, Output | os.PathLike) for source in ours.values()):
-            texts = self._sources.read_all(job.with_sources(ours))
+            texts = self._sources.read_all(job.with_inputs(ours, {})).sources
             sources.update((alias, text.decode()) for alias, text in texts.items())
         sources.update((a, Path(path).absolute()) for a, path in shared.items() if not isinstance(path, RequestedPath))
-        return job.with_sources(sources)
+        return job.with_inputs(sources, job.files)
 
     def _fetch_next(self) -> bool:
         """Fetches the earliest finished chunk, unless the door has no room for it. Returns whether it did."""

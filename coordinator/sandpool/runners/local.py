@@ -1,12 +1,13 @@
 """Runs jobs on this machine's own workers."""
 
+from collections.abc import Collection
 from functools import partial
 from typing import TYPE_CHECKING
 
 from sandpool.concurrency.tasks import MAX_INLINE_BYTES, Offload, Task
 from sandpool.gate.gate import Gate
 from sandpool.model.checked_job import CheckedJob
-from sandpool.model.errors import SandpoolError, UnavailableError, invalid
+from sandpool.model.errors import SandpoolError, UnavailableError, error_for, invalid
 from sandpool.model.languages import enabled_languages
 from sandpool.model.settings import Settings
 from sandpool.pool import attempt
@@ -35,6 +36,12 @@ class LocalRunner:
     def prepare(self, language: str) -> None:
         self._gate.ensure_proven(language)
 
+    def load_packages(self, languages: Collection[str]) -> dict[str, tuple[str, ...]]:
+        self._gate.prove(languages)
+        for failure in filter(None, map(self._gate.failure, languages)):
+            raise error_for(failure)
+        return {name: group.packages.names for name, group in self._workers.groups.items() if group.packages}
+
     def execute(self, ticket: Ticket, job: CheckedJob) -> Task[Outcome]:
         group, memory = self._workers.groups[job.language], job.bounds.max_memory_bytes
         try:
@@ -43,17 +50,17 @@ class LocalRunner:
             if memory < (least := group.facts.least_memory):
                 raise invalid(f"limits.maxMemoryBytes is {memory}, but {job.language} needs {least} to start")
             if job.size > MAX_INLINE_BYTES or job.needs_reading:
-                sources = yield Offload(partial(self._sources.read_all, job, lambda: ticket.cancelled))
+                inputs = yield Offload(partial(self._sources.read_all, job, lambda: ticket.cancelled))
             else:
-                sources = self._sources.read_all(job)
+                inputs = self._sources.read_all(job)
         except SandpoolError:
             group.put_back(ticket)  # The worker has not been used, so it need not be killed.
             raise
-        return (yield from attempt.run(group, self.scheduler, ticket, job, sources))
+        return (yield from attempt.run(group, self.scheduler, ticket, job, inputs))
 
     def survey(self) -> Survey:
-        self._gate.prove_all()
         groups = self._workers.groups
+        self._gate.prove(groups)
         languages = {
             name: self._gate.failure(name) or group.backoff.standing() or group.facts for name, group in groups.items()
         }

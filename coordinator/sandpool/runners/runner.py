@@ -1,5 +1,6 @@
 """What the coordinator needs of a place that runs jobs."""
 
+from collections.abc import Collection
 from typing import NamedTuple, Protocol
 
 from sandpool.concurrency.tasks import Task
@@ -25,6 +26,12 @@ class Runner(Protocol):
 
     def prepare(self, language: str) -> None:
         """Begins to get an enabled language ready, without waiting for that."""
+
+    def load_packages(self, languages: Collection[str]) -> dict[str, tuple[str, ...]]:
+        """Waits until these languages have loaded the owner's packages, and returns what each can import.
+
+        Raises a SandpoolError, which names the package, if one cannot be used.
+        """
 
     def execute(self, ticket: Ticket, job: CheckedJob) -> Task[Outcome]:
         """Runs a job whose ticket has a slot. It may raise a SandpoolError if the job cannot start."""

@@ -64,6 +64,20 @@ class Coordinator:
         self._closed = False
         self._start_afresh()
         _living.add(self)
+        self.packages: dict[str, tuple[str, ...]] = {}  # What scripts can import, by language.
+        if settings.packages:
+            self._load_packages()
+
+    def _load_packages(self) -> None:
+        """This is not left for the first job, so that the owner hears at once of a package that cannot be used."""
+        try:
+            for language in self.settings.packages:
+                if language not in self.languages:
+                    raise invalid(f"there are packages for {language}, which is not enabled in this pool")
+            self.packages = self.runner.load_packages(self.settings.packages)
+        except BaseException:
+            self.close(cancel=True)
+            raise
 
     def _start_afresh(self) -> None:
         """This also runs after the caller forks: the parent keeps its jobs and workers, and the child gets its own."""
@@ -190,15 +204,18 @@ class Coordinator:
             outcome = Outcome(failure=failure_of(error))
         if not ticket.end():
             outcome.value, outcome.value_omitted, outcome.failure = None, None, CANCELLED
+            outcome.files, outcome.files_omitted = {}, ()
         failure = outcome.failure
         result = Result(
             id=job_id,
-            language=job.language,
+            language=job.dialect,
             status=failure.status if failure else "success",
             stdout_bytes=outcome.stdout,
             stderr_bytes=outcome.stderr,
             value_json=outcome.value,
             value_omitted=outcome.value_omitted,
+            files=outcome.files,
+            files_omitted=outcome.files_omitted,
             failure=failure,
             truncated=failure is not None and failure.reason == "output_limit",
             duration_ms=outcome.seconds * 1000,
@@ -247,7 +264,8 @@ class Coordinator:
 
 
 def _output_size(result: Result) -> int:
-    return len(result.stdout_bytes) + len(result.stderr_bytes) + len(result.value_json or b"")
+    streams = len(result.stdout_bytes) + len(result.stderr_bytes) + len(result.value_json or b"")
+    return streams + sum(map(len, result.files.values())) if result.files else streams
 
 
 def _after_fork() -> None:

@@ -1,21 +1,24 @@
-"""Reads a job's sources as UTF-8, within its input limit."""
+"""Reads a job's sources as UTF-8, and finds its files, within its limits on input."""
 
 import codecs
 import fcntl
 import os
 import stat
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from sandpool.model.checked_job import CheckedJob, encoded
-from sandpool.model.errors import RejectedError, UnavailableError, invalid
+from sandpool.model.errors import RejectedError, SandpoolError, UnavailableError, invalid
 from sandpool.model.failure import NO_SOURCE, Failure
-from sandpool.model.job import Output, Source
+from sandpool.model.job import OptionalFile, Output, Source
 from sandpool.model.settings import Settings
 from sandpool.model.user_folders import default_vault
+from sandpool.sources.files import NO_FILES, GivenFiles, HostFile
 from sandpool.sources.text import REPLACE_BAD_BYTES, TooLargeError, decode, over_input_limit, read_text, unreadable
 
 if TYPE_CHECKING:
@@ -39,10 +42,27 @@ def _open(path: str | Path) -> BinaryIO:
     return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK | os.O_NOCTTY))
 
 
+@contextmanager
+def _reading(path: str) -> Iterator[None]:
+    """Turns the system's refusal of a path into an error that names it."""
+    try:
+        yield
+    except RejectedError:
+        raise
+    except (OSError, ValueError, RuntimeError) as error:
+        # A zero byte in the path raises ValueError, and a loop of links raises RuntimeError.
+        raise unreadable(f"{path:.300}", error) from None
+
+
 def _path_of(descriptor: int) -> Path:
     if sys.platform == "darwin":
         return Path(os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0")))
     return Path(f"/proc/self/fd/{descriptor}").readlink()
+
+
+class Inputs(NamedTuple):
+    sources: dict[str, bytes]  # Each as UTF-8, by alias.
+    files: GivenFiles = NO_FILES
 
 
 class SourceReader:
@@ -50,8 +70,8 @@ class SourceReader:
         self._settings, self._vault = settings, vault
         self._root = settings.root and settings.root.resolve()
 
-    def read_all(self, job: CheckedJob, cancelled: Callable[[], bool] = bool) -> dict[str, bytes]:
-        """Returns each source as UTF-8, by alias. The sources and the args share the job's `max_input_bytes`."""
+    def read_all(self, job: CheckedJob, cancelled: Callable[[], bool] = bool) -> Inputs:
+        """The sources, the args and the files that are not paths share the job's `max_input_bytes`."""
         max_bytes = job.bounds.max_input_bytes
         room = max_bytes - (len(job.args) if job.args != b"{}" else 0)
         if room < 0:
@@ -65,7 +85,48 @@ class SourceReader:
             except TooLargeError:
                 named = f" ({os.fspath(source)})" if isinstance(source, os.PathLike) else ""
                 raise over_input_limit(f"the source {alias}{named}", max_bytes) from None
-        return texts
+        return Inputs(texts, GivenFiles(self._files(job, room))) if job.files else Inputs(texts)
+
+    def _files(self, job: CheckedJob, room: int) -> dict[str, bytes | HostFile]:
+        files: dict[str, bytes | HostFile] = {}
+        room_for_paths = job.bounds.max_file_bytes
+        for name, content in job.files.items():
+            if isinstance(content, os.PathLike):
+                try:
+                    files[name] = self._host_file(name, content, room_for_paths, job.bounds.max_file_bytes)
+                    room_for_paths -= len(files[name])
+                except SandpoolError:
+                    if not isinstance(content, OptionalFile):
+                        raise
+                continue
+            try:
+                files[name] = self._inline_file(name, content, room)
+                if (room := room - len(files[name])) < 0:
+                    raise TooLargeError
+            except TooLargeError:
+                what = f"the file {name!r} (which as a path would count against maxFileBytes instead)"
+                raise over_input_limit(what, job.bounds.max_input_bytes) from None
+        return files
+
+    def _inline_file(self, name: str, content: str | bytes | Output, room: int) -> bytes:
+        if isinstance(content, Output):
+            return self._stored(content, room)
+        if len(content) > room:
+            raise TooLargeError
+        return encoded(content, f"the file {name!r}") if isinstance(content, str) else content
+
+    def _host_file(self, name: str, path: os.PathLike[str], room: int, max_bytes: int) -> HostFile:
+        path = path.path if isinstance(path, OptionalFile) else path
+        given = os.fspath(path)
+        # The path is made absolute, since the owner's process may change its folder while the job runs.
+        is_requested = isinstance(path, RequestedPath)
+        opener = partial(self._open_under_root, given) if is_requested else partial(_open, Path(given).absolute())
+        with _reading(given):
+            file = HostFile(name, given, opener)
+        if len(file) > room:
+            advice = "the pool's owner can raise that with --max-file-bytes"
+            raise invalid(f"the file {name!r} takes the files past maxFileBytes ({max_bytes}); {advice}", "input_limit")
+        return file
 
     def _read(self, alias: str, source: Source, room: int, cancelled: Callable[[], bool]) -> bytes:
         if isinstance(source, str) and len(source) <= room and source.isascii():  # The usual source needs no checks.
@@ -93,14 +154,8 @@ class SourceReader:
 
     def _file(self, path: os.PathLike[str], room: int, cancelled: Callable[[], bool]) -> str:
         name = os.fspath(path)
-        try:
-            with self._open_under_root(name) if isinstance(path, RequestedPath) else _open(name) as file:
-                return read_text(file, name, self._settings, room, cancelled)
-        except RejectedError:
-            raise
-        except (OSError, ValueError, RuntimeError) as error:
-            # A zero byte in the path raises ValueError, and a loop of links raises RuntimeError.
-            raise unreadable(f"{name:.300}", error) from None
+        with _reading(name), self._open_under_root(name) if isinstance(path, RequestedPath) else _open(name) as file:
+            return read_text(file, name, self._settings, room, cancelled)
 
     def _open_under_root(self, name: str) -> BinaryIO:
         if self._root is None:

@@ -2,6 +2,7 @@
 
 import inspect
 import textwrap
+from collections.abc import Sequence
 
 from sandpool.model.job import Tools
 from sandpool.model.limits import Bounds
@@ -25,8 +26,14 @@ def describe_limits(bounds: Bounds) -> str:
     )
 
 
-def describe(engine: Engine, bounds: Bounds, tools: Tools | None) -> str:
-    text = f"{engine.guide}\n\n{describe_limits(bounds)}"
+def describe_language(engine: Engine, packages: Sequence[str]) -> str:
+    if not packages:
+        return engine.guide
+    return f"{engine.guide}\n- These packages can be imported too: {textwrap.shorten(', '.join(packages), 400)}."
+
+
+def describe(engine: Engine, bounds: Bounds, tools: Tools | None, packages: Sequence[str] = ()) -> str:
+    text = f"{describe_language(engine, packages)}\n\n{describe_limits(bounds)}"
     if not (tools and engine.tool_guide):
         return text
     return (

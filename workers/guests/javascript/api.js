@@ -1,7 +1,7 @@
 // What a script is given: sources, output, timers and tools.
 
-const [SCRIPT, CONTEXT, REPLIES, FIRST_SOURCE] = [0, 1, 2, 3];
-const [TOOL_CALL, STDOUT, STDERR, VALUE, REPORT] = [0, 1, 2, 3, 4];
+const [SCRIPT, CONTEXT, REPLIES, FIRST_SOURCE] = [0, 1, 2, 5];
+const [TOOL_CALL, STDOUT, STDERR, VALUE, REPORT] = [0, 1, 2, 3, 5];
 let aliases = [];
 
 function readText(alias = "input") {

@@ -10,8 +10,6 @@ enum { STACK_MARGIN = 48 << 10 };
 // How much a job may allocate before its first collection of cycles. A small job thus has none.
 enum { FIRST_COLLECTION_BYTES = 256 << 10 };
 
-extern const char prelude[]; // The build makes this from the .js files here.
-
 static JSContext *main_context;
 static JSValue run, on_rejection; // The prelude returns these two functions.
 
@@ -59,11 +57,12 @@ static JSValue run_prelude(JSContext *context) {
 #include "natives.h"
   };
 #undef ENTRY
-  char *source;
+  char *source, *prelude = read_library("prelude", &(size_t){0}); // The build joins the .js files here into this.
   int size = asprintf(&source, "(%s) => {'use strict';%s}", names, prelude);
   if (size < 0) abort();
-  JSValue function = or_abort(JS_Eval(context, source, size, "prelude", JS_EVAL_TYPE_GLOBAL));
+  JSValue function = or_abort(JS_Eval(context, source, size, HOST_FILENAME, JS_EVAL_TYPE_GLOBAL));
   free(source);
+  free(prelude);
   JSValue result = or_abort(JS_Call(context, function, JS_UNDEFINED, sizeof natives / sizeof *natives, natives));
   JS_FreeValue(context, function);
   return result;
@@ -73,7 +72,7 @@ void engine_setup(void) {
   JSRuntime *runtime = JS_NewRuntime();
   if (!runtime || !(main_context = JS_NewContext(runtime))) abort();
   JS_SetMaxStackSize(runtime, STACK_BYTES - STACK_MARGIN);
-  JS_SetHostFilename(main_context, "prelude");
+  JS_SetHostFilename(main_context, HOST_FILENAME);
   collation_setup(runtime);
   JSValue hooks = run_prelude(main_context);
   run = JS_GetPropertyStr(main_context, hooks, "run");

@@ -14,6 +14,12 @@
 #include "natives.h"
 #undef ENTRY
 
+// The file name of all our own JavaScript. Its regular expressions leave RegExp.$1 alone.
+#define HOST_FILENAME "prelude"
+
+// An entry of the library in new memory, with a zero byte after it, or NULL if there is none. `size` is set to its length.
+char *read_library(const char *name, size_t *size);
+
 // Fills the tables of collation.c, once, before the image is taken.
 void collation_setup(JSRuntime *runtime);
 

@@ -1,15 +1,48 @@
 // The functions in C that the prelude can call, each with its number of parameters. An entry is all that one needs,
 // besides its `NATIVE(name) { ... }` in any C file here. The prelude sees it under the same name.
+
+// job.c
 ENTRY(put, 2)
 ENTRY(get, 1)
 ENTRY(wait, 1)
 ENTRY(clock, 0)
 ENTRY(uniform, 0)
+
+// encoding.c
 ENTRY(encodeUtf8, 1)
 ENTRY(decodeUtf8, 2)
 ENTRY(unfinishedUtf8, 1)
+
+// class_name.c
 ENTRY(className, 1)
+
+// collation.c
 ENTRY(localeCompare, 1)
+
+// engine.c
 ENTRY(evaluate, 1)
 ENTRY(drain, 0)
+
+// json.c
 ENTRY(skipPlainData, 1)
+
+// library.c
+ENTRY(libraryBytes, 1)
+ENTRY(libraryText, 1)
+ENTRY(libraryModule, 1)
+
+// files.c
+ENTRY(fsOpen, 2)
+ENTRY(fsClose, 1)
+ENTRY(fsTruncate, 2)
+ENTRY(fsRead, 3)
+ENTRY(fsWrite, 3)
+ENTRY(fsStat, 1)
+ENTRY(fsSetModified, 2)
+ENTRY(fsList, 1)
+ENTRY(fsMkdir, 1)
+ENTRY(fsRemove, 2)
+ENTRY(fsRename, 2)
+ENTRY(fsChdir, 1)
+ENTRY(fsCwd, 0)
+ENTRY(missingFileAdvice, 0)

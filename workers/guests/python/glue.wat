@@ -1,8 +1,9 @@
 ;; Joins CPython to the host. An export with the name of a libc function replaces that function for the interpreter.
-;; What libc itself would ask of WASI is a trap, but for the clocks and the three lists below, which are empty.
+;; Those for files are in posix.c. What libc itself would ask of WASI is a trap, but for the clocks and the three lists
+;; below, which are empty.
 (module
   (import "sandpool" "size" (func $size (param i32) (result i32)))
-  (import "sandpool" "read" (func $read (param i32 i32 i32 i32) (result i32)))
+  (import "sandpool" "read" (func $read (param i32 i64 i32 i32) (result i32)))
   (import "sandpool" "now" (func $now (param i32) (result i64)))
   (import "sandpool" "random" (func $random (param i32 i32)))
   (import "sandpool" "call" (func $call (param i32 i32)))
@@ -23,8 +24,8 @@
   (import "libcomponentize_py_bindings.so" "settle" (func $settle))
   (import "libcomponentize_py_bindings.so" "cabi_post_settle" (func $after_settle))
   (import "libcomponentize_py_bindings.so" "run" (func $run))
+  (import "libcomponentize_py_bindings.so" "cabi_post_run" (func $after_run))
 
-  (global $consumed (mut i32) (i32.const 0)) ;; bytes of standard input read so far
   (global $idle (mut i64) (i64.const 0)) ;; nanoseconds spent asleep or waiting for tools
   (global $deep_stack_bytes (mut i32) (i32.const 0))
 
@@ -34,12 +35,12 @@
     (call $after_settle) ;; which puts the stack pointer back
     (call $pages))
 
-  ;; The stock stack, 1 MiB, holds 2,400 calls that pass through C, as those under functools.cache do. Part -2 is a 32-bit
+  ;; The stock stack, 1 MiB, holds 2,400 calls that pass through C, as those under functools.cache do. Part -1 is a 32-bit
   ;; number: how many pages of the job's memory to use for a deeper one, if any. It is read into the unused stack.
   (func (export "run")
     (local $pages i32) (local $scratch i32)
     (local.set $scratch (i32.sub (global.get $stack_pointer) (i32.const 16)))
-    (drop (call $read (i32.const -2) (i32.const 0) (local.get $scratch) (i32.const 4)))
+    (drop (call $read (i32.const -1) (i64.const 0) (local.get $scratch) (i32.const 4)))
     (if (local.tee $pages (i32.load (local.get $scratch)))
       (then
         (if (i32.ne (call $grow (local.get $pages)) (i32.const -1))
@@ -47,7 +48,9 @@
             (global.set $deep_stack_bytes (i32.shl (local.get $pages) (i32.const 16)))
             (global.set $stack_pointer (i32.shl (call $pages) (i32.const 16)))
             (call $measure_stack (call $thread_state))))))
-    (call $run))
+    (global.set $idle (i64.const 0))
+    (call $run)
+    (call $after_run))
 
   ;; How $measure_stack learns of it. CPython raises RecursionError near the end that it is told, which is short of the
   ;; real one, for the sake of C code that does not check.
@@ -68,7 +71,7 @@
     (local.set $bytes (call $malloc (local.get $count)))
     (if (i32.eqz (local.get $bytes)) (then (unreachable)))
     (i32.store (local.get $list) (local.get $bytes))
-    (i32.store offset=4 (local.get $list) (call $read (local.get $part) (i32.const 0) (local.get $bytes) (local.get $count))))
+    (i32.store offset=4 (local.get $list) (call $read (local.get $part) (i64.const 0) (local.get $bytes) (local.get $count))))
 
   (func (export "wait") (param $milliseconds f64) (result i32)
     (local $since i64) (local $replied i32)
@@ -80,7 +83,7 @@
   (func $elapsed (export "elapsed") (result i64)
     (i64.sub (call $now (i32.const 1)) (i64.trunc_sat_f64_s (f64.mul (call $started) (f64.const 1e9)))))
 
-  ;; No folders, environment or arguments.
+  ;; WASI has no folders, environment or arguments.
   (func (export "get-directories") (export "get-environment") (export "get-arguments") (param $list i32)
     (i64.store (local.get $list) (i64.const 0)))
 
@@ -88,30 +91,9 @@
     (i32.store (global.get $errno) (local.get $code))
     (i32.const -1))
 
-  ;; Descriptors: 0, 1 and 2 are streams that cannot seek, and there are no others (8 is EBADF).
-  (func $standard (export "close") (export "fsync") (export "fdatasync") (param $fd i32) (result i32)
-    (if (result i32) (i32.gt_u (local.get $fd) (i32.const 2)) (then (call $fail (i32.const 8))) (else (i32.const 0))))
+  (func (export "set_errno") (param $code i32) (drop (call $fail (local.get $code))))
 
-  (func (export "write") (param $fd i32) (param $from i32) (param $count i32) (result i32)
-    (if (i32.gt_u (i32.sub (local.get $fd) (i32.const 1)) (i32.const 1)) (then (return (call $fail (i32.const 8)))))
-    (call $write (local.get $fd) (local.get $from) (local.get $count))
-    (local.get $count))
-
-  (func (export "read") (param $fd i32) (param $to i32) (param $count i32) (result i32)
-    (if (local.get $fd) (then (return (call $fail (i32.const 8)))))
-    (local.set $count (call $read (i32.const -1) (global.get $consumed) (local.get $to) (local.get $count)))
-    (global.set $consumed (i32.add (global.get $consumed) (local.get $count)))
-    (local.get $count))
-
-  (func (export "fstat") (param $fd i32) (param $stat i32) (result i32)
-    (memory.fill (local.get $stat) (i32.const 0) (i32.const 120))
-    (i32.store offset=24 (local.get $stat) (i32.const 0x2000)) ;; a character device
-    (call $standard (local.get $fd)))
-
-  (func (export "fcntl") (param $fd i32) (param i32 i32) (result i32) (call $standard (local.get $fd)))
   (func (export "isatty") (param i32) (result i32) (i32.const 0))
-  (func (export "lseek") (param i32 i64 i32) (result i64) (i64.extend_i32_s (call $fail (i32.const 70)))) ;; ESPIPE
-  (func (export "pread") (export "pwrite") (param i32 i32 i32 i64) (result i32) (call $fail (i32.const 70)))
 
   ;; No network (2 is EACCES, -4 is EAI_FAIL), and nothing to poll.
   (func (export "socket") (export "ioctl") (export "poll") (param i32 i32 i32) (result i32) (call $fail (i32.const 2)))

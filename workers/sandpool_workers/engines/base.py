@@ -24,6 +24,7 @@ class JobInput(msgspec.Struct):
     script: Part
     context: Part
     sources: Mapping[str, Part]
+    file_list: Part = b""
 
 
 class Ending(NamedTuple):
@@ -42,12 +43,22 @@ class Record(NamedTuple):
     sha256: str
 
 
+class Dialect(NamedTuple):
+    """Another language that the same engine runs, when its guest is given this flag. Enabling one enables both."""
+
+    name: str
+    short_names: tuple[str, ...]
+    suffixes: tuple[str, ...]
+    flag: str
+
+
 class Engine:
     """The defaults suit a guest that reads the job's parts as they are, and writes its own report as JSON."""
 
     language: str
     short_names: tuple[str, ...] = ()
     suffixes: tuple[str, ...]
+    dialects: tuple[Dialect, ...] = ()
     guide: str  # the guest API, for a model's prompt
     stack_bytes: int
     tool_guide = ""  # how a script calls tools; empty if it cannot
@@ -68,7 +79,7 @@ class Engine:
 
     def load(self, job: JobInput, memory: memoryview) -> list[Part]:
         """Runs before each job: the parts that the guest will read."""
-        return [job.script, job.context, b"", *job.sources.values()]
+        return [job.script, job.context, b"", job.sources.get("input", b""), job.file_list, *job.sources.values()]
 
     def explain(self, ending: Ending) -> Report | None:
         """What went wrong, if anything, in a guest that returned or exited."""

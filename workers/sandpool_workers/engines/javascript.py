@@ -1,12 +1,14 @@
 """QuickJS. Its guest API is in guests/javascript."""
 
-from sandpool_workers.engines.base import Engine
+from sandpool_workers.engines.base import Dialect, Engine
+from sandpool_workers.wire.messages import TYPESCRIPT
 
 
 class JavaScript(Engine):
     language = "javascript"
     short_names = ("js",)
     suffixes = (".js", ".mjs", ".cjs")
+    dialects = (Dialect("typescript", ("ts",), (".ts", ".mts", ".cts"), TYPESCRIPT),)
     stack_bytes = 16 << 20
     idle_script = b"const n = JSON.stringify(JSON.parse('[1, {}]').filter(n => n).map(n => `${n}`.split('')))"
     tool_guide = "Arguments are positional. Calls under `Promise.all` overlap. A failed call throws an error."

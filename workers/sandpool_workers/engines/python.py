@@ -26,7 +26,7 @@ is also standard input. `sources` lists the aliases.
 and `sys.maxsize` is only 2**31 - 1."""
 
     def load(self, job: JobInput, memory: memoryview) -> list[Part]:
-        """Adds the two parts that guests/python/glue.wat counts from the end: the stack's pages, and standard input."""
+        """Adds a last part for guests/python/glue.wat, which says how many pages to use for a deeper stack."""
         wants_deep_stack = _RAISES_RECURSION_LIMIT.search(job.script)
         stack_pages = min(_DEEPEST_STACK_BYTES, len(memory) // 8) // WASM_PAGE if wants_deep_stack else 0
-        return [*super().load(job, memory), stack_pages.to_bytes(4, "little"), job.sources.get("input", b"")]
+        return [*super().load(job, memory), stack_pages.to_bytes(4, "little")]

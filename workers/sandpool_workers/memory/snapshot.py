@@ -18,6 +18,7 @@ from typing import NamedTuple
 from sandpool_workers.memory import mappings
 from sandpool_workers.runtime import view
 from sandpool_workers.wire.buffer import WASM_PAGE
+from sandpool_workers.wire.layer import PAGE
 
 PAGEMAP_SCAN = 0xC0606610  # This ioctl exists in Linux 6.7 and later.
 _IS_FILE, _IS_PRESENT, _IS_SWAPPED = 4, 8, 16
@@ -118,6 +119,14 @@ class Snapshot:
             tail_written = bool(ranges) and ranges[-1].stop > self._size
             self._planned, self._plan = written, _Plan(copies, sum(len(live) for live, _ in copies), tail_written)
         return self._plan
+
+    def changed_pages(self, end: int) -> list[int]:
+        """Returns the number of each page, among the first `end` bytes, that is not as a clean engine has it."""
+        live, zeros, changed = view(self._base, end), bytes(PAGE), []
+        for at in range(0, end, PAGE):
+            if live[at : at + PAGE].tobytes() != (self._image[at : at + PAGE].tobytes() or zeros):
+                changed.append(at // PAGE)
+        return changed
 
     def restore(self, job_seconds: float = 0.0) -> None:
         """Undoes every write since the snapshot. The longer the job ran, the more pages it is worth copying back."""

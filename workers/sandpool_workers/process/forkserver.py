@@ -82,9 +82,10 @@ def main() -> None:
     os.environ["TZ"] = "UTC0"
     time.tzset()
     confine, unconfined_because = confinement.prepare(PAGEMAP_SCAN)
-    if not (line := sys.stdin.buffer.readline()):
+    try:
+        launch = msgspec.json.decode(sys.stdin.buffer.readline(), type=messages.Launch)
+    except msgspec.DecodeError:  # The coordinator went away before it had sent the whole line.
         return
-    launch = msgspec.json.decode(line, type=messages.Launch)
     engine = ENGINES[launch.language]
     try:
         runtime.check_bindings()
@@ -110,7 +111,8 @@ def main() -> None:
 
     def host() -> None:
         try:
-            sandbox = Sandbox(engine, compiler, module)
+            sandbox = Sandbox(engine, compiler, module, launch.layer)
+            launch.layer = b""  # The image has it now.
             imports = [f"{entry.module}.{entry.name}" for entry in module.imports]
             _say(
                 messages.Progress(

@@ -1,8 +1,9 @@
 """The layout of the memory that one worker shares with the coordinator. guests/io.wat knows it too.
 
-    header | report | stdout | stderr | value | the job's parts: script, context, sources
+    header | report | list of files | stdout | stderr | value | files | window | the job's parts
 
-Each output has `stride` bytes of room, so each can be read in one piece after a kill. Untouched room costs nothing.
+Each output has `stride` bytes of room, so each can be read in one piece after a kill. Untouched room costs nothing. The
+window is where the coordinator puts a piece of a given file that the worker has asked for.
 """
 
 import enum
@@ -11,14 +12,17 @@ from typing import NamedTuple
 
 WASM_PAGE = 1 << 16
 REPORT_AT = 64
-OUTPUT_AT = WASM_PAGE
+FILE_LIST_AT = WASM_PAGE
+FILE_LIST_ROOM = 4 * WASM_PAGE
+OUTPUT_AT = FILE_LIST_AT + FILE_LIST_ROOM
+WINDOW_BYTES = 1 << 20
 
-# The header as it is read after a job: when the script started, on the monotonic clock; the lengths of stdout, stderr,
-# the value and the report; the flags below; and an exit code.
-PROGRESS = struct.Struct("<d5Ii")
+# The header as it is read after a job: when the script started, on the monotonic clock; the length of each
+# channel; the flags below; and an exit code.
+PROGRESS = struct.Struct("<d7Ii")
 # The header as it is written before a job: the start time; zeros for the rest of PROGRESS; and then the output limit,
 # the limit on memory pages, and the stride.
-START = struct.Struct("<d24x3I")
+START = struct.Struct("<d32x3I")
 
 
 class Part(enum.IntEnum):
@@ -27,7 +31,13 @@ class Part(enum.IntEnum):
     SCRIPT = 0
     CONTEXT = 1  # A messages.Context.
     REPLIES = 2  # The list of messages.ToolReply that ended the last wait.
-    FIRST_SOURCE = 3
+    STDIN = 3  # The source called input, or nothing.
+    FILE_LIST = 4  # See files.py.
+    FIRST_SOURCE = 5
+
+
+# Each file is a part too, whose number the guest finds in its list.
+FIRST_FILE, FIRST_PACKAGE_FILE = 1 << 16, 1 << 24
 
 
 class Channel(enum.IntEnum):
@@ -36,11 +46,20 @@ class Channel(enum.IntEnum):
     STDOUT = 1
     STDERR = 2
     VALUE = 3
-    REPORT = 4  # A messages.Report.
+    FILES = 4
+    REPORT = 5  # A messages.Report.
+    FILE_LIST = 6  # See files.py.
 
 
-# What io.wat notes in the header's flags.
-OVERFLOWED, VALUE_TOO_LARGE, MEMORY_REFUSED, EXITED = 1, 2, 4, 8
+class Flag(enum.IntEnum):
+    """What a guest notes in the header's flags. io.wat notes the first four."""
+
+    OVERFLOWED = 1
+    VALUE_TOO_LARGE = 2
+    MEMORY_REFUSED = 4
+    EXITED = 8
+    FILES_CHANGED = 16
+    NAMES_TOO_LONG = 32  # The list of the files that changed does not fit in its room.
 
 
 class Layout(NamedTuple):
@@ -53,8 +72,12 @@ class Layout(NamedTuple):
     input_room: int
 
     @property
+    def window_at(self) -> int:
+        return OUTPUT_AT + 4 * self.stride
+
+    @property
     def input_at(self) -> int:
-        return OUTPUT_AT + 3 * self.stride
+        return self.window_at + WINDOW_BYTES
 
     @property
     def size(self) -> int:

@@ -5,6 +5,8 @@ A job's conversation is `Run`, then any number of requests from the worker, then
     coordinator ── Run ─────────> worker
                 <─ ToolCall ─────          which needs no answer
                 <─ Wait ─────────          which is answered by a list of ToolReply
+                <─ Read ─────────          which is answered by a count, once those bytes are in the buffer's window
+                <─ a layer ──────          if the Run asked for one
                 <─ Report ───────
 
 The coordinator decodes what a worker sends with these types, so their constraints are part of distrusting it. The
@@ -16,6 +18,8 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from sandpool_workers.wire.buffer import WINDOW_BYTES
+
 # The kinds of frame on a worker's pipe, and what each holds.
 RUN = 1  # Run
 REPLIES = 2  # list[ToolReply]; or nothing, if the script's timer was due first
@@ -23,11 +27,20 @@ HELLO = 3  # Hello
 DONE = 4  # Report; or nothing, if there is nothing to report
 CALL = 5  # ToolCall
 WAIT = 6  # Wait
+READ = 7  # Read
+FILLED = 8  # How many bytes were read
+LAYER = 9  # See layer.py. It alone is not JSON.
 
 MAX_HELLO_BYTES = 4096
 MAX_REPORT_BYTES = 1 << 17
 MAX_WAIT_BYTES = 64
+MAX_READ_BYTES = 128
 CALL_ENVELOPE_BYTES = 256  # What a ToolCall may hold besides its arguments.
+
+# Flags that the coordinator alone gives a guest. With the first, it runs no script, but loads the packages that its
+# args name, and leaves the engine ready for other jobs.
+LOAD_PACKAGES = "--load-packages"
+TYPESCRIPT = "--typescript"
 
 Reason = Literal["syntax_error", "script_error", "output_limit", "memory_limit", "stack_overflow", "tool_limit"]
 _Text = Annotated[str, msgspec.Meta(max_length=10_000)]
@@ -49,6 +62,7 @@ class Launch(_Message):
     cache_folder: bytes | None
     output_stride: int
     input_room: int
+    layer: bytes = b""  # What to put on top of the image, so that every job starts from that.
 
 
 class Facts(_Message):
@@ -84,7 +98,7 @@ class Span(_Message):
     size: int
 
 
-class Run(_Message):
+class Run(_Message, omit_defaults=True):
     """One job. It names the place of each part, so the input area can hold the parts of several jobs at once."""
 
     script: Span
@@ -93,6 +107,8 @@ class Run(_Message):
     max_output_bytes: int
     memory_pages: int
     max_tool_bytes: int
+    file_list: Span | None = None
+    keeps_layer: bool = False  # If the job succeeds, send what it leaves in memory as a layer.
 
 
 class Context(_Message):
@@ -134,6 +150,14 @@ class Wait(_Message):
     """The script can do nothing more until a tool replies or, if it has a timer, this many milliseconds have passed."""
 
     milliseconds: float | None
+
+
+class Read(_Message):
+    """Asks for some bytes of a given file."""
+
+    part: int
+    offset: Annotated[int, msgspec.Meta(ge=0)]
+    count: Annotated[int, msgspec.Meta(ge=0, le=WINDOW_BYTES)]
 
 
 class Report(_Message, omit_defaults=True):

@@ -32,17 +32,19 @@ class StartError(Exception):
 
 class ForkServer:
     def __init__(self, launch: Launch) -> None:
-        self._language = launch.language
+        self._language, self._launch = launch.language, launch
         self.ready = False  # The worker group sets this, once it has accepted the fork server's facts.
         self._ended = False
         self._process, self._control = clean_process.start()
         close_in_forks(self._control)
-        with suppress(OSError):  # If the process has died, `wait_until_ready` reports that.
-            self._control.sendall(encode(launch) + b"\n", NO_SIGNAL)
-        self._control.setblocking(False)
         self.pid = self._process.pid
 
     def wait_until_ready(self) -> Facts:
+        """Tells the fork server what to load, and waits for it to do that."""
+        self._control.settimeout(_LOADING_SECONDS)  # A launch that holds a layer is too large to send at once.
+        with suppress(OSError):  # If the process has died or is stuck, the loop below reports that.
+            self._control.sendall(encode(self._launch) + b"\n", NO_SIGNAL)
+        self._control.setblocking(False)
         poller = select.poll()
         poller.register(self._control, select.POLLIN)
         began, timeout, shown, text = time.monotonic(), _LOADING_SECONDS, False, b""

@@ -16,6 +16,7 @@ from sandpool.pool.processes.backoff import Backoff
 from sandpool.pool.processes.forkserver import ForkServer, StartError
 from sandpool.pool.processes.worker import Worker
 from sandpool.pool.state import Lane, Ticket
+from sandpool.sources.files import GivenFiles
 from sandpool_workers.engines import ENGINES
 from sandpool_workers.engines.base import BINARIES
 from sandpool_workers.wire.buffer import Layout, whole_pages
@@ -30,7 +31,7 @@ _BLOATED_BYTES = 96 * MIB
 # Checking a worker's memory costs as much as a small job. Long jobs are what bloat a worker, so it is checked after
 # each of those, and otherwise only now and then.
 _LONG_JOB_SECONDS, _JOBS_BETWEEN_MEMORY_CHECKS = 0.02, 256
-_CONTEXT_ROOM = MIB  # for aliases and tool names
+_CONTEXT_ROOM = 6 * MIB  # This is for aliases, and the names of tools and files.
 
 
 class OutOfDescriptorsError(Exception):
@@ -43,6 +44,14 @@ class Process(NamedTuple):
     state: str
     jobs: int
     memory_bytes: int
+
+
+class LoadedPackages(NamedTuple):
+    """The owner's packages: the engine's state once it has imported them, and the files that a job may still read."""
+
+    layer: bytes
+    files: GivenFiles
+    names: tuple[str, ...]
 
 
 class Tries:
@@ -94,6 +103,7 @@ class WorkerGroup:
         self._losses = 0
         self._closed = False
         self.backoff = Backoff()
+        self.packages: LoadedPackages | None = None  # The gate sets this, before the first worker is started.
 
     @property
     def facts(self) -> Facts:
@@ -269,7 +279,8 @@ class WorkerGroup:
             raise unavailable(self.language, "engine_unusable", why) from None
         file = (self._settings.engines or BINARIES).absolute() / f"{self.language}.wasm"
         cache = self._settings.cache_folder()
-        return Launch(self.language, os.fsencode(file), sha256, os.fsencode(cache) if cache else None, *self._layout)
+        folder, layer = os.fsencode(cache) if cache else None, self.packages.layer if self.packages else b""
+        return Launch(self.language, os.fsencode(file), sha256, folder, *self._layout, layer)
 
     def _checked(self, facts: Facts) -> Facts:
         if facts.unconfined_because and self._settings.require_confinement:

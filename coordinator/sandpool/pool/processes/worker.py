@@ -18,6 +18,8 @@ from sandpool.concurrency.sockets import NO_SIGNAL, close_in_forks
 from sandpool.model.checked_job import CheckedJob
 from sandpool.model.pacing import let_other_threads_run
 from sandpool.pool.processes.forkserver import ForkServer, StartError
+from sandpool.sources.files import HostFile
+from sandpool.sources.reader import Inputs
 from sandpool_workers.memory.mappings import unnamed_file
 from sandpool_workers.wire import buffer, frames, messages
 
@@ -37,10 +39,12 @@ class Memory(NamedTuple):
 
 
 class Written(msgspec.Struct, gc=False):
-    stdout: bytes
-    stderr: bytes
-    value: bytes
-    value_too_large: bool
+    stdout: bytes = b""
+    stderr: bytes = b""
+    value: bytes = b""
+    value_too_large: bool = False
+    files: bytes = b""  # Their contents, end to end.
+    file_list: bytes = b""
 
 
 def _steps(at: int, length: int) -> Iterator[tuple[int, int]]:
@@ -57,6 +61,7 @@ class Worker:
         self.pid: int | None = None
         self.denied: list[str] = []
         self._input_at, self._input_bytes = layout.input_at, 0
+        self._window_bytes = 0  # The most that the job has had in the window.
         self._hello: messages.Hello | None = None
         self.unread = frames.FrameReader()
         self._pipe, theirs = socket.socketpair()
@@ -104,16 +109,18 @@ class Worker:
         poller.register(self._pipe, event)
         return bool(poller.poll(max(0.0, deadline - time.monotonic()) * 1000))
 
-    def begin(self, job: CheckedJob, sources: dict[str, bytes]) -> None:
+    def begin(self, job: CheckedJob, inputs: Inputs) -> None:
         """Copies the job into the worker's buffer, and tells the worker to run it."""
         self._input_bytes, bounds = 0, job.bounds
         run = messages.Run(
             self._place(job.script),
             self._place(messages.encode(job.context())),
-            {alias: self._place(text) for alias, text in sources.items()},
+            {alias: self._place(text) for alias, text in inputs.sources.items()},
             bounds.max_output_bytes,
             bounds.max_memory_bytes // buffer.WASM_PAGE,
             bounds.max_tool_bytes,
+            self._place(inputs.files.listing) if inputs.files.listing else None,
+            job.keeps_layer,
         )
         if unsent := self.send(messages.RUN, messages.encode(run)):
             self.send_rest(unsent, time.monotonic() + _STARTING_SECONDS)
@@ -128,6 +135,16 @@ class Worker:
             for start, end in _steps(at, size):
                 self._buffer[start:end] = memoryview(part)[start - at : end - at]
         return messages.Span(offset, size)
+
+    def fill_window(self, file: bytes | HostFile, offset: int, count: int) -> None:
+        """Puts these bytes of a file where the worker can read them. They must lie within the file and the window."""
+        at = self._layout.window_at
+        self._window_bytes = max(self._window_bytes, count)
+        with memoryview(self._buffer) as whole, whole[at : at + count] as window:
+            if isinstance(file, HostFile):
+                file.read_into(window, offset)
+            else:
+                window[:] = memoryview(file)[offset : offset + count]
 
     def send(self, kind: int, payload: bytes) -> bytes | memoryview:
         """Sends as much of a frame as the pipe has room for, and returns what is left for `send_rest`."""
@@ -164,24 +181,31 @@ class Worker:
 
     def bytes_in_use(self) -> int:
         """How much `take_output` will have to copy and wipe, by the worker's own account."""
-        _, stdout, stderr, value, _, _, _ = buffer.PROGRESS.unpack_from(self._buffer)
-        size: int = stdout + stderr + value + self._input_bytes
+        _, stdout, stderr, value, files, _, file_list, _, _ = buffer.PROGRESS.unpack_from(self._buffer)
+        size: int = stdout + stderr + value + files + file_list + self._input_bytes
         return size
 
     def take_output(self, cap: int) -> Written:
         """Takes at most `cap` bytes, whatever the worker claims, and wipes the job from the buffer."""
-        _, stdout, stderr, value, report, flags, _ = buffer.PROGRESS.unpack_from(self._buffer)
-        if stdout + stderr + value > cap:
-            raise frames.FrameError(f"{stdout + stderr + value} bytes of output, where {cap} is the most")
+        _, stdout, stderr, value, files, report, file_list, flags, _ = buffer.PROGRESS.unpack_from(self._buffer)
+        if (size := stdout + stderr + value + files) > cap:
+            raise frames.FrameError(f"{size} bytes of output, where {cap} is the most")
+        if file_list > buffer.FILE_LIST_ROOM:
+            raise frames.FrameError(f"a list of files of {file_list} bytes, where {buffer.FILE_LIST_ROOM} is the most")
         at, stride = buffer.OUTPUT_AT, self._layout.stride
         written = Written(
             self._take(at, stdout) if stdout else b"",
             self._take(at + stride, stderr) if stderr else b"",
             self._take(at + 2 * stride, value) if value else b"",
-            bool(flags & buffer.VALUE_TOO_LARGE),
+            bool(flags and flags & buffer.Flag.VALUE_TOO_LARGE),
+            self._take(at + 3 * stride, files) if files else b"",
+            self._take(buffer.FILE_LIST_AT, file_list) if file_list else b"",
         )
+        if self._window_bytes:
+            self._wipe(self._layout.window_at, self._window_bytes)
+            self._window_bytes = 0
         self._wipe(self._input_at, self._input_bytes)
-        self._wipe(0, min(at, buffer.REPORT_AT + report))
+        self._wipe(0, min(buffer.FILE_LIST_AT, buffer.REPORT_AT + report))
         return written
 
     def _take(self, at: int, length: int) -> bytes:

@@ -6,8 +6,8 @@ from typing import Any
 
 from wit_world import get, put
 
-SCRIPT, CONTEXT, REPLIES, FIRST_SOURCE = range(4)
-TOOL_CALL, STDOUT, STDERR, VALUE, REPORT = range(5)
+SCRIPT, CONTEXT, REPLIES, STDIN, FILE_LIST, FIRST_SOURCE = range(6)
+TOOL_CALL, STDOUT, STDERR, VALUE, FILES, REPORT = range(6)
 
 FILENAME = "script.py"
 

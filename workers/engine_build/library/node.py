@@ -1,0 +1,5 @@
+"""The packages behind Node's modules and the web's globals."""
+
+from engine_build.library import Group
+
+GROUP = Group()

@@ -1,0 +1,4 @@
+"use strict";
+// node:timers, whose functions are the global ones.
+
+module.exports = { setTimeout, setInterval, clearTimeout, clearInterval };

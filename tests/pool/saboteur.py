@@ -126,6 +126,17 @@ def start_late(sandbox, when):
     time.sleep(600)
 
 
+def return_files(sandbox, entries, contents=0):
+    """Claims to have written these names and sizes, and so many bytes of contents."""
+    listed = b"".join(struct.pack("<i", size) + name + b"\0" for name, size in entries)
+    runtime.view(runtime.address_of(sandbox._store, sandbox._shared) + buffer.FILE_LIST_AT, len(listed))[:] = listed
+    buffer.PROGRESS.pack_into(sandbox._header, 0, 1, 0, 0, 0, contents, 0, len(listed), 0, 0)
+
+
+def ask_for(part, offset, count):
+    say(frames.pack(messages.READ, orjson.dumps({"part": part, "offset": offset, "count": count})))
+
+
 def told(value):
     return messages.Report("script_error", orjson.dumps(value).decode())
 
@@ -141,6 +152,19 @@ FAULTS = {
     "invented_reason": lambda _: {"reason": "cancelled"},
     "past_the_cap": lambda sandbox: struct.pack_into("<I", sandbox._header, 8, (1 << 32) - 1),
     "broken_value": lambda sandbox: buffer.PROGRESS.pack_into(sandbox._header, 0, 1, 0, 0, 5, 0, 0, 0, 0, 0),
+    "file_above": lambda sandbox: return_files(sandbox, [(b"a/../../b", 0)]),
+    "file_absolute": lambda sandbox: return_files(sandbox, [(b"/b", -1)]),
+    "file_not_text": lambda sandbox: return_files(sandbox, [(b"\xff", 0)]),
+    "file_twice": lambda sandbox: return_files(sandbox, [(b"a", 0), (b"a", 0)]),
+    "file_in_file": lambda sandbox: return_files(sandbox, [(b"a/b", 0), (b"a-", 0), (b"a", 0)]),
+    "file_too_short": lambda sandbox: return_files(sandbox, [(b"a", 9)], 8),
+    "file_past_the_cap": lambda sandbox: return_files(sandbox, [(b"a", 4097)], 4097),
+    "files_too_many": lambda sandbox: return_files(sandbox, [(b"%d" % n, 0) for n in range(4097)]),
+    "file_list_too_long": lambda sandbox: buffer.PROGRESS.pack_into(sandbox._header, 0, 1, *[0] * 5, 1 << 30, 0, 0),
+    "read_of_no_file": lambda _: ask_for(buffer.FIRST_FILE + 1, 0, 1),
+    "read_past_the_end": lambda _: ask_for(buffer.FIRST_FILE, 100, 1),
+    "read_too_large": lambda _: ask_for(buffer.FIRST_FILE, 0, 1 << 30),
+    "layer_unasked": lambda _: say(frames.pack(messages.LAYER, bytes(12))),
     "drip": lambda _: drip(),
     "never_starting": lambda sandbox: start_late(sandbox, float("inf")),
     "nan_start": lambda sandbox: start_late(sandbox, float("nan")),

@@ -38,6 +38,24 @@ def test_a_worker_that_breaks_the_protocol_is_killed_and_fails_only_its_job(sabo
             assert len(result.stdout_bytes + result.stderr_bytes) <= 4096
 
 
+def test_a_worker_cannot_return_or_read_a_file_that_a_script_could_not(sabotage):
+    lies = {
+        **dict.fromkeys(("file_above", "file_absolute", "file_twice", "file_in_file"), "whose name is not allowed"),
+        **dict.fromkeys(("file_too_short", "files_too_many"), "too many files, or files whose sizes do not add up"),
+        **dict.fromkeys(("read_of_no_file", "read_past_the_end"), "bytes that the job was not given"),
+        "file_not_text": "a list of files that cannot be read",
+        "file_past_the_cap": "4097 bytes of output",
+        "file_list_too_long": f"a list of files of {1 << 30} bytes",
+        "read_too_large": "a read that cannot be understood",
+        "layer_unasked": "an unexpected frame",
+    }
+    with Pool("jq", limits=Limits(max_output_bytes=4096)) as pool:
+        for fault, message in lies.items():
+            result = misbehave(pool, fault, input="1", files={"given": "text"})
+            assert (fault, result.failure.reason, result.files) == (fault, "worker_crashed", {})
+            assert message in result.failure.message
+
+
 def test_a_worker_cannot_put_off_its_deadline(sabotage):
     with Pool("jq") as pool:
         for fault in ("half_then_hang", "drip", "never_starting", "nan_start"):

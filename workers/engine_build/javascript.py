@@ -21,6 +21,7 @@ _PRELUDE = (
     "clone.js",
     "api.js",
     "console.js",
+    "require.js",
     "errors.js",
     "run.js",
 )

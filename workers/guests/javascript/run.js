@@ -37,6 +37,7 @@ function finish(promise) {
     if (forgotten.size) throw forgotten.values().next().value;
   } while (advance());
   if (!settled) throw STUCK;
+  internals.atExit?.();
   return value;
 }
 

@@ -181,8 +181,8 @@ def test_requests_as_editors_save_them_all_work_and_pending_work_is_finished():
         (b'{"id": 7, "operation": {"language": "js", "code": "1", "args": ' + b"[" * 100_000, 7, "nested"),
         (b'{"id": 7, "op": "store", "text": "ab\\ud83d"}', 7, "surrogate"),
         (b'{"id": 1.5, "op": "status"}', None, "`id`"),
-        (b'{"id": 7, "text": "' + b"x" * 3_000_000 + b'"}', 7, "longer than"),
-        (b'{"text": "' + b"x" * 3_000_000 + b'", "id": 7}', 7, "longer than"),
+        (b'{"id": 7, "text": "' + b"x" * 7_000_000 + b'"}', 7, "longer than"),
+        (b'{"text": "' + b"x" * 7_000_000 + b'", "id": 7}', 7, "longer than"),
     ],
     ids=range(10),
 )

@@ -27,7 +27,7 @@ def _item(line: Line) -> Item:
 
 def _paths_in(message: Message) -> Iterator[str]:
     if isinstance(message, DeriveMessage):
-        yield from (source.path for source in message.sources if source.path is not None)
+        yield from (given.path for given in (*message.sources, *message.files) if given.path is not None)
     elif isinstance(message, BatchMessage):
         for step in message.steps:
             yield from _paths_in(step.message)

@@ -58,6 +58,14 @@ def _summary(result: Result) -> str:
     return f"Script derive {result.language} stopped ({result.failure.reason}) with {sizes}."
 
 
+def _file(name: str, data: bytes) -> Answer:
+    """Strict decoding keeps a byte order mark and every line ending, so the text encodes back to the same bytes."""
+    try:
+        return {"name": name, "text": data.decode()}
+    except UnicodeDecodeError:
+        return {"name": name, "base64": b2a_base64(data, newline=False).decode()}
+
+
 def derive_answer(result: Result) -> Answer:
     execution: Answer = {
         "status": result.status,
@@ -81,6 +89,10 @@ def derive_answer(result: Result) -> Answer:
         answer["value"] = msgspec.Raw(result.value_json)
     if result.value_omitted is not None:
         answer["valueOmitted"] = result.value_omitted
+    if result.files:
+        answer["files"] = [_file(name, data) for name, data in result.files.items()]
+    if result.files_omitted:
+        answer["filesOmitted"] = result.files_omitted
     if result.failure:
         execution["failureKind"] = result.failure.kind
         answer["failure"] = _failure(result.failure)

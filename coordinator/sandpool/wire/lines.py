@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sandpool.model.limits import MIB, Bounds
+from sandpool_workers.wire.files import MAX_FILE_NAME_BYTES, MAX_FILES
 
 _ENDS_BYTES = 4096  # This much is kept from each end of a line that is too long, so that its id can be found.
 
@@ -16,8 +17,12 @@ class Line(NamedTuple):
 
 
 def line_limit(ceiling: Bounds) -> int:
-    """Returns the longest line that a valid request can need. JSON can take six bytes to write one, as in \\u0000."""
-    return 6 * (ceiling.max_input_bytes + ceiling.max_script_bytes) + MIB
+    """Returns the longest line that a valid request can need.
+
+    JSON can take six bytes to write one, as in \\u0000, which is more than base64 takes. The names of files count
+    against no limit, so they have room of their own.
+    """
+    return 6 * (ceiling.max_input_bytes + ceiling.max_script_bytes) + MAX_FILES * MAX_FILE_NAME_BYTES + MIB
 
 
 class LineSplitter:

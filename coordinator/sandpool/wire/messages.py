@@ -1,9 +1,11 @@
 """The shape of each JSON message that a client sends, and the request that it stands for."""
 
+from binascii import a2b_base64
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
+from sandpool.model.checked_job import too_many_files
 from sandpool.model.errors import SandpoolError, invalid
 from sandpool.model.failure import Failure
 from sandpool.model.job import Job, Output, Source
@@ -11,6 +13,7 @@ from sandpool.model.limits import LIMITS, Limits
 from sandpool.model.tools import Toolbox
 from sandpool.service import requests
 from sandpool.sources.reader import RequestedPath
+from sandpool_workers.wire.files import MAX_FILES
 
 # JSON Schema counts 1000.0 as an integer, and some clients write every number that way. So an integer field is read as
 # either kind of number, and `WholeNumbers` then turns it into an int or refuses it.
@@ -87,6 +90,31 @@ class WireSource(Shape, frozen=True):
         return self.text if self.text is not None else RequestedPath(str(self.path))
 
 
+class WireFile(Shape, frozen=True):
+    name: str
+    text: str | None = None
+    base64: str | None = None
+    path: str | None = None
+    output_id: str | None = None
+    stream: str | None = None
+
+    def content(self) -> Source:
+        if (self.text, self.base64, self.path, self.output_id).count(None) != 3:
+            raise invalid(f"the file {self.name!r:.200} must have exactly one of text, base64, path and outputId")
+        if self.output_id is not None:
+            return Output(self.output_id, self.stream)
+        if self.stream is not None:
+            raise invalid(f"the file {self.name!r:.200} has a stream, which only goes with an outputId")
+        if self.base64 is None:
+            return self.text if self.text is not None else RequestedPath(str(self.path))
+        try:
+            # Many encoders break their output into lines. Any other stray character is refused, and not skipped.
+            return a2b_base64(self.base64.replace("\n", "").replace("\r", ""), strict_mode=True)
+        except ValueError as error:
+            rule = "use the standard alphabet, with + and /, and pad it with ="
+            raise invalid(f"the base64 of the file {self.name!r:.200} is invalid ({error}); {rule}") from None
+
+
 if TYPE_CHECKING:
     WireLimits = Shape
 else:
@@ -97,6 +125,7 @@ else:
 class DeriveMessage(Message, frozen=True):
     operation: Operation
     sources: tuple[WireSource, ...] = ()
+    files: tuple[WireFile, ...] = ()
     limits: WireLimits | None = None
     tools: tuple[str, ...] = ()
     persist: bool = True
@@ -111,6 +140,16 @@ class DeriveMessage(Message, frozen=True):
         except SandpoolError as error:
             return requests.Refused(self.op, error.failure)
 
+    def _files(self) -> dict[str, Source]:
+        if len(self.files) > MAX_FILES:
+            raise too_many_files(len(self.files))
+        files: dict[str, Source] = {}
+        for given in self.files:
+            if given.name in files:
+                raise invalid(f"two files have the name {given.name!r:.200}")
+            files[given.name] = given.content()
+        return files
+
     def _job(self) -> Job:
         sources: dict[str, Source] = {}
         for given in self.sources:
@@ -122,6 +161,7 @@ class DeriveMessage(Message, frozen=True):
             operation.language,
             operation.code,
             sources=sources,
+            files=self._files() if self.files else None,
             args=operation.checked_args(),
             flags=operation.flags,
             limits=Limits(**msgspec.structs.asdict(self.limits)) if self.limits else None,

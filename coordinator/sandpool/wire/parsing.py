@@ -6,17 +6,18 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sandpool.model.checked_job import MAX_SOURCES, too_many_sources
+from sandpool.model.checked_job import MAX_SOURCES, too_many_files, too_many_sources
 from sandpool.model.errors import SandpoolError, invalid
 from sandpool.model.json_check import syntax_problem
 from sandpool.tools.calls import MAX_TOOLS
 from sandpool.wire import messages
 from sandpool.wire.lines import Line
 from sandpool.wire.messages import MAX_QUERIES, MAX_STEPS, LabelledStep, Message, MessageId, WholeNumbers
+from sandpool_workers.wire.files import MAX_FILES
 
 _Label = Annotated[str, msgspec.Meta(min_length=1, max_length=64)]
-_LISTS = ("sources", "tools", "steps", "queries", "operation.flags")  # Every list that a message can hold.
-_MAX_LIST_LENGTH = max(MAX_SOURCES, MAX_TOOLS)
+_LISTS = ("sources", "files", "tools", "steps", "queries", "operation.flags")  # Every list that a message can hold.
+_MAX_LIST_LENGTH = max(MAX_SOURCES, MAX_FILES, MAX_TOOLS)
 
 
 class _UnparsedBatch(Message, frozen=True):
@@ -156,4 +157,6 @@ def _refuse_long_lists(data: bytes) -> None:
         path = next(path for path in _LISTS if _has_long_list(data, path))
         if path == "sources":
             raise too_many_sources()
+        if path == "files":
+            raise too_many_files()
         raise invalid(f"{path} has more than {_MAX_LIST_LENGTH} elements", "input_limit")

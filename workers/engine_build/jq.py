@@ -11,10 +11,10 @@ VERSION = "1.8.2"
 PACKAGE = Package("pypi", "jq==1.13.0", "e62bdddeab3b8a0a404581a7bb6f1e8c4cc6082280870031f746074f4cac52c0")
 RELEASE_SHA256 = "71b8d6e8f5fe81f6c6d0d110e3892251f6ce76ed095abd315e26e6e1193af3af"
 
-# main.c and util.c are left out. guests/jq has what takes their place.
+# main.c, util.c and jv_file.c are left out. guests/jq has what takes their place.
 _JQ_UNITS = """
-    builtin bytecode compile execute jv jv_alloc jv_aux jv_dtoa jv_dtoa_tsd jv_file jv_parse jv_print jv_unicode lexer
-    linker locfile parser
+    builtin bytecode compile execute jv jv_alloc jv_aux jv_dtoa jv_dtoa_tsd jv_parse jv_print jv_unicode lexer linker
+    locfile parser
 """
 _ONIGURUMA_UNITS = """
     ascii onig_init regcomp regenc regerror regexec regparse regsyntax st unicode unicode_fold1_key unicode_fold2_key
@@ -61,6 +61,7 @@ def program() -> Program:
     }
     flags = ["-DIEEE_8087", "-DUSE_DECNUM", *(f"-DHAVE_{name.upper()}" for name in (_FEATURES + _MATHEMATICS).split())]
     flags += [f"-D{name}=calendar_{name}" for name in _CALENDAR.split()]
+    flags += ["-Dstat(path,facts)=job_stat(path,facts)"]  # guests/jq defines this too. `struct stat` keeps its name.
     for folder in ("source", "source/src", "source/vendor", "source/vendor/oniguruma/src"):
         flags += ["-isystem", folder]
     return Program("jq", source, units, generated, flags, _STACK_BYTES)

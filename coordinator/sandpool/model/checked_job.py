@@ -56,7 +56,7 @@ def check_job(job: Job, allowance: Allowance, toolbox: Toolbox | None = None) ->
     if job.flags and not (isinstance(job.flags, list | tuple) and all(isinstance(flag, str) for flag in job.flags)):
         raise invalid('flags must be a list of strings, such as ["-r"]')
     try:
-        flags = engine.checked_flags(job.flags or (), sources)
+        flags = engine.checked_flags(job.flags or (), sources, files)
     except ValueError as problem:
         raise invalid(str(problem)) from None
     name = engine.language

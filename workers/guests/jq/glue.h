@@ -15,13 +15,30 @@ typedef struct {
   int parser_flags; // For JSON: JV_PARSE_SEQ and JV_PARSE_STREAMING.
 } input_format;
 
-// The input is one part of the job, or this string. Call one of these once, before `input_next`.
-void input_from_part(int part, input_format format);
+// The input is these files in turn, where null stands for the source called input; or else it is this string.
+// Call one of these once, before `input_next`.
+void input_from_files(jv names, input_format format);
 void input_from_string(jv text, input_format format);
 // The next value. At the end it is invalid, and after a parse error it is invalid with a message.
 jv input_next(void);
 // Where the input has been read up to, for an error's message.
 jv input_position(void);
+
+// The length of the byte order mark that a text starts with, which is 0 if it has none.
+size_t byte_order_mark_length(const char *text, size_t size);
+// True if a file that starts with these bytes could be UTF-8. Otherwise it is invalid, with a message.
+jv check_encoding(const char *name, const char *start, size_t size);
+// True if there is such a file. Otherwise it is invalid, with a message that lists the files that there are.
+jv check_file(const char *name);
+// A whole file as text, or as an array of its JSON values. After a failure it is invalid, with a message.
+jv load_file(const char *name, bool raw);
+// Whether this file has been loaded: as a module, as imported data, or for a variable.
+bool was_loaded(const char *name);
+// If this is the message about a missing module, adds to it which files there are.
+jv with_module_advice(jv message);
+// Parses the owner's modules, and adds their folders to the search path. A failure goes to jq's error callback.
+// `loading` is described in sandpool/packages/jq.py.
+bool load_packages(jq_state *jq, jv loading);
 
 // Adds to stdout or stderr, through a buffer. jq's printer is patched to call this.
 void output_write(FILE *stream, const char *bytes, size_t count);

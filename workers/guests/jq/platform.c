@@ -6,10 +6,9 @@
 
 #include "glue.h"
 
-// There is no home folder, and no link to follow.
+// There is no home folder.
 jv expand_path(jv path) { return path; }
 jv get_home(void) { return jv_invalid_with_msg(jv_string("Could not find home directory.")); }
-jv jq_realpath(jv path) { return path; }
 
 // On Linux this is another name for lgamma.
 double gamma(double x) { return lgamma(x); }

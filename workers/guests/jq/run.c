@@ -6,15 +6,20 @@
 #include "oniguruma.h"
 
 // jq's exit statuses.
-enum { SUCCESS = 0, LAST_WAS_FALSE = 1, NOT_COMPILED = 3, NO_OUTPUT = 4, FAILED = 5 };
+enum { SUCCESS = 0, LAST_WAS_FALSE = 1, NOT_READ = 2, NOT_COMPILED = 3, NO_OUTPUT = 4, FAILED = 5 };
 enum { MAX_MESSAGE_BYTES = 2000 };
 
 static jq_state *jq;
 
 static struct {
   input_format format;
-  bool null_input, raw_output, no_newline, zero_after, exit_status;
+  bool null_input, raw_output, no_newline, zero_after, exit_status, loads_packages;
   int print_flags;
+  // Each of these is a list, which is invalid until it has an item.
+  jv folders;        // Those of -L.
+  jv file_variables; // The whole flags of --slurpfile and --rawfile.
+  jv inputs;         // The files that were named, with null for the source called input.
+  jv default_inputs; // The files that may be the input if none was named.
 } options;
 
 static struct {
@@ -57,9 +62,16 @@ static void report(const char *reason, jv message, int status, int line) {
   io_write(CHANNEL_REPORT, jv_string_value(json), jv_string_length_bytes(jv_copy(json)));
 }
 
+static void add(jv *list, jv item) { *list = jv_array_append(jv_is_valid(*list) ? *list : jv_array(), item); }
+
+// Returns what follows the prefix, or NULL if the flag does not start with it.
+static const char *after(const char *flag, const char *prefix) {
+  return strncmp(flag, prefix, strlen(prefix)) ? NULL : flag + strlen(prefix);
+}
+
 // The coordinator has checked these, and spelt each in one way (sandpool_workers/engines/jq.py).
 static void set_flag(const char *flag) {
-  static const char INDENT[] = "--indent=";
+  const char *value;
   const int layout = JV_PRINT_TAB | JV_PRINT_INDENT_FLAGS(7);
   if (!strcmp(flag, "-r")) options.raw_output = true;
   else if (!strcmp(flag, "-j")) options.raw_output = options.no_newline = true;
@@ -74,20 +86,67 @@ static void set_flag(const char *flag) {
   else if (!strcmp(flag, "--stream")) options.format.parser_flags |= JV_PARSE_STREAMING;
   else if (!strcmp(flag, "-c")) options.print_flags &= ~layout;
   else if (!strcmp(flag, "--tab")) options.print_flags = (options.print_flags & ~layout) | JV_PRINT_TAB | JV_PRINT_PRETTY;
-  else if (!strncmp(flag, INDENT, sizeof INDENT - 1)) {
-    int spaces = atoi(flag + sizeof INDENT - 1);
+  else if (!strcmp(flag, "--load-packages")) options.loads_packages = true;
+  else if (!strcmp(flag, "-")) add(&options.inputs, jv_null());
+  else if ((value = after(flag, "--input="))) add(&options.inputs, jv_string(value));
+  else if ((value = after(flag, "--default-input="))) add(&options.default_inputs, jv_string(value));
+  else if ((value = after(flag, "--library-path="))) add(&options.folders, jv_string(value));
+  else if (after(flag, "--slurpfile=") || after(flag, "--rawfile=")) add(&options.file_variables, jv_string(flag));
+  else if ((value = after(flag, "--indent="))) {
+    int spaces = atoi(value);
     options.print_flags = (options.print_flags & ~layout) | JV_PRINT_INDENT_FLAGS(spaces);
   }
 }
 
+// Reports a file that cannot be used, and returns false.
+static bool refuse_file(jv message) {
+  report("script_error", say(message), NOT_READ, 0);
+  return false;
+}
+
+// Adds the variables of --slurpfile and --rawfile, whose flags have the form --rawfile=NAME=FILE.
+static bool add_file_variables(jv *args) {
+  if (!jv_is_valid(options.file_variables)) return true;
+  jv_array_foreach(options.file_variables, index, flag) {
+    bool is_raw = after(jv_string_value(flag), "--rawfile=");
+    const char *start = strchr(jv_string_value(flag), '=') + 1, *file = strchr(start, '=') + 1;
+    jv name = jv_string_sized(start, file - 1 - start);
+    jv words = jv_string_fmt("%s %s %s", is_raw ? "--rawfile" : "--slurpfile", jv_string_value(name), file);
+    if (jv_object_has(jv_copy(*args), jv_copy(name))) {
+      return refuse_file(jv_string_fmt("jq: %s: args has a variable of that name too", jv_string_value(words)));
+    }
+    jv data = load_file(file, is_raw);
+    if (!jv_is_valid(data)) {
+      const char *why = jv_string_value(data = jv_invalid_get_msg(data));
+      return refuse_file(jv_string_fmt("jq: %s %s: %s", is_raw ? "Cannot read" : "Bad JSON in", jv_string_value(words), why));
+    }
+    *args = jv_object_set(*args, name, data);
+  }
+  return true;
+}
+
+// Settles `options.inputs`. Call this after compiling, which tells which files the filter imports.
+static bool choose_input_files(jv context) {
+  if (jv_is_valid(options.default_inputs) && !jv_array_length(field(context, "sources"))) {
+    jv_array_foreach(options.default_inputs, index, name) {
+      if (!was_loaded(jv_string_value(name))) add(&options.inputs, name);
+    }
+  }
+  if (!jv_is_valid(options.inputs)) return true;
+  // A source's file is left out of the working folder if it does not fit, which the coordinator's check cannot foresee.
+  jv_array_foreach(options.inputs, index, name) {
+    jv verdict = jv_get_kind(name) == JV_KIND_STRING ? check_file(jv_string_value(name)) : jv_true();
+    if (!jv_is_valid(verdict)) return refuse_file(jq_format_error(verdict));
+  }
+  return true;
+}
+
 static void choose_input(jv context) {
+  if (jv_is_valid(options.inputs)) return input_from_files(options.inputs, options.format);
   // An empty pipe is the input only under -e, which must then fail as it does in jq. Otherwise it is no source, because
   // a caller that pipes nothing on purpose cannot be told from it.
   jv aliases = field(context, options.exit_status ? "aliases" : "sources");
-  if (jv_equal(jv_copy(aliases), JV_ARRAY(jv_string("input")))) {
-    input_from_part(PART_FIRST_SOURCE, options.format);
-    return;
-  }
+  if (jv_equal(jv_copy(aliases), JV_ARRAY(jv_string("input")))) return input_from_files(JV_ARRAY(jv_null()), options.format);
   jv texts = jv_object();
   jv_array_foreach(aliases, index, alias) {
     size_t size;
@@ -144,7 +203,7 @@ static void filter(jv value) {
   }
   jv error = jv_invalid_get_msg(result), position = input_position();
   bool is_text = jv_get_kind(error) == JV_KIND_STRING;
-  if (!is_text) error = jv_dump_string(error, 0);
+  error = is_text ? with_module_advice(error) : jv_dump_string(error, 0);
   const char *remark = is_text ? "" : " (not a string)";
   note_error(jv_string_fmt("jq: error (at %s)%s: %s", jv_string_value(position), remark, jv_string_value(error)));
   jv_free(position);
@@ -204,7 +263,8 @@ static void report_compile_errors(void) {
 }
 
 static void on_compile_error(void *, jv error) {
-  ending.last_words = jv_string_append_str(jv_string_concat(ending.last_words, say(jq_format_error(error))), "\n");
+  jv line = say(with_module_advice(jq_format_error(error)));
+  ending.last_words = jv_string_append_str(jv_string_concat(ending.last_words, line), "\n");
 }
 
 static jv on_input(jq_state *, void *) { return input_next(); }
@@ -254,10 +314,21 @@ void engine_run(void) {
   }
   jv flags = field(context, "flags");
   jv_array_foreach(flags, index, flag) set_flag(jv_string_value(flag));
-  if (!jq_compile_args(jq, script, variables_for(field(context, "args")))) {
+  jv args = field(context, "args");
+  if (options.loads_packages) {
+    options.loads_packages = false; // Every later job starts from the memory that this one leaves.
+    if (!load_packages(jq, args)) report_compile_errors();
+    return;
+  }
+  if (!add_file_variables(&args)) return;
+  if (jv_is_valid(options.folders)) {
+    jq_set_attr(jq, jv_string("JQ_LIBRARY_PATH"), jv_array_concat(options.folders, jq_get_lib_dirs(jq)));
+  }
+  if (!jq_compile_args(jq, script, variables_for(args))) {
     report_compile_errors();
     return;
   }
+  if (!choose_input_files(context)) return;
   choose_input(context);
   if (options.null_input) filter(jv_null());
   else filter_each_input();

@@ -68,10 +68,10 @@ class Engine:
     def record(self) -> Record:
         return Record(**msgspec.json.decode((BINARIES / f"{self.language}.json").read_bytes()))
 
-    def checked_flags(self, flags: Sequence[str], aliases: Collection[str]) -> tuple[str, ...]:
-        """The flags as the guest is to see them. Raises ValueError if the language cannot take them with these sources.
+    def checked_flags(self, flags: Sequence[str], aliases: Collection[str], files: Collection[str]) -> tuple[str, ...]:
+        """The flags as the guest is to see them. Raises ValueError if the language cannot take them.
 
-        This runs in the coordinator.
+        `aliases` and `files` name the job's sources and files. This runs in the coordinator.
         """
         if flags:
             raise ValueError(f"{self.language} takes no flags, but was given {flags[0]!r:.80}")

@@ -31,7 +31,7 @@ def js(pool, code, **options):
         ("Array.prototype.map = JSON.stringify = Object.keys = null; [1, {a: 2}]", [1, {"a": 2}]),
         ("const p = Promise.reject(1); await p.catch(() => 'handled')", "handled"),
         ("#!/usr/bin/env node\n1", 1),
-        ("[typeof process, typeof require, typeof fetch, typeof std, typeof os].join()", ",".join(["undefined"] * 5)),
+        ("[typeof module, typeof exports, typeof fetch, typeof std, typeof os].join()", ",".join(["undefined"] * 5)),
     ],
 )
 def test_the_last_expression_is_the_value(pool, code, value):
@@ -178,8 +178,8 @@ def test_a_call_can_spread_a_hundred_thousand_arguments(pool, call):
 @pytest.mark.parametrize(
     ("code", "named"),
     [
-        ("new Map([['a', 1]])", "Map"),
-        ("({a: [new Set()]})", "Set"),
+        ("new Map([[1, 1]])", "Map"),
+        ("({a: [new WeakSet()]})", "WeakSet"),
         ("[NaN]", "NaN"),
         ("1 / 0", "Infinity"),
         ("const o = {}; o.o = o", "circular"),
@@ -196,6 +196,14 @@ def test_a_value_is_faithful_or_refused(pool, code, named):
     assert (result.stdout, result.has_value, named in result.value_omitted) == ("kept\n", False, True)
 
 
+def test_a_set_or_a_map_with_text_keys_is_a_value_if_nothing_was_printed(pool):
+    code = "new Map([['b', new Set([1, new Set()])], ['10', 1n], ['2', new Map([['__proto__', 1]])]])"
+    assert list(js(pool, code).check().value.items()) == [("b", [1, []]), ("10", 1), ("2", {"__proto__": 1})]
+    assert "Map" in js(pool, f"console.log(1); {code}").check().value_omitted
+    assert "circular" in js(pool, "const s = new Set(); s.add([s])").failure.message
+    assert "NaN" in js(pool, "new Set([NaN])").failure.message
+
+
 @pytest.mark.parametrize(
     ("code", "said"),
     [
@@ -206,8 +214,8 @@ def test_a_value_is_faithful_or_refused(pool, code, named):
         ("throw {code: 7}", '{"code":7}'),
         ("throw null", "null"),
         ("JSON.parse('{')", "SyntaxError"),
-        ("await import('fs')", "no modules"),
-        ("require('fs')", "no modules"),
+        ("await fetch('/data')", "no network"),
+        ("JSON.stringify({id: 1n})", "JSON.rawJSON"),
         ("JSON.parse(input)", "readJson"),
         ("(1234567.5).toLocaleString('de-DE')", "Intl"),
         ("new Date().toLocaleDateString(undefined, {month: 'long'})", "Intl"),
@@ -298,7 +306,7 @@ def test_nothing_carries_over_even_from_a_script_that_was_stopped_midway(pool):
 
 @pytest.mark.parametrize(
     ("code", "said"),
-    [("import fs from 'fs'", "no modules"), ("```js\n1\n```", "Markdown fence"), ("price(1)", "tools.price")],
+    [("fs.readFileSync('a')", 'require("fs")'), ("```js\n1", "Markdown fence"), ("price(1)", "tools.price")],
 )
 def test_a_models_usual_slips_get_advice(pool, code, said):
     assert said in js(pool, code, tools={"price": abs}).failure.message

@@ -22,6 +22,7 @@ _PRELUDE = (
     "api.js",
     "console.js",
     "require.js",
+    "script.js",
     "errors.js",
     "run.js",
 )

@@ -121,6 +121,7 @@ function loadContext() {
   globalThis.sources = context.sources;
   globalThis.args = context.args;
   for (let i = 0; i < toolNames.length; i++) toolbox[toolNames[i]] = toolCaller(toolNames[i]);
+  return context.flags;
 }
 
 define(globalThis, {

@@ -11,7 +11,7 @@ enum { STACK_MARGIN = 48 << 10 };
 enum { FIRST_COLLECTION_BYTES = 256 << 10 };
 
 static JSContext *main_context;
-static JSValue run, on_rejection; // The prelude returns these two functions.
+static JSValue run, on_rejection; // The prelude returns these functions.
 
 // The prelude catches whatever a script throws. If it fails itself, the job ends as one whose engine aborted.
 static JSValue or_abort(JSValue value) {
@@ -27,15 +27,8 @@ static void track_rejection(JSContext *context, JSValueConst promise, JSValueCon
   JS_SetMaxStackSize(JS_GetRuntime(context), STACK_BYTES - STACK_MARGIN);
 }
 
-// evaluate(code) starts the script, and returns a promise of its value.
-NATIVE(evaluate) {
-  size_t size;
-  const char *code = JS_ToCStringLen(context, &size, argv[0]);
-  if (!code) return JS_EXCEPTION;
-  JSValue promise = JS_Eval(context, code, size, "script.js", JS_EVAL_FLAG_ASYNC | JS_EVAL_FLAG_JOB);
-  JS_FreeCString(context, code);
-  return promise;
-}
+// hasPrinted() says whether stdout has anything in it.
+NATIVE(hasPrinted) { return JS_NewBool(context, io_length(CHANNEL_STDOUT)); }
 
 // drain() runs microtasks until there are none, or one throws.
 NATIVE(drain) {
@@ -68,6 +61,19 @@ static JSValue run_prelude(JSContext *context) {
   return result;
 }
 
+// Readies the memory to be what every job starts from. A collection of cycles writes to every object, so the more that
+// packages have added to the heap, the more a job may allocate before its first.
+static void prepare_image(JSRuntime *runtime) {
+  static int64_t plain_bytes; // The size of the heap after the setup.
+  forget_random_seed();
+  JS_RunGC(runtime);
+  JSMemoryUsage usage;
+  JS_ComputeMemoryUsage(runtime, &usage);
+  if (!plain_bytes) plain_bytes = usage.malloc_size;
+  int64_t added_bytes = usage.malloc_size > plain_bytes ? usage.malloc_size - plain_bytes : 0;
+  JS_SetGCThreshold(runtime, usage.malloc_size + FIRST_COLLECTION_BYTES + added_bytes / 2);
+}
+
 void engine_setup(void) {
   JSRuntime *runtime = JS_NewRuntime();
   if (!runtime || !(main_context = JS_NewContext(runtime))) abort();
@@ -77,12 +83,15 @@ void engine_setup(void) {
   JSValue hooks = run_prelude(main_context);
   run = JS_GetPropertyStr(main_context, hooks, "run");
   on_rejection = JS_GetPropertyStr(main_context, hooks, "onRejection");
+  JS_SetImporter(main_context, JS_GetPropertyStr(main_context, hooks, "importer"));
+  JS_SetHiddenGlobals(main_context, JS_GetPropertyStr(main_context, hooks, "hiddenGlobals"));
   JS_SetHostPromiseRejectionTracker(runtime, track_rejection, NULL);
-  JS_RunGC(runtime);
-  JSMemoryUsage usage;
-  JS_ComputeMemoryUsage(runtime, &usage);
-  JS_SetGCThreshold(runtime, usage.malloc_size + FIRST_COLLECTION_BYTES);
+  prepare_image(runtime);
 }
 
-// Nothing is freed at the end, since the worker puts all of this memory back as it was.
-void engine_run(void) { or_abort(JS_Call(main_context, run, JS_UNDEFINED, 0, NULL)); }
+// Nothing is freed at the end, since the worker puts all of this memory back as it was. The exception is the job that
+// loads packages, for which `run` returns true.
+void engine_run(void) {
+  JSValue is_kept = or_abort(JS_Call(main_context, run, JS_UNDEFINED, 0, NULL));
+  if (JS_ToBool(main_context, is_kept)) prepare_image(JS_GetRuntime(main_context));
+}

@@ -18,9 +18,15 @@ const cut = (text, length) => (text.length > length ? slice(text, 0, length - 3)
 const textOf = (read, length) => attempt(() => cut(`${read()}`, length), "(unreadable)");
 const isError = (value) => attempt(() => value instanceof Error, false);
 
-// The frames of an error's stack that are in the script. A long one loses its start, since its place comes last.
+const IN_SCRIPT = /[ (](script\.[jt]s):(\d{1,10})/;
+const IN_FILE = /(?:at |\()\/(?:sandbox|tmp|node_modules)\//;
+
+// The frames of an error's stack that are in the script, its files or the packages. The script's first is always kept,
+// since it gives the line. A long frame loses its start, since its place comes last.
 function framesOf(error) {
-  const frames = `${error.stack}`.split("\n", 1000).filter((frame) => /[ (]script\.js:\d/.test(frame));
+  const frames = `${error.stack}`.split("\n", 1000).filter((frame) => IN_SCRIPT.test(frame) || IN_FILE.test(frame));
+  const first = frames.findIndex((frame) => IN_SCRIPT.test(frame));
+  if (first >= MAX_FRAMES) frames.splice(MAX_FRAMES - 2, first - MAX_FRAMES + 2, "    ...");
   return frames.slice(0, MAX_FRAMES).map((frame) => (frame.length > MAX_FRAME ? `    at ...${frame.slice(10 - MAX_FRAME)}` : frame));
 }
 
@@ -28,8 +34,9 @@ function readError(error, maxText) {
   const type = textOf(() => error.name, MAX_NAME);
   const text = textOf(() => error.message, maxText);
   const frames = attempt(() => framesOf(error), []);
-  const line = attempt(() => Number(/script\.js:(\d{1,10})/.exec(frames[0])[1]));
-  return { type, text, frames, line, summary: `${type}: ${text}${line ? ` (script.js:${line})` : ""}` };
+  const place = attempt(() => IN_SCRIPT.exec(frames.join("\n")));
+  const line = place ? Number(place[2]) : undefined;
+  return { type, text, frames, line, summary: `${type}: ${text}${line ? ` (${place[1]}:${line})` : ""}` };
 }
 
 // The errors directly inside this one, each with a label.
@@ -61,19 +68,30 @@ function describeRelated(root) {
   return count > MAX_RELATED ? `${lines}\n... and more` : lines;
 }
 
-const ABSENT = /^(require|module|process|fetch|Buffer|Intl|URL|URLSearchParams|crypto) is not defined|^could not load module/;
-const GUESSED = /^(input|data|text|print|stdin|read\w+) is not defined/;
+// Advice for a name that is not defined, by the first pattern that the name matches.
+const UNDEFINED_NAMES = [
+  [/^(fetch|XMLHttpRequest|WebSocket|Request|Response|Headers)$/, () => "there is no network here, so data must come as a source, a file or a tool's reply"],
+  [/^(window|document|DOMParser|localStorage|navigator|alert|prompt|Deno|Bun)$/, () => "this is not a browser, Deno or Bun: use console.log, and Node's modules"],
+  [/^(WebAssembly|Worker)$/, () => "there is no WebAssembly here, and there are no threads"],
+  [/^(fs|path|util|assert|readline|os|zlib)$/, (name) => `begin with const ${name} = require("${name}")`],
+  [/^(input|data|text|print|stdin|read\w+)$/, () => "read a source with readText, readLines or readJson, and write with console.log"],
+  // A call such as `new Set<string>(names)` is valid JavaScript too, where it is a comparison.
+  [/^(string|number|boolean|any|unknown)$/, () => "if this is TypeScript, give that as the job's language"],
+];
+
 function advice(type, message) {
-  if (ABSENT.test(message) || (type === "SyntaxError" && /^[ \t]*(import|export)\s/m.test(get(SCRIPT)))) {
-    return "; there are no modules, files, network, Intl or Node APIs here: read data with readText";
-  }
   const name = /^(\w+) is not defined/.exec(message)?.[1];
   if (toolNames.includes(name)) return `; call it as await tools.${name}(...)`;
-  if (GUESSED.test(message)) return "; read a source with readText, readLines or readJson, and write with console.log";
+  const known = name && UNDEFINED_NAMES.find(([pattern]) => pattern.test(name));
+  if (known) return `; ${known[1](name)}`;
   if (message.startsWith("too many arguments in function call")) return "; use reduce or a loop instead of spreading";
+  if (message.startsWith("BigInt are forbidden in JSON")) {
+    return '; give it the replacer (key, v) => typeof v === "bigint" ? JSON.rawJSON(`${v}`) : v, or use console.log(value)';
+  }
+  if (type === "SyntaxError" && message.includes("'@'")) return "; decorators are not supported, so call the function yourself";
   if (missingTool === undefined || !message.includes("not a function")) return "";
-  const known = toolNames.length ? `the tools are ${toolNames.join(", ")}` : "this job has none";
-  return `; there is no tool called ${cut(missingTool, MAX_NAME)} (${known})`;
+  const listed = toolNames.length ? `the tools are ${toolNames.join(", ")}` : "this job has none";
+  return `; there is no tool called ${cut(missingTool, MAX_NAME)} (${listed})`;
 }
 
 function describe(problem, reason) {
@@ -84,6 +102,6 @@ function describe(problem, reason) {
   if (says(/^InternalError: .*out of memory/)) reason = "memory_limit";
   if (says(/^(Range|Internal|Syntax)Error: .*(call stack size|stack overflow)/)) reason = "stack_overflow";
   const help = attempt(() => cut(advice(type, text), MAX_ADVICE), "");
-  const trace = attempt(() => (frames.length > 1 ? "\n" + frames.join("\n") : ""), "");
+  const trace = attempt(() => (frames.length > (line ? 1 : 0) ? "\n" + frames.join("\n") : ""), "");
   return { reason, type, line, message: summary + help + trace + describeRelated(problem) };
 }

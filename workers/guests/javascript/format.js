@@ -43,6 +43,30 @@ function faithful(key, value) {
 const replacer = skipPlainData(faithful);
 const toJson = (value) => stringify(value, replacer);
 
+// JSON.stringify would put the keys of an object that are whole numbers first, so a proxy gives them in the Map's order.
+function mapAsObject(map) {
+  const names = [...map.keys()];
+  if (!names.every((name) => typeof name === "string")) {
+    throw new Unfit("a Map whose keys are not all text has no JSON form; use [...map] or Object.fromEntries(map)");
+  }
+  const object = Object.fromEntries(map);
+  return keys(object).every((name, at) => name === names[at]) ? object : new Proxy(object, { ownKeys: () => names });
+}
+
+let converted; // What each Set and Map has become, so that JSON.stringify can recognise a cycle through one.
+const collectionReplacer = skipPlainData(function (key, value) {
+  if (!(value instanceof Set || value instanceof Map)) return faithful.call(this, key, value);
+  converted ??= new Map();
+  if (!converted.has(value)) converted.set(value, value instanceof Set ? [...value] : mapAsObject(value));
+  return converted.get(value);
+});
+
+// As `toJson`, except that a Set is an array, and a Map with text keys is an object.
+function toJsonWithCollections(value) {
+  converted = undefined;
+  return stringify(value, collectionReplacer);
+}
+
 // Integers that a double would round become BigInts.
 const LONG_NUMBER = /\d{16}/;
 function keepDigits(key, value, { source }) {

@@ -20,6 +20,9 @@
 // An entry of the library in new memory, with a zero byte after it, or NULL if there is none. `size` is set to its length.
 char *read_library(const char *name, size_t *size);
 
+// Makes the next call of Math.random take a new seed.
+void forget_random_seed(void);
+
 // Fills the tables of collation.c, once, before the image is taken.
 void collation_setup(JSRuntime *runtime);
 

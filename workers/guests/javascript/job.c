@@ -56,12 +56,15 @@ NATIVE(wait) {
 // clock() returns the milliseconds since the job started.
 NATIVE(clock) { return JS_NewFloat64(context, host_now(MONOTONIC_CLOCK) / 1e6 - io_started() * 1e3); }
 
+static uint64_t random_state;
+
+void forget_random_seed(void) { random_state = 0; }
+
 // uniform() is Math.random, by SplitMix64. QuickJS seeds its own in the setup, so that would repeat in every job. This
 // state is zero in the image, and each job seeds it at first use.
 NATIVE(uniform) {
-  static uint64_t state;
-  if (!state) host_random(&state, sizeof state);
-  uint64_t bits = state += 0x9e3779b97f4a7c15;
+  if (!random_state) host_random(&random_state, sizeof random_state);
+  uint64_t bits = random_state += 0x9e3779b97f4a7c15;
   bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
   bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
   return JS_NewFloat64(context, ((bits ^ bits >> 31) >> 11) * 0x1p-53);

@@ -13,12 +13,12 @@ const internals = {
 
 const loadedModules = new Map();
 
-// Returns the exports of a module, whose name is its path under library/, such as "node/fs.js".
-function fromLibrary(name) {
+// Returns the exports of a module, or undefined if there is none. Its name is its path under library/, such as "node/fs.js".
+function findInLibrary(name) {
   let module = loadedModules.get(name);
   if (module) return module.exports;
   const body = libraryModule(name);
-  if (!body) throw new Error(`${name} is not available here`);
+  if (!body) return undefined;
   loadedModules.set(name, (module = { exports: {} }));
   try {
     body.call(module.exports, module.exports, fromLibrary, module, internals);
@@ -27,6 +27,12 @@ function fromLibrary(name) {
     throw problem;
   }
   return module.exports;
+}
+
+function fromLibrary(name) {
+  const exports = findInLibrary(name);
+  if (!loadedModules.has(name)) throw new Error(`${name} is not available here`);
+  return exports;
 }
 
 // Defines properties whose values are made at first use, each by its function. A script may assign to one as usual.

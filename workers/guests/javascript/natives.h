@@ -20,8 +20,19 @@ ENTRY(className, 1)
 ENTRY(localeCompare, 1)
 
 // engine.c
-ENTRY(evaluate, 1)
+ENTRY(hasPrinted, 0)
 ENTRY(drain, 0)
+
+// modules.c
+ENTRY(compileJob, 2)
+ENTRY(compileScript, 2)
+ENTRY(compileModule, 2)
+ENTRY(runCompiled, 1)
+ENTRY(syntheticModule, 2)
+ENTRY(answerRequest, 3)
+ENTRY(moduleState, 1)
+ENTRY(moduleNamespace, 1)
+ENTRY(callerFile, 0)
 
 // json.c
 ENTRY(skipPlainData, 1)

@@ -1,16 +1,49 @@
-// Gives a script `require`.
+// Gives a script `require`, `module` and `import()`. Node's own modules are found here, and all others by the code in
+// library/modules/, which a script that needs only the first kind never loads.
+
+const SCRIPT_PATH = "/sandbox/script.js";
+const BUILT_IN_NAME = /^(?:node:)?(?!internal\/|packages\/)([a-z_]+(?:\/[a-z]+)?)$/;
+const moduleLoader = () => fromLibrary("modules/load.js");
 
 // Returns the exports of one of Node's modules, or undefined if the library lacks it.
 function builtIn(specifier) {
-  const name = `node/${specifier.replace(/^node:/, "")}.js`;
-  if (name.startsWith("node/internal/") || !(loadedModules.has(name) || libraryModule(name))) return undefined;
-  return fromLibrary(name);
+  const name = BUILT_IN_NAME.exec(specifier)?.[1];
+  if (name === "module") return fromLibrary("modules/node-module.js");
+  return name && findInLibrary(`node/${name}.js`);
 }
 
-define(globalThis, {
-  require(specifier) {
-    const exports = builtIn(`${specifier}`);
-    if (exports === undefined) throw new Error(`Cannot find module '${specifier}'`);
-    return exports;
-  },
-});
+// Only code from a file has a path for its name. The rest is the script, or was made by `eval`.
+const pathOfCode = (filename) => (filename?.[0] === "/" ? filename : SCRIPT_PATH);
+
+function checkSpecifier(specifier) {
+  if (typeof specifier !== "string" || !specifier) throw new TypeError("the name of a module must be a string that is not empty");
+}
+
+const requireCache = { __proto__: null };
+const mainModule = { id: ".", filename: SCRIPT_PATH, path: "/sandbox", exports: {}, loaded: false, parent: null };
+
+// Makes the `require` of one file. The global one has no file, since ES modules in any folder may call it too.
+function makeRequire(path) {
+  function require(specifier) {
+    checkSpecifier(specifier);
+    return builtIn(specifier) ?? moduleLoader().requireFrom(path ?? pathOfCode(callerFile()), specifier);
+  }
+  function resolve(specifier) {
+    checkSpecifier(specifier);
+    return builtIn(specifier) ? specifier : moduleLoader().resolve(specifier, path ?? pathOfCode(callerFile()), "require");
+  }
+  define(require, { resolve, cache: requireCache, main: mainModule });
+  return require;
+}
+
+define(mainModule, { require: makeRequire(SCRIPT_PATH) });
+define(globalThis, { require: makeRequire() });
+
+// QuickJS calls this for `import()`.
+const importer = (filename, specifier, attributes) => moduleLoader().importFrom(pathOfCode(filename), specifier, attributes);
+
+// A script can use these names, but `typeof` and `globalThis` do not show them. See the patch "hidden-globals".
+const hiddenGlobals = { module: mainModule, exports: mainModule.exports, __filename: SCRIPT_PATH, __dirname: mainModule.path };
+
+Object.assign(internals, { SCRIPT_PATH, builtIn, makeRequire, requireCache, mainModule });
+Object.assign(internals, { compileScript, compileModule, runCompiled, syntheticModule, answerRequest, moduleState, moduleNamespace });

@@ -4,11 +4,6 @@ const then = method(Promise.prototype.then);
 const forgotten = new Map(); // rejected promises that nothing handles yet
 const onRejection = (promise, reason, handled) => void (handled ? forgotten.delete(promise) : forgotten.set(promise, reason));
 
-function start(code) {
-  if (code.startsWith("```")) throw new SyntaxError("the script is inside a Markdown fence; send only the code");
-  return evaluate(code);
-}
-
 // Waits for one timer or some tool replies. False if there is nothing to wait for.
 function advance() {
   while (timers.length && !liveTimers.has(timers[0].id)) timers.shift();
@@ -24,7 +19,8 @@ function advance() {
   return true;
 }
 
-function finish(promise) {
+// Returns the value of a promise, once there is nothing left to wait for.
+function settle(promise) {
   let settled = false;
   let value;
   // A rejection passes on to a promise that nothing handles, and so ends the loop below.
@@ -37,7 +33,6 @@ function finish(promise) {
     if (forgotten.size) throw forgotten.values().next().value;
   } while (advance());
   if (!settled) throw STUCK;
-  internals.atExit?.();
   return value;
 }
 
@@ -45,26 +40,45 @@ function report(fields) {
   put(REPORT, stringify({ __proto__: null, ...fields }, (key, value) => (typeof value === "string" ? wellFormed(value) : value)));
 }
 
-function run() {
-  let reason = "script_error";
-  let value;
+function putValue(value) {
   try {
-    loadContext();
-    const code = get(SCRIPT);
-    reason = "syntax_error";
-    const promise = start(code);
-    reason = "script_error";
-    value = finish(promise);
+    if (value !== undefined) put(VALUE, (hasPrinted() ? toJson(value) : toJsonWithCollections(value)) ?? "null");
   } catch (problem) {
-    return report(describe(problem, reason));
-  }
-  try {
-    if (value !== undefined) put(VALUE, toJson(value) ?? "null");
-  } catch (problem) {
-    const described = describe(problem, reason);
+    const described = describe(problem, "script_error");
     if (described.reason === "memory_limit") return report(described);
     report({ unfit: described.reason === "stack_overflow" ? "it is nested too deeply" : textOf(() => problem?.message, MAX_TEXT) });
   }
 }
 
-return { run, onRejection };
+// Leaves the engine with the owner's packages in it, and with nothing that belongs to this one job.
+function loadPackages() {
+  // A timer that repeats would never let the loading end.
+  const stopIntervals = () => timers.forEach((timer) => timer.repeats && clearTimeout(timer.id));
+  settle(then(fromLibrary("modules/packages.js").load(globalThis.args), stopIntervals));
+  timeOrigin = undefined;
+}
+
+// Returns true if the engine's memory is to be kept, for other jobs to start from.
+function run() {
+  let reason = "script_error";
+  try {
+    const flags = loadContext();
+    if (flags.includes("--load-packages")) {
+      loadPackages();
+      return true;
+    }
+    const code = get(SCRIPT);
+    const isTypeScript = flags.includes("--typescript");
+    reason = "syntax_error";
+    const script = compile(code, isTypeScript);
+    reason = "script_error";
+    const value = chooseValue(script, code, settle(start(script, code, isTypeScript)), settle);
+    internals.atExit?.();
+    putValue(value);
+  } catch (problem) {
+    report(describe(problem, reason));
+  }
+  return false;
+}
+
+return { run, onRejection, importer, hiddenGlobals };

@@ -1,0 +1,114 @@
+// Turns TypeScript into JavaScript with sucrase, which keeps every statement on its line and checks no types.
+//
+// This puts sucrase's parts together itself. Its own `transform` would also load source maps and a checker of options,
+// which take longer than a script does.
+import { HelperManager } from "sucrase/dist/esm/HelperManager.js";
+import identifyShadowedGlobals from "sucrase/dist/esm/identifyShadowedGlobals.js";
+import NameManager from "sucrase/dist/esm/NameManager.js";
+import { parse } from "sucrase/dist/esm/parser/index.js";
+import { TokenType } from "sucrase/dist/esm/parser/tokenizer/types.js";
+import { state } from "sucrase/dist/esm/parser/traverser/base.js";
+import TokenProcessor from "sucrase/dist/esm/TokenProcessor.js";
+import RootTransformer from "sucrase/dist/esm/transformers/RootTransformer.js";
+import getTSImportedNames from "sucrase/dist/esm/util/getTSImportedNames.js";
+
+const OPTIONS = { transforms: ["typescript"], disableESTransforms: true };
+const OBJECT_MARK = ";$sandpool$object$=";
+const DECLARES_A_VALUE = /^(const|let|var|function|class|enum)$/;
+
+const opensBrace = ({ type }) => type === TokenType.braceL || type === TokenType.dollarBraceL;
+
+function syntaxError(message, code, at, filename) {
+  const lines = code.slice(0, at).split("\n");
+  return Object.assign(new SyntaxError(message), { stack: `    at ${filename}:${lines.length}:${lines.at(-1).length + 1}\n` });
+}
+
+// Sucrase takes every namespace for a type, and would silently drop the code in one.
+function refuseNamespaces(code, tokens) {
+  const textAt = (index) => code.slice(tokens[index]?.start ?? 0, tokens[index]?.end ?? 0);
+  for (let at = 0; at < tokens.length; at++) {
+    if (!tokens[at].isType) continue;
+    const word = textAt(at);
+    if (word !== "namespace" && word !== "module" && word !== "global") continue;
+    let open = at + (word === "global" ? 1 : 2);
+    while (textAt(open) === ".") open += 2;
+    if (textAt(open) !== "{" || /^[:=]/.test(textAt(at + 1))) continue;
+    let hasCode = !/^(export|interface|type|declare|namespace|})$/.test(textAt(open + 1));
+    let end = open + 1;
+    for (let depth = 1; depth; end++) {
+      depth += opensBrace(tokens[end]) - (tokens[end].type === TokenType.braceR);
+      hasCode ||= DECLARES_A_VALUE.test(textAt(end)) && /^[\w$[{*]/.test(textAt(end + 1)) && textAt(end - 1) !== "declare";
+    }
+    if (hasCode && textAt(at - 1) !== "declare") {
+      throw Object.assign(new SyntaxError("a namespace that holds code is not supported; use a plain object or a module"), { pos: tokens[at].start });
+    }
+    at = end - 1;
+  }
+}
+
+function transform(code) {
+  const { tokens, scopes } = parse(code, false, true, false);
+  if (/\b(namespace|module)\s+[\w$]/.test(code)) refuseNamespaces(code, tokens);
+  const nameManager = new NameManager(code, tokens);
+  const helperManager = new HelperManager(nameManager);
+  const tokenProcessor = new TokenProcessor(code, tokens, false, true, helperManager);
+  identifyShadowedGlobals(tokenProcessor, scopes, getTSImportedNames(tokenProcessor));
+  const context = { tokenProcessor, scopes, nameManager, helperManager, importProcessor: null };
+  return new RootTransformer(context, OPTIONS.transforms, false, OPTIONS).transform().code;
+}
+
+// Returns the offset of the outermost brace that was open where the parser failed, or undefined.
+function openBraceAt(position) {
+  const open = [];
+  for (const token of state.tokens) {
+    if (token.start >= position) break;
+    if (opensBrace(token)) open.push(token.start);
+    else if (token.type === TokenType.braceR) open.pop();
+  }
+  return open[0];
+}
+
+// A job may end with an object such as `{a: 1, b: 2}`, which sucrase takes for a broken block. So it is shown an
+// assignment there instead, which is taken out again, and the engine then decides what the braces are.
+function transformWithLastObject(code, brace) {
+  try {
+    return transform(code.slice(0, brace) + OBJECT_MARK + code.slice(brace)).replace(OBJECT_MARK, "");
+  } catch {
+    return undefined;
+  }
+}
+
+// Returns the JavaScript, or throws a SyntaxError whose stack has its place. `hasTypes` on that says whether the parser
+// had met anything that only TypeScript has.
+export function stripTypes(code, filename) {
+  try {
+    return transform(code);
+  } catch (problem) {
+    if (problem.pos === undefined) throw problem;
+    const hasTypes = state.tokens.some(({ isType }) => isType);
+    const brace = filename[0] === "/" ? undefined : openBraceAt(problem.pos);
+    const stripped = brace === undefined ? undefined : transformWithLastObject(code, brace);
+    if (stripped !== undefined) return stripped;
+    const error = syntaxError(problem.message.replace(/ \(\d+:\d+\)$/, ""), code, problem.pos, filename);
+    throw Object.defineProperty(error, "hasTypes", { value: hasTypes });
+  }
+}
+
+function placeOf(error) {
+  const [, line, column] = /:(\d+):(\d+)/.exec(error.stack) ?? [0, 0, 0];
+  return line * 2 ** 24 + Number(column);
+}
+
+// Compiles code, which failed as JavaScript with `problem`, as TypeScript. If that fails too, the error is the one for
+// the language that the code seems to be in.
+export function retryAsTypeScript(code, filename, compile, problem) {
+  let stripped;
+  try {
+    stripped = stripTypes(code, filename);
+  } catch (other) {
+    const isBetter = other.hasTypes && (placeOf(other) > placeOf(problem) || other.message.includes("namespace"));
+    throw isBetter ? other : problem;
+  }
+  if (stripped === code) throw problem;
+  return compile(stripped, filename);
+}

@@ -1,0 +1,49 @@
+// Compiles a job's script, starts it, and decides what its value is.
+
+// Trying a script as TypeScript is slow enough that, for a longer one, a syntax error could turn into a timeout.
+const MAX_GUESSED_CHARACTERS = 128 << 10;
+const typeScript = () => fromLibrary("typescript/compile.js");
+
+// Runs nothing. Returns {handle}, and for an ES module also {requests, meta}.
+function compile(code, isTypeScript) {
+  if (code.startsWith("```")) throw new SyntaxError("the script's Markdown fence is not closed, or is one of several; send only the code");
+  if (isTypeScript) return compileJob(typeScript().stripTypes(code, "script.ts"), "script.ts");
+  try {
+    return compileJob(code, "script.js");
+  } catch (problem) {
+    if (!(problem instanceof SyntaxError) || code.length > MAX_GUESSED_CHARACTERS) throw problem;
+    return typeScript().retryAsTypeScript(code, "script.js", compileJob, problem);
+  }
+}
+
+// Returns a promise of the script's last expression, or of what it returns.
+function start(script, code, isTypeScript) {
+  if (!script.requests) return runCompiled(script.handle);
+  return moduleLoader().runAsMain(script, code, isTypeScript ? "script.ts" : "script.js");
+}
+
+const firstExports = mainModule.exports;
+
+// Returns the default export of a script that has run. To Node, that of a plain script is its `module.exports`.
+function defaultExport(script) {
+  if (mainModule.exports !== firstExports) return mainModule.exports;
+  return script.requests && moduleNamespace(script.handle).default;
+}
+
+const isFunction = (value) => typeof value === "function";
+const holds = (object, test) => typeof object === "object" && object !== null && keys(object).some((key) => test(object[key]));
+const sourceOf = method(Function.prototype.toString);
+// A script that asks whether it is the main module has made its own call, which must not be repeated.
+const ASKS_IF_MAIN = /require\.main|module\.parent|import\.meta\.main|process\.argv\[1\]/;
+
+// Returns the value of a script whose last expression gave `last`. If it has no other, that comes from its default
+// export. An assignment such as `module.exports = {parse}` only offers functions to others, and is no value.
+function chooseValue(script, code, last, settle) {
+  const exported = defaultExport(script);
+  const isExport = last === undefined || last === exported || (isFunction(last) && holds(mainModule.exports, (item) => item === last));
+  if (!isExport) return last;
+  if (exported === undefined || holds(exported, isFunction)) return undefined;
+  if (!isFunction(exported)) return last === exported || !hasPrinted() ? exported : undefined;
+  if (hasPrinted() || ASKS_IF_MAIN.test(code) || /^class\b/.test(sourceOf(exported))) return undefined;
+  return settle((async () => exported())());
+}

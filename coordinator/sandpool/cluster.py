@@ -1,7 +1,7 @@
 """The library's door to a batch on a Dask cluster. It needs the `dask` extra; docs/batch.md is the manual."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ from sandpool.batch.run import coordinator_for, record
 from sandpool.batch.tally import Tally
 from sandpool.model.errors import invalid
 from sandpool.model.limits import Limits
-from sandpool.model.settings import Settings
+from sandpool.model.settings import Settings, checked_packages
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -38,6 +38,7 @@ def run_batch(
     max_limits: Limits | None = None,
     require_confinement: bool = False,
     encoding_errors: str = "strict",
+    packages: Mapping[str, Sequence[_Path]] | None = None,
 ) -> dict[str, int]:
     """Runs a file of jobs on a Dask cluster, as `sandpool batch JOBS --out OUT --scheduler ...` does.
 
@@ -52,8 +53,8 @@ def run_batch(
         resume: Keep the results that are already in `out`, and run only the other jobs.
         overwrite: Drop the results in `out`, and start again. If `out` exists, either this or `resume` is needed.
         fail_fast: Stop after the first job that fails.
-        shared_sources: Have the Dask workers read source files themselves, at the same paths. By default the files are
-            read here and sent with each job.
+        shared_sources: Have the Dask workers read sources and files themselves, at the same paths. By default they
+            are read here and sent with each job, where they count against `max_input_bytes`.
         root: The folder under which requests may name files. By default they may name none.
         encoding: The encoding of sources that are files.
         vault: A folder in which to keep the output of each job that succeeds. By default nothing is kept.
@@ -61,6 +62,7 @@ def run_batch(
         max_limits: The most that a job may ask for.
         require_confinement: Refuse to run where seccomp cannot confine the workers.
         encoding_errors: "strict" refuses a source that does not decode, and "replace" reads each bad byte as U+FFFD.
+        packages: What scripts may import, as for `Pool`. This machine and every Dask worker must have the same ones.
 
     Returns:
         How many results in `out` have each status, including those of an earlier run that was resumed.
@@ -79,6 +81,7 @@ def run_batch(
         limits=limits or Limits(),
         max_limits=max_limits or Limits(),
         require_confinement=require_confinement,
+        packages={} if packages is None else checked_packages(packages),
     )
     destination = Destination(Path(out), resume=resume, overwrite=overwrite)
     plan, tally = plan_jobs_file(Path(jobs), settings, destination), Tally()

@@ -34,7 +34,7 @@ class Result:
         queue_ms: How long it waited before that.
         tool_calls: Each call that the script made, in order.
         code_sha256: The hash of the script.
-        output_id: Where the vault has the output.
+        output_id: Where the vault has the output: the streams and the value, but not `files`.
         recoverability: Whether the vault has it "exact", "metadata_only", or has "none" of it.
     """
 

@@ -10,6 +10,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 import pytest
@@ -20,6 +21,7 @@ from sandpool.cluster import run_batch
 from sandpool.model.checked_job import check_job
 from sandpool.model.limits import Allowance
 from sandpool.model.settings import Settings
+from sandpool.packages.digest import packages_digest
 from sandpool.runners.dask_worker import Chunk, release, run_chunk
 from sandpool.service.requests import Derive
 from sandpool.vault import Vault
@@ -108,6 +110,43 @@ def test_sources_travel_and_the_submitting_side_stores_the_outputs(client, tmp_p
     with Vault(tmp_path / "vault") as vault:
         assert vault.retrieve(first["outputId"]).text == "from a file,from the vault,inline"
         assert {record.lineage.source_ids for record in vault.list() if record.lineage} == {(stored,)}
+    assert not sandboxes(client)
+
+
+def test_files_travel_within_the_limit_on_input_or_are_read_by_the_workers(client, tmp_path):
+    (root := tmp_path / "root").mkdir()
+    (root / "small").write_bytes(b"\xff\0"), (root / "empty").touch(), (root / "large").write_bytes(b"x" * 999)
+    code, limits = "open('out', 'wb').write(open('a', 'rb').read() + open('b', 'rb').read())", {"maxInputBytes": 99}
+    jobs = [
+        derive(code, "python", files=[{"name": "a", "path": path}, {"name": "b", "text": "!"}], limits=limits)
+        for path in ("small", "empty", "../jobs", "large")
+    ]
+    options = {"languages": "python", "root": "root"}
+    run_batch(client, write_jobs(tmp_path / "jobs", *jobs), "sent", **options)
+    run_batch(client, "jobs", "shared", **options, shared_sources=True)
+    (*sent, too_large), (*shared, large) = results(tmp_path / "sent"), results(tmp_path / "shared")
+    assert sent == shared
+    assert [sent[0]["files"], sent[1]["files"]] == [[{"name": "out", "base64": "/wAh"}], [{"name": "out", "text": "!"}]]
+    assert "leads outside" in sent[2]["failure"]["message"]
+    assert ("--shared-sources" in too_large["failure"]["message"], large["value"]) == (True, 1000)
+
+
+def test_workers_load_the_packages_and_stop_the_batch_if_theirs_differ(client, tmp_path, monkeypatch):
+    (tmp_path / "answer.jq").write_text("def answer: 42;")
+    jobs = write_jobs(tmp_path / "jobs", *[derive('include "answer"; answer', "jq")] * 3)
+    options = {"languages": "jq", "packages": {"jq": [Path("answer.jq")]}}
+    assert run_batch(client, jobs, "out", **options) == {"success": 3}
+    assert results(tmp_path / "out")[2]["stdout"] == "42\n"
+
+    def edited_meanwhile(settings):
+        digest = packages_digest(settings)
+        (tmp_path / "answer.jq").write_text("def answer: 43;")
+        return digest
+
+    monkeypatch.setattr("sandpool.runners.dask.packages_digest", edited_meanwhile)
+    with pytest.raises(UnavailableError, match="differ from the submitter's"):
+        run_batch(client, jobs, "other", **options)
+    assert lines_in(tmp_path / "other") == 0
     assert not sandboxes(client)
 
 

@@ -114,6 +114,40 @@ def test_a_resume_is_refused_when_a_file_that_a_job_names_has_changed(tmp_path):
     assert "the inputs changed" in refusal(*arguments, "--out", "out")
 
 
+def test_a_resume_is_refused_when_a_jobs_file_from_a_path_has_changed_and_counts_what_was_left_out(tmp_path):
+    (given := tmp_path / "given").write_text("x" * 200)
+    code, files = "open('copy', 'w').write(open('in').read())", [{"name": "in", "path": "given"}]
+    jobs = write_jobs(tmp_path / "jobs", derive(code, "python", files=files, limits={"maxOutputBytes": 100}))
+    arguments = jobs, "--root", ".", "--resume", "--enable", "python"
+    for _ in ("run", "resumed"):
+        assert b"1 file was left out (see filesOmitted)" in batch(*arguments, "--out", "out").stderr
+    assert "is an input" in refusal(*arguments, "--out", given)
+    given.write_text("another")
+    assert "the inputs changed" in refusal(*arguments, "--out", "out")
+
+
+def test_a_resume_is_refused_when_the_scripts_files_or_packages_have_changed_come_or_gone(tmp_path):
+    (tmp_path / "lines").write_text("1\n2\n")
+    (rate := tmp_path / "rate.json").write_text("10")
+    (module := tmp_path / "scale.jq").write_text("def scale(n): . * n;")
+    script = "--jq", 'include "scale"; scale($rate[0])', "--slurpfile", "rate", rate, "--each-line", "lines"
+    arguments, package = (*script, "--resume", "--out", "out"), ("--package", "jq:scale.jq")
+    assert batch(*arguments, *package).returncode == 0
+    assert [answer["stdout"] for answer in results(tmp_path / "out")] == ["10\n", "20\n"]
+    assert batch(*arguments, *package).returncode == 0
+    assert "the packages changed" in refusal(*arguments)
+    assert "the files changed" in refusal(*arguments, *package, "--with-file", "lines")
+    module.write_text("def scale(n): . / n;")
+    rate.write_text("100")
+    assert "the packages and the files changed" in refusal(*arguments, *package)
+
+
+def test_results_from_before_there_were_packages_do_not_resume_with_some(begun):
+    Path("module.jq").write_text("def one: 1;")
+    flags = "--enable", "js,jq", "--package", "jq:module.jq"
+    assert "the packages changed" in refusal("jobs.jsonl", "--out", begun, "--resume", *flags)
+
+
 def test_existing_results_are_replaced_only_with_overwrite(begun):
     before, jobs = begun.read_bytes(), write_jobs(begun.with_name("other"), derive("7"))
     assert "results.jsonl exists; go on with --resume" in refusal(jobs, "--out", begun, *JS)
@@ -131,6 +165,7 @@ def test_existing_results_are_replaced_only_with_overwrite(begun):
         "--js 1 --each-line in.resume --out ./link",
         "--js 1 --each link --out in.resume",
         "--js 1 --each . --out in.resume",
+        "--js 1 --with-file in.resume --each other --out link",
         "--file in.resume --language js --each other --out link",
     ],
 )

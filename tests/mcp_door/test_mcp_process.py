@@ -19,7 +19,7 @@ def test_only_what_the_owner_gave_is_offered_and_a_named_vault_outlasts_the_serv
     vault = tmp_path / "vault"
     with connect("--enable", "js", "--vault", vault, errors=tmp_path / "stderr", mode="legacy") as agent:
         derive = agent.tools()["derive"]
-        assert derive.input_schema["properties"]["language"]["enum"] == ["javascript"]
+        assert derive.input_schema["properties"]["language"]["enum"] == ["javascript", "typescript"]
         assert not any(word in derive.model_dump_json() for word in ("python", "jq", '"path"'))
         assert "f|not_enabled|" in agent.fail("derive", language="python", code="1")
         assert "--root" in agent.fail("derive", language="javascript", code="1", sources=[{"path": "stderr"}])

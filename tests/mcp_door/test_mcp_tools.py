@@ -1,6 +1,7 @@
 """The five tools, through the SDK's client."""
 
 import json
+import re
 
 import jsonschema
 import pytest
@@ -29,6 +30,8 @@ def root(tmp_path_factory):
 def agent(root, private_folders):
     """One worker, room for two more jobs, and a timeout that only a cancel can come before."""
     flags = ["--enable", "all", "--root", root, "--workers", "1", "--max-queue", "2", "--timeout-ms", "600000"]
+    (module := root.parent / "greetings.jq").write_text('def hello: "hi";')
+    flags += ["--package", f"jq:{module}"]
     with connect(*flags, errors=root.parent / "stderr") as connected:
         connected.call("status")
         yield connected
@@ -116,11 +119,45 @@ def test_every_digit_of_an_argument_reaches_the_script(agent):
     assert quoted(agent.call("derive", **JS, code="String(args.n)", args={"n": 2**70 + 1})) == [str(2**70 + 1)]
 
 
+def test_a_model_can_read_what_its_script_wrote_and_give_it_to_the_next(agent):
+    code = "open('copy.log', 'w').write(open('app.log').read()); open('bytes', 'wb').write(bytes(range(256)))"
+    rows = agent.call("derive", language="python", code=code, sources=["app.log"])
+    stored = {name: found for found, name in re.findall(r"^file\|\d+\|(ffout_\w+)\|(.*)", rows, re.M)}
+    assert quoted(agent.call("retrieve", outputId=stored["copy.log"], lines="3000")) == LOG[-1:]
+    check = "open('bytes', 'rb').read() == bytes(range(256))"
+    assert quoted(agent.call("derive", language="python", code=check, files={"bytes": stored["bytes"]})) == ["true"]
+
+
+def test_a_file_that_was_not_stored_has_no_id(agent):
+    step = {"language": "python", "code": "open('b', 'w').write(open('a.txt').read())", "sources": ["a.txt"]}
+    rows = agent.call("batch", steps=[{**step, "persist": False}, step])
+    assert re.findall(r"^file\|7\|(-|ffout_).*\|b\np\|file:1-1\n>\|one two$", rows, re.M) == ["-", "ffout_"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        [{"name": "a.txt", "text": "one two"}],
+        [{"name": "a.txt", "text": "", "base64": "b25lIHR3bw==", "path": "", "outputId": None}],
+        [{"name": "", "text": "", "base64": "", "path": "./a.txt", "outputId": ""}],
+        {"name": "a.txt", "path": "Makefile"},
+        {"a.txt": "one two"},
+        {"a.txt": {"path": "my notes.md"}},
+        ["a.txt"],
+        '["a.txt"]',
+    ],
+    ids=str,
+)
+def test_files_may_be_written_in_several_ways(agent, files):
+    assert quoted(agent.call("derive", language="python", code="open('a.txt').read()", files=files)) == ["one two"]
+
+
 def test_only_files_under_the_root_are_read(agent, root):
     assert quoted(agent.call("derive", **JS, code="readText()", sources=[{"path": str(root / "a.txt")}])) == ["one two"]
     for path in ("../outside.txt", "link.txt", str(root.parent / "outside.txt")):
         for sources in ([{"path": path}], {"input": path}):
             assert "outside the owner's --root" in agent.fail("derive", **JS, code="readText()", sources=sources)
+        assert "outside the owner's --root" in agent.fail("derive", **JS, code="1", files=[{"path": path}])
 
 
 @pytest.mark.parametrize(
@@ -210,6 +247,11 @@ def test_status_gives_the_languages_and_limits(agent):
     assert {*(f"lang|{name}|available" for name in LANGUAGES), "limit|timeoutMs|600000|max=600000"} <= set(rows)
 
 
+def test_a_model_is_told_of_the_owners_packages_and_can_import_them(agent):
+    assert "imported too: greetings" in agent.tools()["derive"].input_schema["properties"]["code"]["description"]
+    assert quoted(agent.call("derive", language="jq", code='include "greetings"; hello')) == ['"hi"']
+
+
 def test_the_tools_tell_a_model_what_a_script_needs(agent, root):
     tools = agent.tools()
     assert list(tools) == ["derive", "retrieve", "search", "batch", "status"]
@@ -217,9 +259,9 @@ def test_the_tools_tell_a_model_what_a_script_needs(agent, root):
         jsonschema.Draft202012Validator.check_schema(tool.input_schema)
         assert len(tool.description.encode()) < 2048, "some clients would cut it"
     fields = tools["derive"].input_schema["properties"]
-    assert fields["language"]["enum"] == list(LANGUAGES)
+    assert fields["language"]["enum"] == ["javascript", "typescript", "jq", "python"]
     assert all(
         name in fields["code"]["description"] for name in ("readLines", "read_lines", "$ARGS", "last expression")
     )
     assert str(root.resolve()) in fields["sources"]["items"]["properties"]["path"]["description"]
-    assert all(words in tools["derive"].description for words in ("600000 ms", "omit|", "rec|vault|"))
+    assert all(words in tools["derive"].description for words in ("600000 ms", "omit|", "file|", "rec|vault|"))

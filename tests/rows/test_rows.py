@@ -165,3 +165,25 @@ def test_several_derives_share_a_budget_and_each_keeps_its_recovery_row() -> Non
     text = rows.render()
     assert len(text) <= 900 and text.count("\nrec|vault|") == 3
     assert all(f">|step {n}" in text for n in range(3))
+
+
+def test_files_are_named_and_those_that_are_short_text_are_shown_whole() -> None:
+    files = {"a|b\nrec|x": b"one\ntwo\n", "binary": b"\xff", "long": b"line\n" * 2000, "report": b"y" * 2500}
+    assert derive_rows(result(b"done\n", files=files, files_omitted=("huge",), output_id=None)).splitlines()[3:] == [
+        "w|files omitted (1), as they did not fit in maxOutputBytes: huge",
+        *(r"file|8|-|a|b\nrec|x", "p|file:1-2", ">|one", ">|two"),
+        *("file|1|-|binary", "file|10000|-|long"),
+        *("file|2500|-|report", "p|file:1-1", ">|" + "y" * 2500),
+    ]
+
+
+@pytest.mark.parametrize("budget", [600, 4096])
+@pytest.mark.parametrize("stdout", [b"", b"printed\n" * 5000], ids=["silent", "wordy"])
+def test_many_files_keep_to_the_budget_and_leave_room_for_what_was_printed(budget: int, stdout: bytes) -> None:
+    files = {f"{number}-{'é' * number * 3}": b"\x1b\n" * number for number in range(100)}
+    rows = derive_rows(result(stdout, files=files, files_omitted=tuple(files)), budget)
+    assert len(rows.encode()) <= budget
+    named = rows.count("\nfile|")
+    assert named
+    assert f"omit|files|{100 - named} of 100\n" in rows
+    assert (">|printed\n" in rows) == bool(stdout)

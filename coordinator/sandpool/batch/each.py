@@ -5,11 +5,11 @@ import dataclasses
 import glob
 import os
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from sandpool.batch.plan import InputStamps, Item, Plan, decoding_of, fingerprint, status_of
+from sandpool.batch.plan import InputStamps, Item, Plan, decoding_of, fingerprint, packages_fingerprint, status_of
 from sandpool.batch.results_file import Destination
 from sandpool.batch.steady_file import SteadyFile, lines_of
 from sandpool.model.checked_job import check_job
@@ -28,24 +28,46 @@ def _answer(name: str | int, response: Response) -> Answer:
     return answer_to(Message(id=name), response)
 
 
+def _files_fingerprint(files: Mapping[str, Source], settings: Settings, destination: Destination) -> str:
+    """Covers the files that every job is given. It also refuses one that the results would be written over."""
+    stamps = InputStamps(settings)
+    for name, content in files.items():
+        if isinstance(content, bytes):
+            stamps.add(f"{name}\0{fingerprint(content)}", None)
+        elif isinstance(content, os.PathLike):
+            destination.refuse_input(content, status := status_of(content))
+            stamps.add(f"{name}\0{os.fspath(content)}", status)
+    return stamps.fingerprint()
+
+
 class _Script:
     """The script that runs over every input.
 
     It is checked once, here, so that a mistake in it gives one error and not one for each input.
     """
 
-    def __init__(self, job: Job, settings: Settings) -> None:
+    def __init__(self, job: Job, settings: Settings, destination: Destination) -> None:
         checked = check_job(dataclasses.replace(job, input=""), settings.allowance())
         self._job = job
         self.max_input_bytes = checked.bounds.max_input_bytes
         self.fingerprints = {
             "script": fingerprint(b"%b\0%b" % (job.language.encode(), checked.script)),
             "arguments": fingerprint(b"%b\0%b" % (" ".join(checked.flags).encode(), checked.args)),
-        }
+        } | packages_fingerprint(settings)
+        if job.files:
+            self.fingerprints["files"] = _files_fingerprint(job.files, settings, destination)
 
     def over(self, name: str | int, source: Source, size: int = 0) -> Item:
         script = self._job
-        job = Job(script.language, script.code, input=source, args=script.args, flags=script.flags, id=name)
+        job = Job(
+            script.language,
+            script.code,
+            input=source,
+            files=script.files,
+            args=script.args,
+            flags=script.flags,
+            id=name,
+        )
         return Item(name, Derive(job), partial(_answer, name), size)
 
     @staticmethod
@@ -76,7 +98,7 @@ def _matches(word: str) -> list[str]:
 
 
 def plan_each_file(job: Job, words: Sequence[str], settings: Settings, destination: Destination) -> Plan:
-    script, stamps = _Script(job, settings), InputStamps(settings)
+    script, stamps = _Script(job, settings, destination), InputStamps(settings)
     is_special: dict[str, bool] = {}
     for word in words:
         for name in _matches(word):
@@ -121,7 +143,7 @@ def _as_utf8(blocks: Iterable[bytes], path: Path, settings: Settings) -> Iterato
 
 
 def plan_each_line(job: Job, path: Path, settings: Settings, destination: Destination) -> Plan:
-    script, file = _Script(job, settings), SteadyFile(path)
+    script, file = _Script(job, settings, destination), SteadyFile(path)
     destination.refuse_input(path, file.status)
 
     def lines(hashing: bool) -> Iterator[Line]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from sandpool.batch.plan import InputStamps, Item, Plan, status_of
+from sandpool.batch.plan import InputStamps, Item, Plan, packages_fingerprint, status_of
 from sandpool.batch.results_file import Destination
 from sandpool.batch.steady_file import SteadyFile, lines_of
 from sandpool.model.errors import SandpoolError
@@ -27,7 +27,8 @@ def _item(line: Line) -> Item:
 
 def _paths_in(message: Message) -> Iterator[str]:
     if isinstance(message, DeriveMessage):
-        yield from (given.path for given in (*message.sources, *message.files) if given.path is not None)
+        yield from (source.path for source in message.sources if source.path is not None)
+        yield from (file.path for file in message.files if file.path is not None)
     elif isinstance(message, BatchMessage):
         for step in message.steps:
             yield from _paths_in(step.message)
@@ -50,5 +51,5 @@ def plan_jobs_file(path: Path, settings: Settings, destination: Destination) -> 
             for name in _paths_named_by(line):
                 destination.refuse_input(name, status := status_of(settings.root / name))
                 stamps.add(ascii(name), status)
-    fingerprints = {"jobs file": file.fingerprint(), "inputs": stamps.fingerprint()}
+    fingerprints = {"jobs file": file.fingerprint(), "inputs": stamps.fingerprint()} | packages_fingerprint(settings)
     return Plan(total, fingerprints, lambda: map(_item, lines_of(file.blocks(), max_bytes)))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from sandpool.model.settings import Settings
+from sandpool.packages.digest import packages_digest
 from sandpool.service.requests import Request
 from sandpool.service.responses import Response
 from sandpool.wire.answers import Answer
@@ -37,6 +38,11 @@ class Plan(NamedTuple):
 
 def fingerprint(data: bytes) -> str:
     return "sha256_" + hashlib.sha256(data).hexdigest()
+
+
+def packages_fingerprint(settings: Settings) -> dict[str, str]:
+    """A batch without packages has no fingerprint for them, so that those already stored in format 1 still match."""
+    return {"packages": packages_digest(settings)} if settings.packages else {}
 
 
 def decoding_of(settings: Settings) -> str:

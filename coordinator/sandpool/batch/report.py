@@ -67,6 +67,9 @@ def summary(tally: Tally, total: int, resumed: int, seconds: float) -> str:
         number, why = tally.first_omission
         count = "1 value was" if tally.omitted_values == 1 else f"{tally.omitted_values:,} values were"
         lines.append(f"{count} left out (see valueOmitted); the first, in result {number}: {_one_line(why)}")
+    if tally.omitted_files:
+        count = "1 file was" if tally.omitted_files == 1 else f"{tally.omitted_files:,} files were"
+        lines.append(f"{count} left out (see filesOmitted); raise --max-output-bytes to get them")
     if tally.done < total:
         lines.append("to go on, run the same command with --resume")
     return "\n".join(lines)

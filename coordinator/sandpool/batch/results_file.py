@@ -45,6 +45,7 @@ class _Failure(msgspec.Struct):
 
 class _Step(msgspec.Struct, rename="camel", kw_only=True):
     value_omitted: str | None = None
+    files_omitted: tuple[str, ...] = ()
 
 
 class _Recorded(_Step):
@@ -61,7 +62,8 @@ class _Recorded(_Step):
         failure = Failure(self.failure.kind, self.failure.reason, self.failure.message) if self.failure else None
         duration_ms = self.derive_execution.duration_ms if self.derive_execution else None
         omitted = tuple(part.value_omitted for part in (self, *self.steps) if part.value_omitted)
-        return verdict(failure, duration_ms, self.failed, omitted)
+        omitted_files = sum(len(part.files_omitted) for part in (self, *self.steps))
+        return verdict(failure, duration_ms, self.failed, omitted, omitted_files)
 
 
 _read_recorded = msgspec.json.Decoder(_Recorded).decode
@@ -156,9 +158,9 @@ class Destination:
             raise self._cannot_resume(f"{why} ({getattr(error, 'strerror', error)})") from None
         if then is None:
             raise self._cannot_resume(f"it has format {version}, which needs a later sandpool than this one")
-        if then.keys() != plan.fingerprints.keys():
+        if ("jobs file" in then) != ("jobs file" in plan.fingerprints):
             raise self._cannot_resume(f"it came from {'a jobs file' if 'jobs file' in then else 'a single script'}")
-        if changed := [name for name, now in plan.fingerprints.items() if then[name] != now]:
+        if changed := [name for name in plan.fingerprints | then if then.get(name) != plan.fingerprints.get(name)]:
             raise self._cannot_resume(f"the {' and the '.join(changed)} changed since it was begun")
 
     def _replay(self, file: BinaryIO, items: Iterator[Item], tally: Tally) -> int:

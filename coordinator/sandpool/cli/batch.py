@@ -26,7 +26,7 @@ from sandpool.batch.results_file import Destination
 from sandpool.batch.run import coordinator_for, record
 from sandpool.batch.tally import Tally
 from sandpool.cli.options import add_settings, read_settings
-from sandpool.cli.script_options import add_script, script_job
+from sandpool.cli.script_options import add_script, script_job, with_packages_for
 from sandpool.model.errors import invalid
 from sandpool.model.job import Job
 from sandpool.model.settings import Settings
@@ -46,16 +46,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     section = parser.add_argument_group("a Dask cluster", "Needs the dask extra.")
     section.add_argument("--scheduler", metavar="ADDRESS", help="run the scripts there, as in tcp://HOST:8786")
     section.add_argument("--shared-sources", action="store_true", help="workers read files themselves, at these paths")
-    add_settings(parser, "pool", "sandbox", "files", "vault", "limits")
+    add_settings(parser, "pool", "packages", "sandbox", "files", "vault", "limits")
 
 
 def _check_usage(options: argparse.Namespace, script: Job | None) -> None:
     if [options.jobs, options.each, options.each_line].count(None) != 2:
         raise invalid("give exactly one of a jobs file, --each PATH... and --each-line FILE")
     if options.jobs is None and script is None:
-        raise invalid("--each and --each-line need a script: --js, --jq, --python or --file")
+        raise invalid("--each and --each-line need a script: --js, --ts, --jq, --python or --file")
     if options.jobs is not None and (script or options.arg or options.argjson or options.flags or options.language):
         raise invalid("a jobs file holds its own scripts and arguments; to run one script, use --each or --each-line")
+    if options.jobs is not None and (options.with_file or options.slurpfile or options.rawfile):
+        raise invalid('each job in a jobs file names its own "files"; to run one script, use --each or --each-line')
     if str(options.out) == "-":
         raise invalid("--out must be a file, so that it can be resumed; to stream answers, use `sandpool serve`")
     if options.shared_sources and options.scheduler is None:
@@ -118,7 +120,7 @@ def run(options: argparse.Namespace) -> int:
     settings = read_settings(options)
     _check_usage(options, script := script_job(options, settings))
     if script:
-        settings = dataclasses.replace(settings, enable=(script.language,))
+        settings = dataclasses.replace(with_packages_for(script, settings), enable=(script.language,))
     destination = Destination(options.out, resume=options.resume, overwrite=options.overwrite)
     plan, tally = _plan(options, script, settings, destination), Tally()
     with ExitStack() as stack:

@@ -3,9 +3,11 @@
   curl -s https://example.com/items.json | sandpool derive --jq '.items[].id'
   sandpool derive --js 'readLines("log").filter(l => l.includes(args.level)).length' log=app.log --arg level=ERROR
   sandpool derive --python 'import csv, sys; sum(1 for _ in csv.DictReader(sys.stdin))' people.csv
+  sandpool derive --file report.py --with-file sales.xlsx --out-dir reports
 
-A source without an alias is called `input`, as is piped input when no source is named.
-Exit status: 0 success, 1 the script failed, 2 bad usage or input, 124 timeout.
+A source without an alias is called `input`, as is piped input when no source is named. A source that is a file can
+also be opened by its base name.
+Exit status: 0 success, 1 the script failed or a file was too large to save, 2 bad usage or input, 124 timeout.
 """
 
 import argparse
@@ -14,21 +16,27 @@ import os
 import re
 import stat
 import sys
+from collections.abc import Collection
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from sandpool.cli.options import add_settings, read_settings
-from sandpool.cli.script_options import add_script, script_job
+from sandpool.cli.out_dir import OutDir
+from sandpool.cli.script_options import add_script, script_job, with_packages_for
 from sandpool.model.checked_job import ALIAS
-from sandpool.model.errors import invalid
+from sandpool.model.errors import SandpoolError, invalid
 from sandpool.model.job import EmptyPipe, Output, Source
 from sandpool.model.json_text import value_text
+from sandpool.model.languages import engine_named
 from sandpool.model.terminal import printable, show
 from sandpool.result import Result
 from sandpool.service.coordinator import Coordinator
+from sandpool.sources.base_names import with_sources_as_files
 from sandpool.sources.text import TooLargeError, over_input_limit, read_text, unreadable
 
 INTERMIXED = True
 _STORED = re.compile(r"(ffout_[0-9a-f]{24})(?::(\w+))?")
+_NAMES_SHOWN = 5
 _EXIT_STATUS = {"success": 0, "failed": 1, "cancelled": 1, "timed_out": 124, "rejected": 2, "unavailable": 2}
 
 
@@ -39,9 +47,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--format", choices=("text", "json", "rows"), default="text", help="how to show the result (text)"
     )
+    parser.add_argument("--out-dir", metavar="DIR", help="save the files that the script writes in this folder")
+    parser.add_argument("--overwrite", action="store_true", help="let those replace files that are in --out-dir")
     add_script(parser)
     unused = ("root", "workers", "max_queue", "max_jobs_per_worker")
-    add_settings(parser, "pool", "sandbox", "files", "vault", "limits", without=unused)
+    add_settings(parser, "pool", "packages", "sandbox", "files", "vault", "limits", without=unused)
 
 
 def _named(words: list[str]) -> dict[str, str]:
@@ -54,7 +64,9 @@ def _named(words: list[str]) -> dict[str, str]:
         elif os.path.lexists(word):
             raise invalid(f"{word} is a file, but reads as ALIAS=FILE; write ./{word} for that file")
         if alias in places:
-            raise invalid(f"two sources are called {alias}; give each its own alias, as in a={places[alias]} b={place}")
+            aliases = f"give each its own alias, as in a={places[alias]} b={place}"
+            files = "or give each with --with-file, whose files jq reads as one stream"
+            raise invalid(f"two sources are called {alias}; {aliases}, {files}")
         if place == "-" and place in places.values():
             raise invalid("standard input can be read only once; name - for one source, and use that alias twice")
         places[alias] = place
@@ -98,32 +110,65 @@ def _show_text(result: Result) -> None:
         print(f"sandpool: stored as {result.output_id}", file=sys.stderr)
 
 
+def _show(result: Result, form: str) -> None:
+    if form == "json":
+        from sandpool.wire.answers import as_line, derive_answer
+
+        show(as_line(derive_answer(result)), sys.stdout)
+    elif form == "rows":
+        show(result.rows().removesuffix("\n").encode() + b"\n", sys.stdout)
+    else:
+        _show_text(result)
+    if result.value_omitted and form != "rows":  # Rows hold this warning themselves.
+        print(f"sandpool: the script's value was left out: {printable(result.value_omitted)}", file=sys.stderr)
+
+
+def _tell_of_files(names: Collection[str], what: str, advice: str = "") -> None:
+    """The script chose the names, so each is quoted, which also escapes whatever could act on a terminal."""
+    if names:
+        count = "1 file was" if len(names) == 1 else f"{len(names)} files were"
+        shown = [repr(name[:200]) for name in list(names)[:_NAMES_SHOWN]] + ["..."] * (len(names) > _NAMES_SHOWN)
+        print(printable(f"sandpool: {count} {what} ({', '.join(shown)}){advice}"), file=sys.stderr)
+
+
+def _deliver(result: Result, form: str, out_dir: OutDir | None) -> int:
+    """Saves the result's files, shows the rest of it, and returns the exit status."""
+    try:
+        if out_dir:  # This comes first, since showing the result ends the command if its reader has left.
+            out_dir.save(result.files)
+    except SandpoolError:
+        _show(result, form)
+        raise
+    _show(result, form)
+    if out_dir:
+        _tell_of_files(result.files, f"saved in {out_dir.path}")
+    elif form != "json":  # JSON holds the files themselves.
+        _tell_of_files(result.files, "made but not saved", "; to save files, give --out-dir DIR")
+    _tell_of_files(result.files_omitted, "too large to return", "; raise --max-output-bytes")
+    return 1 if out_dir and result.files_omitted else _EXIT_STATUS[result.status]
+
+
 def run(options: argparse.Namespace) -> int:
     settings = read_settings(options)
     job, places = script_job(options, settings), _named(options.sources)
     assert job is not None
+    if options.overwrite and options.out_dir is None:
+        raise invalid("--overwrite is for the files in --out-dir; give that too")
     if settings.vault is None and any(map(_STORED.fullmatch, places.values())):
         from sandpool.vault import default_directory
 
         settings = dataclasses.replace(settings, vault=default_directory())
     enable = settings.enable if options.enable else (job.language,)
-    coordinator = Coordinator(dataclasses.replace(settings, enable=enable, workers=1))
-    try:
-        coordinator.prepare(job.language)  # Start now, so that the engine loads while the input is read.
+    with ExitStack() as cleanup:
+        coordinator = Coordinator(dataclasses.replace(with_packages_for(job, settings), enable=enable, workers=1))
+        cleanup.callback(coordinator.close, cancel=True)
+        # Start now, so that the engine loads while the input is read.
+        coordinator.prepare(engine_named(job.language).language)
+        out_dir = None
+        if options.out_dir is not None:
+            out_dir = cleanup.enter_context(closing(OutDir(options.out_dir, options.overwrite)))
         sources = {alias: _source(place, coordinator) for alias, place in places.items()}
         if not (sources or options.no_stdin):
             sources = _implied_sources(coordinator)
-        result = coordinator.run(dataclasses.replace(job, sources=sources))
-        if options.format == "json":
-            from sandpool.wire.answers import as_line, derive_answer
-
-            show(as_line(derive_answer(result)), sys.stdout)
-        elif options.format == "rows":
-            show(result.rows().removesuffix("\n").encode() + b"\n", sys.stdout)
-        else:
-            _show_text(result)
-        if result.value_omitted and options.format != "rows":  # Rows hold this warning themselves.
-            print(f"sandpool: the script's value was left out: {printable(result.value_omitted)}", file=sys.stderr)
-    finally:
-        coordinator.close(cancel=True)
-    return _EXIT_STATUS[result.status]
+        result = coordinator.run(with_sources_as_files(dataclasses.replace(job, sources=sources), coordinator.packages))
+        return _deliver(result, options.format, out_dir)

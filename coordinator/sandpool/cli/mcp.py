@@ -23,7 +23,7 @@ from sandpool.service.coordinator import Coordinator
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_settings(parser, "pool", "sandbox", "files", "vault", "limits")
+    add_settings(parser, "pool", "packages", "sandbox", "files", "vault", "limits")
 
 
 def _temporary_vault(cleanup: ExitStack) -> Path:

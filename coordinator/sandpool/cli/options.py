@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sandpool.model.errors import invalid
+from sandpool.model.languages import engine_named
 from sandpool.model.limits import LIMITS, MIB, Definition, Limits, flag_name
-from sandpool.model.settings import Settings
+from sandpool.model.settings import Settings, checked_packages
 
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 
@@ -45,6 +46,16 @@ def _folder(text: str) -> Path:
         raise ValueError("a path without ~, since that user has no home folder") from None
 
 
+def _package(text: str) -> tuple[str, str | Path]:
+    """Parses LANGUAGE:NAME_OR_PATH. Only Python has names, and no file in the working folder changes what one means."""
+    name, _, entry = text.partition(":")
+    if not (name and entry):
+        raise ValueError("LANGUAGE:NAME_OR_PATH, such as python:pyyaml or js:node_modules/lodash")
+    language = engine_named(name).language
+    looks_like_a_path = "/" in entry or entry.startswith((".", "~")) or entry.endswith((".py", ".whl"))
+    return language, entry if language == "python" and not looks_like_a_path else _folder(entry)
+
+
 class Option(NamedTuple):
     group: str
     read: Callable[[str], Any]
@@ -58,7 +69,15 @@ def _limit(name: str, limit: Definition) -> Option:
 
 
 _OPTIONS = {
-    "enable": Option("pool", _names, "LANGUAGES", "languages that may run: javascript (or js), jq, python, or all"),
+    "enable": Option(
+        "pool",
+        _names,
+        "LANGUAGES",
+        "languages that may run: javascript (or js; with it, typescript), jq, python, or all",
+    ),
+    "package": Option(
+        "packages", _package, "LANGUAGE:NAME_OR_PATH", "a package that scripts may import; may be repeated"
+    ),
     "workers": Option("pool", whole_number, "N", "jobs that run at once (one for each usable core)"),
     "max_queue": Option("pool", whole_number, "N", "jobs that may wait for a worker (256)"),
     "max_jobs_per_worker": Option("pool", whole_number, "N", "replace a worker after N jobs; 1 is a process a job"),
@@ -79,7 +98,7 @@ _OPTIONS = {
 
 
 def add_settings(parser: argparse.ArgumentParser, *groups: str, without: tuple[str, ...] = ()) -> None:
-    """Adds the flags of these groups: pool, sandbox, files, vault, limits, tools."""
+    """Adds the flags of these groups: pool, packages, sandbox, files, vault, limits, tools."""
     section = parser.add_argument_group("settings", "Each is also a variable (SANDPOOL_VAULT) and a key in --config.")
     section.add_argument("--config", metavar="FILE", help="a TOML file of settings")
     for name, option in _OPTIONS.items():
@@ -87,6 +106,8 @@ def add_settings(parser: argparse.ArgumentParser, *groups: str, without: tuple[s
             continue
         if option.read is _switch:
             section.add_argument(flag_name(name), action="store_const", const="true", help=option.help)
+        elif option.read is _package:
+            section.add_argument(flag_name(name), action="append", metavar=option.metavar, help=option.help)
         else:
             section.add_argument(flag_name(name), metavar=option.metavar, help=option.help)
 
@@ -99,12 +120,25 @@ def _read(name: str, given: object, origin: str) -> Any:
         raise invalid(f"{origin} is {given!r}; it must be {expected}") from None
 
 
+def _read_packages(given: object, origin: str, folder: Path) -> dict[str, tuple[str | Path, ...]]:
+    """Reads a list of entries, or one text with commas between them. A relative path starts at `folder`."""
+    packages: dict[str, list[str | Path]] = {}
+    for text in given if isinstance(given, list) else filter(str.strip, str(given).split(",")):
+        language, entry = _read("package", text, origin)
+        packages.setdefault(language, []).append(folder / entry if isinstance(entry, Path) else entry)
+    return checked_packages(packages)
+
+
+def _read_setting(name: str, given: object, origin: str, folder: Path = Path()) -> Any:
+    return _read_packages(given, origin, folder) if name == "package" else _read(name, given, origin)
+
+
 def _read_table(table: dict[str, Any], known: tuple[str, ...], path: Path) -> dict[str, Any]:
     values = {}
     for key, given in table.items():
         if (name := key.replace("-", "_")) not in known:
             raise invalid(f"{path}: {key!r} is not a setting; the settings are {', '.join(known)}")
-        value = _read(name, given, f"{path}: {key}")
+        value = _read_setting(name, given, f"{path}: {key}", path.parent)
         values[name] = path.parent / value if isinstance(value, Path) else value
     return values
 
@@ -134,8 +168,10 @@ def read_settings(options: argparse.Namespace) -> Settings:
     values = _read_config(Path(options.config)) if options.config else {}
     for name in _OPTIONS:
         if (given := getattr(options, name, None)) is not None:
-            values[name] = _read(name, given, flag_name(name))
+            values[name] = _read_setting(name, given, flag_name(name))
         elif given := os.environ.get(variable := f"SANDPOOL_{name.upper()}"):
-            values[name] = _read(name, given, variable)
+            values[name] = _read_setting(name, given, variable)
     limits = Limits(**{name: values.pop(name) for name in LIMITS if name in values})
-    return Settings(limits=limits, **values)
+    packages = values.pop("package", {})
+    # A command without the flag, such as `proofs`, runs none of the owner's scripts.
+    return Settings(limits=limits, packages=packages if hasattr(options, "package") else {}, **values)

@@ -1,35 +1,47 @@
-"""The flags that give a script, its arguments and jq's flags on the command line."""
+"""The flags that give a script, its arguments, its files and jq's flags on the command line."""
 
 import argparse
+import dataclasses
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from sandpool.cli.file_options import JQ_FILE_FLAGS, given_files
 from sandpool.model.checked_job import encoded, over_script_limit
 from sandpool.model.errors import invalid
 from sandpool.model.job import Job
-from sandpool.model.languages import engine_named, language_of
+from sandpool.model.languages import engine_named, full_name, language_of
 from sandpool.model.settings import Settings
 from sandpool.sources.text import TooLargeError, decode, read_bytes, unreadable
 from sandpool_workers.engines import ENGINES
 from sandpool_workers.engines.jq import FLAGS
 
+# The short names of each language and dialect, by its full name.
+_LANGUAGES = {engine.language: engine.short_names for engine in ENGINES.values()} | {
+    dialect.name: dialect.short_names for engine in ENGINES.values() for dialect in engine.dialects
+}
+
 
 def add_script(parser: argparse.ArgumentParser, required: bool = True) -> None:
     section = parser.add_argument_group("the script", "Giving one enables its language.")
     choice = section.add_mutually_exclusive_group(required=required)
-    for language, engine in ENGINES.items():
-        names = [f"--{name}" for name in (*engine.short_names, language)]
+    for language, short_names in _LANGUAGES.items():
+        names = [f"--{name}" for name in (*short_names, language)]
         choice.add_argument(*names, dest=language, metavar="CODE", help=f"a {language} script")
     choice.add_argument("--file", metavar="SCRIPT", type=Path, help="a script file, whose name tells its language")
     section.add_argument("--language", metavar="NAME", help="the language of --file, if its name does not tell")
     section.add_argument("--arg", action="append", default=[], metavar="NAME=TEXT", help="a text argument")
     section.add_argument("--argjson", action="append", default=[], metavar="NAME=JSON", help="a JSON argument")
+    about = "put a file in the script's working folder, by default under its base name; may be repeated"
+    section.add_argument("--with-file", action="append", default=[], metavar="[NAME=]PATH", help=about)
     section = parser.add_argument_group("jq's own flags")
     for long, short in FLAGS.items():
         section.add_argument(*dict.fromkeys((short, long)), dest="flags", action="append_const", const=short)
     section.add_argument("--indent", dest="flags", action="append", type="--indent={}".format, metavar="N")
+    for flag, value in JQ_FILE_FLAGS.items():
+        about = f"$NAME is {value}"
+        section.add_argument(flag, action="append", default=[], nargs=2, metavar=("NAME", "PATH"), help=about)
 
 
 def _args(options: argparse.Namespace) -> Any:
@@ -67,10 +79,18 @@ def _read_script(path: Path, settings: Settings) -> str:
 def script_job(options: argparse.Namespace, settings: Settings) -> Job | None:
     """Returns the job that the flags describe, without its sources, or None if they give no script."""
     if options.file is not None:
-        language = engine_named(options.language).language if options.language else language_of(options.file)
+        language = full_name(options.language) if options.language else language_of(options.file)
         code = _read_script(options.file, settings)
-    elif given := [language for language in ENGINES if getattr(options, language) is not None]:
+    elif given := [language for language in _LANGUAGES if getattr(options, language) is not None]:
         language, code = given[0], getattr(options, given[0])
     else:
         return None
-    return Job(language, code, args=_args(options), flags=options.flags or ())
+    files, file_flags = given_files(options, settings)
+    return Job(language, code, files=files or None, args=_args(options), flags=(*(options.flags or ()), *file_flags))
+
+
+def with_packages_for(job: Job, settings: Settings) -> Settings:
+    """Drops the packages of other languages, so that one variable or file of settings can serve every script."""
+    language = engine_named(job.language).language
+    packages = {name: entries for name, entries in settings.packages.items() if name == language}
+    return dataclasses.replace(settings, packages=packages)

@@ -15,10 +15,10 @@ from sandpool.service.status import StatusReport
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the answer to a status request")
-    add_settings(parser, "pool", "sandbox", "files", "vault", "limits", "tools")
+    add_settings(parser, "pool", "packages", "sandbox", "files", "vault", "limits", "tools")
 
 
-def _lines(report: StatusReport) -> dict[str, str]:
+def _lines(report: StatusReport, packages: dict[str, tuple[str, ...]]) -> dict[str, str]:
     lines = {"execution": report.execution_status}
     if not report.enabled:
         lines["execution"] += "; name languages with --enable or SANDPOOL_ENABLE"
@@ -26,6 +26,8 @@ def _lines(report: StatusReport) -> dict[str, str]:
         (language,) = adapter.languages
         state = "available" if language in report.available_languages else "not enabled"
         lines[language] = f"{report.unavailable_languages.get(language, state)} ({adapter.id} {adapter.version})"
+    for language, names in packages.items():
+        lines[f"{language} packages"] = ", ".join(names)
     lines["network"] = report.network
     lines["confinement"] = report.confinement.message
     lines["pool"] = f"{report.pool.workers} running at once, {report.pool.max_queue} queued"
@@ -44,6 +46,6 @@ def run(options: argparse.Namespace) -> int:
     if options.json:
         print(orjson.dumps(report.as_dict(), option=orjson.OPT_INDENT_2).decode())
     else:
-        for name, value in _lines(report).items():
+        for name, value in _lines(report, coordinator.packages).items():
             print(printable(f"{name:24}{value}"))
     return 0

@@ -19,10 +19,10 @@ from sandpool.wire.messages import Message
 from sandpool.wire.parsing import parse
 
 _OPERATION = ("language", "code", "args", "flags")
-_STRUCTURED = ("sources", "args", "flags", "limits", "steps", "queries")
+_STRUCTURED = ("sources", "files", "args", "flags", "limits", "steps", "queries")
 _OPTIONAL_TEXTS = {"outputId", "stream", "lines", "label", "op"}  # For these, an empty text means "not given".
 _STEP_FIELDS = {
-    "derive": {*_OPERATION, "sources", "limits", "persist"},
+    "derive": {*_OPERATION, "sources", "files", "limits", "persist"},
     "retrieve": {"outputId", "stream", "lines"},
     "search": {"query", "outputId", "limit"},
 }
@@ -32,6 +32,7 @@ _ANY_STEPS_FIELDS = set.union(*_STEP_FIELDS.values())
 _QUALIFIERS = {"language", "limits", "persist", "stream", "limit"}
 _CONTENTS = {"text", "path", "outputId"}
 _SOURCE_FIELDS = _CONTENTS | {"alias", "kind", "stream"}
+_FILE_FIELDS = _CONTENTS | {"name", "base64", "stream"}
 # A bare string is taken for a file name if it is one word, or ends in an extension. This leans towards file names,
 # because taking text for a name gives an error, while taking a name for text gives a wrong answer.
 _FILE_NAME = re.compile(r'[^\s"{}\[\]<>,]{1,1024}|[^\n\r\t"{}\[\]<>,]{1,1024}\.[A-Za-z][A-Za-z0-9]{0,7}')
@@ -40,7 +41,7 @@ _FILE_NAME = re.compile(r'[^\s"{}\[\]<>,]{1,1024}|[^\n\r\t"{}\[\]<>,]{1,1024}\.[
 def _without_unused(source: dict[str, Any]) -> dict[str, Any]:
     """Drops the fields that a model filled in only because its client makes it fill in every one."""
     used = {name: value for name, value in source.items() if value != ""}
-    if source.get("text") == "" and not used.keys() & _CONTENTS:
+    if source.get("text") == "" and not used.keys() & {*_CONTENTS, "base64"}:
         used["text"] = ""  # An empty text is a real source when there is nothing else.
     if "outputId" not in used:
         used.pop("stream", None)
@@ -95,6 +96,27 @@ def _sources(given: Any) -> Any:
     return [{**one, "alias": alias} if isinstance(one, dict) else one for alias, one in by_alias.items()]
 
 
+def _file(given: Any) -> Any:
+    """A file that has a path and no name is called by its base name."""
+    file = _source(given)
+    if isinstance(file, dict) and isinstance(file.get("path"), str):
+        file.setdefault("name", PurePosixPath(file["path"]).name)
+    return file
+
+
+def _files(given: Any) -> Any:
+    """Returns the files as the list of objects that the schema asks for.
+
+    Models also write a single file, or an object of files by name.
+    """
+    if isinstance(given, list):
+        return [_file(one) for one in given]
+    if not isinstance(given, dict) or (given.keys() <= _FILE_FIELDS and given.keys() & {"name", "path"}):
+        return [_file(given)] if given else []
+    by_name = {name: _source(one) for name, one in given.items()}
+    return [{**one, "name": name} if isinstance(one, dict) else one for name, one in by_name.items()]
+
+
 def _present(fields: dict[str, Any]) -> dict[str, Any]:
     """Drops the fields that are null. Some clients make a model fill in every field, with null for the unused ones."""
     return {name: value for name, value in fields.items() if value is not None}
@@ -113,6 +135,8 @@ def _normalized(op: object, arguments: dict[str, Any]) -> dict[str, Any]:
             fields["operation"] = {name: fields.pop(name) for name in _OPERATION if name in fields}
         if "sources" in fields:
             fields["sources"] = _sources(fields["sources"])
+        if "files" in fields:
+            fields["files"] = _files(fields["files"])
     return fields
 
 

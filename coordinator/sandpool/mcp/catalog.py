@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sandpool.model.limits import LIMITS, wire_name
 from sandpool.rows import DEFAULT_MAX_BYTES
 from sandpool.service.coordinator import Coordinator
-from sandpool.tools.describe import describe_limits
+from sandpool.tools.describe import describe_language, describe_limits
 from sandpool.vault.retrieve import STREAMS
 from sandpool.wire.messages import MAX_QUERIES, MAX_STEPS
 from sandpool_workers.engines import ENGINES
@@ -17,7 +17,7 @@ from sandpool_workers.engines import ENGINES
 Schema = dict[str, Any]
 
 INSTRUCTIONS = """\
-Use derive to count, filter, join or reshape logs, JSON and other text with a short script, instead of reading it all \
+Use derive to count, filter, join or reshape logs, JSON and other files with a short script, instead of reading it all \
 yourself: only the script's output comes back. Outputs are stored, so search and retrieve can find what was left out."""
 
 _ROWS = f"""\
@@ -25,6 +25,7 @@ The answer is at most {DEFAULT_MAX_BYTES} bytes of rows, so compute the answer i
 derive|STATUS|lang=...|raw=ID  comes first; ID names the stored output
 f|REASON|MESSAGE  why it failed
 p|STREAM:A-B  the ">|" rows below are lines A to B of stdout, stderr or value (the result, shown if stdout is empty)
+file|BYTES|ID|NAME  a file that it wrote, then its lines if it is short; ID works as an outputId, unless it is -
 omit|STREAM|...  lines were left out, or cut short with …
 rec|vault|ID|STREAM|A-B  retrieve takes these as outputId, stream and lines; or search it, or use it as a source"""
 
@@ -93,22 +94,52 @@ def _sources(coordinator: Coordinator) -> Schema:
         folder = str(root.resolve()).encode(errors="replace").decode()
         fields["path"] = _field("string", f"a text file under {folder}; a relative path starts there")
         about = 'Each has one of path, text and outputId, as in [{"alias": "log", "path": "logs/app.log"}].'
-    return _field("array", f"All the data that the script can read. {about}", items=_object(fields))
+    return _field("array", f"Texts that the script reads by alias. {about}", items=_object(fields))
+
+
+def _files(coordinator: Coordinator) -> Schema:
+    fields = {
+        "name": _field("string", 'the relative name by which the script opens it, such as "in/data.csv"'),
+        "text": _field("string", "its content"),
+        "base64": _field("string", "its content, if that is binary"),
+        "outputId": _OUTPUT_ID,
+    }
+    about = "Each has a name, and one of text, base64 and outputId."
+    if coordinator.settings.root:
+        fields["path"] = _field("string", "as for a source, but the file may be binary, and larger than memory")
+        about = (
+            "Each has a name, and one of path, text, base64 and outputId. A source with a path is there too, by its "
+            "base name."
+        )
+    return _field("array", f"The files in the script's working folder. {about}", items=_object(fields))
+
+
+def _languages(coordinator: Coordinator) -> list[str]:
+    """The enabled languages, each followed by its dialects."""
+    engines = [ENGINES[language] for language in coordinator.languages]
+    return [name for engine in engines for name in (engine.language, *(dialect.name for dialect in engine.dialects))]
+
+
+def _guides(coordinator: Coordinator) -> list[str]:
+    packages = coordinator.packages
+    return [f"{name}: {describe_language(ENGINES[name], packages.get(name, ()))}" for name in coordinator.languages]
 
 
 def _derive_fields(coordinator: Coordinator) -> Schema:
-    languages, ceiling = coordinator.languages, coordinator.allowance.ceiling
+    languages, ceiling = _languages(coordinator), coordinator.allowance.ceiling
     limits = {wire_name(name): {"type": "integer", "maximum": getattr(ceiling, name)} for name in _LIMITS}
     fields = {
-        "language": _field("string", "the language of the code", **({"enum": list(languages)} if languages else {})),
-        "code": _field("string", "\n\n".join(["The script.", *(f"{n}: {ENGINES[n].guide}" for n in languages)])),
+        "language": _field("string", "the language of the code", **({"enum": languages} if languages else {})),
+        "code": _field("string", "\n\n".join(["The script.", *_guides(coordinator)])),
         "sources": _sources(coordinator),
+        "files": _files(coordinator),
         "args": _field("object", "JSON values for the script, by name"),
         "limits": _field("object", "other limits for this script; rarely needed", properties=limits),
         "persist": _field("boolean", "false keeps the output from being stored"),
     }
     if "jq" in languages:
-        fields["flags"] = _field("array", 'for jq only, such as ["-r", "-s"]', items={"type": "string"})
+        about = 'for jq only, such as ["-r", "--slurpfile", "users", "users.json"]'
+        fields["flags"] = _field("array", about, items={"type": "string"})
     return fields
 
 
@@ -116,9 +147,9 @@ def _derive_description(coordinator: Coordinator) -> str:
     if not coordinator.languages:
         return "Runs no scripts now, as no language is enabled. The user can start this server with --enable all."
     return (
-        f"Run a script ({', '.join(coordinator.languages)}) over text or JSON in a sandbox, and get back only its "
-        "output. It cannot open files or use the network: give its data in sources, and read them as the description "
-        f"of code says. {describe_limits(coordinator.allowance.defaults)}\n\n{_ROWS}"
+        f"Run a script ({', '.join(_languages(coordinator))}) in a sandbox, and get back only its output. It has no "
+        "network, and sees only the sources and files that you give it; read them as the description of code says. "
+        f"What it writes changes none of the user's files. {describe_limits(coordinator.allowance.defaults)}\n\n{_ROWS}"
     )
 
 
@@ -128,6 +159,7 @@ def _batch_fields(derive_fields: Schema) -> Schema:
         "label": _field("string", "a short name for the step"),
         **derive_fields,
         "code": _field("string", "a script, written as for derive"),
+        "files": derive_fields["files"] | {"description": "as for derive"},
         **_SEARCH_FIELDS,
         **_RETRIEVE_FIELDS,
     }

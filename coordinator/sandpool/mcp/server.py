@@ -11,6 +11,7 @@ from mcp.server.stdio import stdio_server
 
 from sandpool.mcp.arguments import message_for
 from sandpool.mcp.catalog import INSTRUCTIONS, catalog
+from sandpool.mcp.files import results_to_store, showing_sources, store_files
 from sandpool.model.errors import SandpoolError
 from sandpool.rows import failure_rows
 from sandpool.service.coordinator import Coordinator
@@ -54,13 +55,16 @@ class _Door:
         except SandpoolError as error:
             return _result(failure_rows(call.name, error.failure), True)
         response = await self._ask(message)
+        if results := results_to_store(response):
+            await asyncio.to_thread(store_files, results, self._coordinator.require_vault())
         return _result(rows_of(message, response), has_failed(response))
 
     async def _ask(self, message: Message) -> Response:
         response: Future[Response] = Future()
         # A running future cannot be cancelled, so `set_result` still works after the client has cancelled the call.
         response.set_running_or_notify_cancel()
-        ticket = self._coordinator.start(message.request(), response.set_result)
+        request = showing_sources(message.request(), self._coordinator.packages)
+        ticket = self._coordinator.start(request, response.set_result)
         try:
             return await asyncio.wrap_future(response)
         except asyncio.CancelledError:  # The client cancelled the call, or left.

@@ -102,7 +102,7 @@ def _add_matches(rows: Rows, matches: Matches) -> None:
     _omit_hits(rows, len(matches.hits))
 
 
-def _add_step(rows: Rows, step: Step) -> None:
+def _add_step(rows: Rows, step: Step, sharing: int) -> None:
     leading, found = ("step", step.number, step.label, step.op[:40]), step.response
     if isinstance(found, Excerpt):
         rows.keep(*leading, "ok", f"lines={found.total_lines}", f"raw={found.output_id}")
@@ -115,7 +115,7 @@ def _add_step(rows: Rows, step: Step) -> None:
         if isinstance(found, Failure):
             add_failure(rows, found)
         else:
-            add_derive(rows, found, f"step={step.number}")
+            add_derive(rows, found, f"step={step.number}", sharing=sharing)
 
 
 def batch_rows(result: BatchResult) -> str:
@@ -127,6 +127,6 @@ def batch_rows(result: BatchResult) -> str:
     for query in queries:
         _add_query(rows, query)
     for step in steps:
-        _add_step(rows, step)
+        _add_step(rows, step, len(steps))
     rows.keep("details", "steps+queries" if queries else "steps")
     return rows.render()

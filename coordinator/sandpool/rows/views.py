@@ -1,13 +1,14 @@
 """The rows of each kind of result."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from sandpool.model.failure import Failure
 from sandpool.model.json_text import value_text
 from sandpool.rows.builder import DEFAULT_MAX_BYTES, Rows, check_budget
 from sandpool.rows.escaping import size
+from sandpool.rows.files import add_files
 from sandpool.rows.lines import head, head_and_tail
 from sandpool.vault.text import NOT_TEXT, count_lines, is_text
 from sandpool.vault.values import Excerpt, Hit, Matches, Stored
@@ -28,6 +29,10 @@ class Derived(Protocol):
     def value_json(self) -> bytes | None: ...
     @property
     def value_omitted(self) -> str | None: ...
+    @property
+    def files(self) -> Mapping[str, bytes]: ...
+    @property
+    def files_omitted(self) -> Sequence[str]: ...
     @property
     def failure(self) -> Failure | None: ...
     @property
@@ -54,8 +59,8 @@ def add_recovery(rows: Rows, output_id: str, recoverability: str, lines: dict[st
     rows.recover(output_id, recoverability, stream, 1, lines.get(stream, sum(lines.values())))
 
 
-def add_derive(rows: Rows, result: Derived, *labels: str) -> None:
-    """Adds one derive, with `labels` such as `id=7` in its first row. Several derives can share a budget."""
+def add_derive(rows: Rows, result: Derived, *labels: str, sharing: int = 1) -> None:
+    """Adds one derive, with `labels` such as `id=7` in its first row. It is one of `sharing` that share the budget."""
     flags = ["truncated"] * result.truncated + [f"raw={result.output_id}"] * bool(result.output_id)
     rows.keep("derive", result.status, *labels, f"lang={result.language[:40]}", *flags)
     add_failure(rows, result.failure)
@@ -73,6 +78,9 @@ def add_derive(rows: Rows, result: Derived, *labels: str) -> None:
         if not is_text(data):
             warn_not_text(rows, name)
         rows.quote(name, head_and_tail(data, rows.max_bytes), lines[name])
+    # Files get a third of the budget, or more if the script printed little. A quarter is left for the other rows.
+    room = max(rows.max_bytes // 3, rows.max_bytes * 3 // 4 - sum(map(len, streams.values())))
+    add_files(rows, result.files, result.files_omitted, room // sharing)
     if result.output_id:
         add_recovery(rows, result.output_id, result.recoverability, lines)
 

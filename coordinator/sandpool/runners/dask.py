@@ -3,7 +3,6 @@
 import bisect
 import dataclasses
 import heapq
-import os
 import queue
 import threading
 import time
@@ -11,25 +10,25 @@ import uuid
 from collections.abc import Collection
 from contextlib import suppress
 from operator import attrgetter
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sandpool.concurrency.tasks import Task, Wait
 from sandpool.model.checked_job import CheckedJob
 from sandpool.model.errors import SandpoolError, UnavailableError, invalid
 from sandpool.model.failure import CANCELLED, NO_ADAPTER, Failure
-from sandpool.model.job import Output
 from sandpool.model.limits import MIB
 from sandpool.model.settings import Settings
 from sandpool.model.user_folders import default_vault
+from sandpool.packages.digest import packages_digest
 from sandpool.pool.admission import Admission
 from sandpool.pool.outcome import Outcome
 from sandpool.pool.scheduler import Scheduler
 from sandpool.pool.state import DONE, Ticket
+from sandpool.runners.dask_inputs import portable
 from sandpool.runners.dask_worker import Chunk, Ran, release, run_chunk
 from sandpool.runners.local import LocalRunner
 from sandpool.runners.runner import Survey
-from sandpool.sources.reader import RequestedPath, SourceReader
+from sandpool.sources.reader import SourceReader
 
 if TYPE_CHECKING:
     from sandpool.vault import Vault
@@ -95,7 +94,7 @@ class DaskRunner:
 
     Args:
         client: A synchronous `distributed.Client`, which is left open.
-        shared_sources: Dask's workers read files for themselves, at the same paths. Otherwise the text is sent.
+        shared_sources: Dask's workers read files for themselves, at the same paths. Otherwise their contents are sent.
     """
 
     def __init__(self, settings: Settings, vault: "Vault | None", *, client: Any, shared_sources: bool) -> None:
@@ -110,6 +109,7 @@ class DaskRunner:
         self._finished: list[_SentChunk] = []  # Those of them that Dask has finished, earliest first.
         self._unanswered: list[_FetchedChunk] = []
         self._news: queue.SimpleQueue[_SentChunk | None] = queue.SimpleQueue()  # It is finished, or None to look again.
+        self._packages = ""  # Their digest, if there are any.
         self._chunk_jobs = 1
         self._sent_bytes = self._chunks_fetched = 0
         self._closed = False
@@ -121,7 +121,8 @@ class DaskRunner:
         """Each Dask worker proves its own engines, when its first chunk comes."""
 
     def load_packages(self, languages: Collection[str]) -> dict[str, tuple[str, ...]]:
-        """Each of Dask's workers loads the packages for itself, so one that cannot be used fails its first job."""
+        """Each of Dask's workers loads the packages for itself, and stops the batch if they differ from ours."""
+        self._packages = packages_digest(self._worker_settings)
         return {}
 
     def execute(self, ticket: Ticket, job: CheckedJob) -> Task[Outcome]:
@@ -218,7 +219,7 @@ class DaskRunner:
         while taken < max_jobs and size < _MAX_CHUNK_BYTES and (pending := self._take_unsent()):
             taken += 1
             try:
-                job = self._portable(pending.job)
+                job = portable(pending.job, self._sources, self._shared_sources)
             except SandpoolError as error:
                 pending.finish(Outcome(failure=error.failure))
                 continue
@@ -226,7 +227,7 @@ class DaskRunner:
             jobs.append(job)
             size += job.size
         if jobs:
-            self._submit(entries, Chunk(self._batch, self._worker_settings, jobs))
+            self._submit(entries, Chunk(self._batch, self._worker_settings, jobs, self._packages))
         return taken > 0
 
     def _submit(self, entries: list[_Pending], chunk: Chunk) -> None:
@@ -241,17 +242,6 @@ class DaskRunner:
         self._sent.insert(place, sent := _SentChunk(future, entries, first, len(chunk.payload)))
         self._sent_bytes += sent.size
         future.add_done_callback(lambda _: self._news.put(sent))
-
-    def _portable(self, job: CheckedJob) -> CheckedJob:
-        """The job with its sources as texts, except for the files that Dask's workers are to read for themselves."""
-        sources = dict(job.sources)
-        shared = {a: path for a, path in sources.items() if self._shared_sources and isinstance(path, os.PathLike)}
-        ours = {alias: source for alias, source in sources.items() if alias not in shared}
-        if any(isinstance(source, Output | os.PathLike) for source in ours.values()):
-            texts = self._sources.read_all(job.with_inputs(ours, {})).sources
-            sources.update((alias, text.decode()) for alias, text in texts.items())
-        sources.update((a, Path(path).absolute()) for a, path in shared.items() if not isinstance(path, RequestedPath))
-        return job.with_inputs(sources, job.files)
 
     def _fetch_next(self) -> bool:
         """Fetches the earliest finished chunk, unless the door has no room for it. Returns whether it did."""

@@ -13,6 +13,7 @@ from sandpool.model.errors import SandpoolError, UnavailableError
 from sandpool.model.failure import NO_ADAPTER, Failure
 from sandpool.model.limits import MIB, Limits
 from sandpool.model.settings import Settings
+from sandpool.packages.digest import packages_digest
 from sandpool.pool.outcome import Outcome
 from sandpool.pool.state import Lane, Ticket
 from sandpool.runners.local import LocalRunner
@@ -32,7 +33,8 @@ _SHAPES = (
 class Chunk:
     """Some jobs of one batch. They are pickled to hide them from Dask, which searches arguments and may log them."""
 
-    def __init__(self, batch: str, settings: Settings, jobs: list[CheckedJob]) -> None:
+    def __init__(self, batch: str, settings: Settings, jobs: list[CheckedJob], packages: str = "") -> None:
+        self.packages = packages  # The digest of the submitter's packages, if there are any.
         self.batch, self.shapes, self.payload = batch, _SHAPES, pickle.dumps((settings, jobs))
 
 
@@ -49,6 +51,7 @@ class _WarmRunner:
     def __init__(self, key: tuple[str, str], settings: Settings) -> None:
         self.runner = LocalRunner(settings, None)
         self.users, self.last_used = 0, time.monotonic()
+        self.has_packages = False
         self._released = threading.Event()
         threading.Thread(target=self._close_when_idle, args=(key,), name="sandpool-idle", daemon=True).start()
 
@@ -77,6 +80,19 @@ def _unusable(address: str, reason: str, why: str) -> UnavailableError:
     return UnavailableError(Failure(NO_ADAPTER, reason, f"on the Dask worker {address}, {why}"))
 
 
+def _load_packages(runner: LocalRunner, settings: Settings, digest: str, address: str) -> None:
+    """Any trouble here is the machine's and not a job's, so it stops the batch."""
+    advice = "every Dask worker needs the same packages as the submitter, under the same names and paths"
+    try:
+        is_same = packages_digest(settings) == digest
+        if is_same:
+            runner.load_packages(settings.packages)
+    except SandpoolError as error:
+        raise _unusable(address, error.failure.reason, f"{error.failure.message} ({advice})") from None
+    if not is_same:
+        raise _unusable(address, "package_unusable", f"the packages' files differ from the submitter's ({advice})")
+
+
 def run_chunk(chunk: Chunk) -> Ran:
     """Runs one job at a time on the calling thread, so a Dask worker runs as many scripts as it has threads."""
     from distributed import get_worker
@@ -92,6 +108,9 @@ def run_chunk(chunk: Chunk) -> Ran:
             warm = _warm[key] = _WarmRunner(key, dataclasses.replace(settings, workers=worker.state.nthreads))
         warm.users += 1
     try:
+        if chunk.packages and not warm.has_packages:
+            _load_packages(warm.runner, settings, chunk.packages, worker.address)
+            warm.has_packages = True
         return _run(warm.runner, jobs, worker.address)
     finally:
         with _lock:

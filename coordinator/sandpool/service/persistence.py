@@ -34,7 +34,7 @@ def open_vault(settings: Settings) -> "Vault | None":
 
 
 def store(vault: "Vault", job: CheckedJob, result: Result) -> Task[Result]:
-    """If storing fails, the result says so, and keeps its output and its status."""
+    """Stores the streams, and not the files. If that fails, the result says so, and keeps its output and status."""
     try:
         stored: Stored = yield Offload(partial(_store, vault, job, result))
     except SandpoolError as error:
@@ -50,7 +50,8 @@ def _store(vault: "Vault", job: CheckedJob, result: Result) -> "Stored":
 
     assert result.code_sha256 is not None
     operation = orjson.dumps((result.language, result.code_sha256, job.flags)) + job.args
-    source_ids = tuple(source.id for source in job.sources.values() if isinstance(source, Output))
+    inputs = (*job.sources.values(), *job.files.values())
+    source_ids = tuple(given.id for given in inputs if isinstance(given, Output))
     return vault.store(
         result.stdout_bytes,
         stderr=result.stderr_bytes,

@@ -84,7 +84,8 @@ class SourceReader:
                     raise TooLargeError
             except TooLargeError:
                 named = f" ({os.fspath(source)})" if isinstance(source, os.PathLike) else ""
-                raise over_input_limit(f"the source {alias}{named}", max_bytes) from None
+                as_file = ", or give it in files (--with-file), where it is read on demand" if named else ""
+                raise over_input_limit(f"the source {alias}{named}", max_bytes, as_file) from None
         return Inputs(texts, GivenFiles(self._files(job, room))) if job.files else Inputs(texts)
 
     def _files(self, job: CheckedJob, room: int) -> dict[str, bytes | HostFile]:

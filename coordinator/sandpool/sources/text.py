@@ -80,6 +80,6 @@ def unreadable(name: object, error: Exception) -> UnavailableError:
     return UnavailableError(Failure(NO_SOURCE, "unreadable_file", f"cannot read {name}: {why}"))
 
 
-def over_input_limit(what: str, max_bytes: int) -> RejectedError:
-    advice = "the pool's owner can raise that with --max-input-bytes"
+def over_input_limit(what: str, max_bytes: int, other_way: str = "") -> RejectedError:
+    advice = f"the pool's owner can raise that with --max-input-bytes{other_way}"
     return invalid(f"{what} takes the job's input past maxInputBytes ({max_bytes}); {advice}", "input_limit")

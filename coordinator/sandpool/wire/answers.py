@@ -104,6 +104,8 @@ def derive_answer(result: Result) -> Answer:
     if result.output_id:
         answer["outputId"] = result.output_id
         answer["persistence"] = {"status": "vaulted", "recoverability": result.recoverability}
+        if result.files:
+            answer["persistence"]["files"] = "not_persisted"  # The record holds the streams, and nothing else.
     else:
         answer["persistence"] = _NOT_PERSISTED
     return answer

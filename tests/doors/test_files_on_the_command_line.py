@@ -149,6 +149,16 @@ def test_jq_takes_host_paths_in_its_own_flags_and_its_files_as_one_stream():
     assert done.stdout == b'["data.json",6,[1,2],"raw"]\n["more.json",8,[1,2],"raw"]\n', done.stderr
 
 
+def test_typescript_is_chosen_by_its_flag_or_its_suffix():
+    script = write("sum.ts", "const n: number = 6\nn * 7")
+    chosen = [("--ts", "1"), ("--typescript", "1"), ("--file", str(write("s", "1")), "--language", "ts")]
+    assert {job_of(*arguments).language for arguments in chosen} == {"typescript"}
+    assert (
+        cli("derive", "--file", script, "--format", "rows").stdout
+        == b"derive|success|lang=typescript\np|value:1-1\n>|42\n"
+    )
+
+
 def test_packages_come_from_flags_a_variable_or_a_file_of_settings(tmp_path, monkeypatch):
     def packages(*flags):
         return read_settings(parsed("--js", "1", *flags)).packages

@@ -56,6 +56,7 @@ def test_a_model_can_derive_from_a_file_then_search_and_retrieve_what_was_left_o
     ("language", "code", "more"),
     [
         ("javascript", "readLines().length + args.more", {}),
+        ("typescript", "const lines: string[] = readLines(); lines.length + args.more", {}),
         ("python", "len(read_lines()) + args['more']", {}),
         ("jq", "[inputs] | length + $more", {"flags": ["-n", "-R"]}),
     ],

@@ -1,38 +1,16 @@
-// String.prototype.localeCompare, in the manner of the Unicode Collation Algorithm.
+// Orders strings in the manner of the Unicode Collation Algorithm.
 //
 // Each character has a weight at each of three levels: its base letter, its accent, and its case or form. Two strings
 // are compared by all their weights at one level before any at the next, and a weight of zero is passed over.
 #include <stdlib.h>
 
+#include "collation.h"
 #include "collation_order.h"
-#include "glue.h"
 #include "libunicode.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
-enum { BASE, ACCENT, FORM, LEVELS };
-// A listed character's weight is its rank shifted by this, which leaves room for every code point between two ranks.
-enum { RANK_SHIFT = 21 };
 enum { NO_ACCENT = 1, FIRST_LISTED_ACCENT, FIRST_UNLISTED_ACCENT = 0x100, FIRST_EXTRA_ACCENT = 0x200000 };
-enum { UNDECIDED = 2 }; // The result of a comparison is otherwise -1, 0 or 1.
-
-typedef struct {
-  uint32_t at[LEVELS];
-} Weights;
-
-// The weights of a whole string. After an allocation has failed, `failed` is set and the rest is incomplete.
-typedef struct {
-  JSRuntime *runtime;
-  Weights *weights;
-  size_t count, capacity;
-  size_t last_base; // The index of the last weights that are not those of an accent.
-  bool failed;
-} SortKey;
-
-// A string as the engine gives it: UTF-8 in which a lone surrogate has three bytes.
-typedef struct {
-  const uint8_t *next, *end;
-} Text;
 
 typedef struct {
   uint16_t character, rank;
@@ -41,11 +19,12 @@ typedef struct {
 typedef enum { CONTROL, FORMAT, MARK, DIGIT, PUNCTUATION, SYMBOL, OTHER } Category;
 static const char *const CATEGORY_NAMES[OTHER] = {"Cc", "Cf", "M", "Nd", "P", "S"};
 
-// These three are set by collation_setup.
+// These four are set by collation_setup.
 static CharRange category_ranges[OTHER];
 // BASE_ORDER sorted by code point. Ranks start at 1.
 static Ranked ranked[COUNT(BASE_ORDER) - 1];
 static uint32_t cyrillic_i_weight;
+static Weights ascii_weights[0x80]; // Those of a control character are zero.
 
 static int compare_numbers(size_t left, size_t right) { return (left > right) - (left < right); }
 
@@ -53,8 +32,7 @@ static int compare_ranked(const void *left, const void *right) {
   return compare_numbers(((const Ranked *)left)->character, ((const Ranked *)right)->character);
 }
 
-// The weight of a character in BASE_ORDER, or 0 if it is not there.
-static uint32_t listed_weight(uint32_t character) {
+uint32_t listed_weight(uint32_t character) {
   if (character > UINT16_MAX) return 0;
   Ranked wanted = {.character = character};
   const Ranked *found = bsearch(&wanted, ranked, COUNT(ranked), sizeof *ranked, compare_ranked);
@@ -228,8 +206,20 @@ static uint32_t take_character(Text *text) {
   return character;
 }
 
-static SortKey sort_key(JSRuntime *runtime, Text text) {
+static bool is_ascii(Text text) {
+  while (text.next < text.end && *text.next < 0x80) text.next++;
+  return text.next == text.end;
+}
+
+SortKey sort_key(JSRuntime *runtime, Text text) {
   SortKey key = {.runtime = runtime};
+  if (is_ascii(text)) {
+    for (; text.next < text.end; text.next++) {
+      const uint32_t *at = ascii_weights[*text.next].at;
+      if (at[BASE]) append(&key, at[BASE], at[ACCENT], at[FORM] - 1);
+    }
+    return key;
+  }
   uint32_t *characters = js_calloc_rt(runtime, text.end - text.next + 1, sizeof *characters);
   if (!characters) return (SortKey){.failed = true};
   int count = 0;
@@ -246,7 +236,7 @@ static uint32_t take_weight(const SortKey *key, size_t *position, int level) {
   return weight;
 }
 
-static int compare_keys(const SortKey *left, const SortKey *right) {
+int compare_keys(const SortKey *left, const SortKey *right) {
   for (int level = 0; level < LEVELS; level++) {
     size_t left_position = 0, right_position = 0;
     uint32_t weight;
@@ -257,15 +247,6 @@ static int compare_keys(const SortKey *left, const SortKey *right) {
     } while (weight);
   }
   return 0;
-}
-
-// Compares two strings by their sort keys. The result is UNDECIDED if there is no memory for those.
-static int compare_fully(JSRuntime *runtime, Text left, Text right) {
-  SortKey left_key = sort_key(runtime, left), right_key = sort_key(runtime, right);
-  int order = left_key.failed || right_key.failed ? UNDECIDED : compare_keys(&left_key, &right_key);
-  js_free_rt(runtime, left_key.weights);
-  js_free_rt(runtime, right_key.weights);
-  return order;
 }
 
 // The base weights of one character. Nearly every comparison is decided by those of the first few characters.
@@ -338,8 +319,7 @@ static int compare_ascii_case(Text left, Text right) {
   return order;
 }
 
-// Compares two strings without their sort keys, where that can be done.
-static int compare_quickly(JSRuntime *runtime, Text left, Text right) {
+int compare_quickly(JSRuntime *runtime, Text left, Text right) {
   if (!cache && !(cache = js_calloc_rt(runtime, CACHE_SIZE, sizeof *cache))) return UNDECIDED;
   // ASCII with which both start cannot decide the order, and nothing after it can change its weights.
   while (left.next < left.end && right.next < right.end && *left.next == *right.next && *left.next < 0x80) {
@@ -365,36 +345,11 @@ void collation_setup(JSRuntime *runtime) {
     cr_init(&category_ranges[category], runtime, reallocate);
     if (unicode_general_category(&category_ranges[category], CATEGORY_NAMES[category])) abort();
   }
-}
 
-// Converts a value to a string as the language does. `next` is NULL if that threw.
-static Text text_of(JSContext *context, JSValueConst value) {
-  JSValue string = JS_ToString(context, value);
-  size_t length = 0;
-  const uint8_t *bytes = JS_IsException(string) ? NULL : (const uint8_t *)JS_ToCStringLen(context, &length, string);
-  JS_FreeValue(context, string);
-  return (Text){bytes, bytes ? bytes + length : NULL};
-}
-
-// String.prototype.localeCompare itself. It refuses a locale here, since a wrapper would cost more than the comparison.
-NATIVE(localeCompare) {
-  if ((argc > 1 && !JS_IsUndefined(argv[1])) || (argc > 2 && !JS_IsUndefined(argv[2]))) {
-    return JS_ThrowRangeError(
-      context, "localeCompare cannot take a locale or options, as there is no Intl here; format it yourself");
+  for (uint32_t character = 0; character < COUNT(ascii_weights); character++) {
+    SortKey key = {.runtime = runtime};
+    append_character(&key, character, PLAIN);
+    if (key.count) ascii_weights[character] = key.weights[0];
+    js_free_rt(runtime, key.weights);
   }
-  if (JS_IsUndefined(self) || JS_IsNull(self)) {
-    return JS_ThrowTypeError(context, "localeCompare was called on null or undefined");
-  }
-  Text left = text_of(context, self);
-  if (!left.next) return JS_EXCEPTION;
-  Text right = text_of(context, argv[0]);
-  JSValue result = JS_EXCEPTION;
-  if (right.next) {
-    int order = compare_quickly(JS_GetRuntime(context), left, right);
-    if (order == UNDECIDED) order = compare_fully(JS_GetRuntime(context), left, right);
-    result = order == UNDECIDED ? JS_ThrowOutOfMemory(context) : JS_NewInt32(context, order);
-  }
-  JS_FreeCString(context, (const char *)left.next);
-  JS_FreeCString(context, (const char *)right.next);
-  return result;
 }

@@ -5,7 +5,7 @@
 #ifndef SANDPOOL_COLLATION_ORDER_H
 #define SANDPOOL_COLLATION_ORDER_H
 
-#include <stdint.h>
+#include "collation.h"
 
 // The characters that differ at the first level, from first to last.
 static const uint_least16_t BASE_ORDER[] =
@@ -41,13 +41,6 @@ static const uint_least16_t ACCENT_ORDER[] =
   u"\u0347\u0348\u0349\u034d\u034e\u0353\u0354\u0355\u0356\u0359\u035a\u035c\u035f\u0362 "
   u"\u0336\u0337 \u0335 \u0305 \u0309 \u030f \u0310 \u0311 \u031b \u0321 \u0322 \u0323 \u0324 \u0325 \u0326 \u032d "
   u"\u032e \u0330 \u0331 \u0334 \u0339 \u0345 \u0358 \u0360 \u0361";
-
-// The forms that a character can take, from first to last. They differ only at the third level.
-typedef enum {
-  PLAIN, WIDE, COMPATIBLE, STYLED, CIRCLED,
-  CAPITAL, // This is added to each of the forms above.
-  SUPERSCRIPT = 2 * CAPITAL, SUBSCRIPT, FINAL, NO_BREAK, FRACTION,
-} Form;
 
 typedef struct {
   uint_least16_t character;

@@ -7,6 +7,7 @@ const internals = {
   put, get, clock, encodeUtf8, decodeUtf8, unfinishedUtf8, className, libraryBytes, libraryText,
   fsOpen, fsClose, fsRead, fsWrite, fsTruncate, fsStat, fsSetModified, fsList, fsMkdir, fsRemove, fsRename, fsChdir, fsCwd,
   missingFileAdvice,
+  collate,
   // From the prelude.
   define,
 };

@@ -1,19 +1,34 @@
-// There is no Intl here. QuickJS ignores locales and their options, which would give a wrong answer silently.
+// Intl, and the methods that take a locale. QuickJS has no Intl, and its own methods ignore their arguments.
+// The work is done by the modules in library/intl, each of which is loaded at its first use.
 
-function refuseLocales(prototype, names) {
+defineLazily(globalThis, { Intl: () => fromLibrary("intl/index.js") });
+
+// Replaces methods by the functions of the same names in a module, which take `this` as their first argument.
+function defineLocaleMethods(prototype, module, names) {
   for (const name of names) {
-    const original = prototype[name];
     define(prototype, {
-      [name](...given) {
-        if (given[0] === undefined && given[1] === undefined) return original.apply(this, given);
-        throw new RangeError(`${name} cannot take a locale or options, as there is no Intl here; format it yourself`);
+      [name](locales = undefined, options = undefined) {
+        return fromLibrary(module)[name](this, locales, options, prototype);
       },
     });
   }
 }
-for (const type of [Number, BigInt, Array, getPrototypeOf(Uint8Array)]) refuseLocales(type.prototype, ["toLocaleString"]);
-refuseLocales(Date.prototype, ["toLocaleString", "toLocaleDateString", "toLocaleTimeString"]);
-refuseLocales(String.prototype, ["toLocaleLowerCase", "toLocaleUpperCase"]);
+defineLocaleMethods(Number.prototype, "intl/number_format.js", ["toLocaleString"]);
+defineLocaleMethods(BigInt.prototype, "intl/number_format.js", ["toLocaleString"]);
+defineLocaleMethods(Date.prototype, "intl/date_time_format.js", ["toLocaleString", "toLocaleDateString", "toLocaleTimeString"]);
+defineLocaleMethods(String.prototype, "intl/letter_case.js", ["toLocaleLowerCase", "toLocaleUpperCase"]);
 
-// QuickJS's own compares code points, and so puts "C" before "a". This one is in collation.c.
+// QuickJS's own does not pass the arguments on to the items.
+for (const type of [Array, getPrototypeOf(Uint8Array)]) {
+  define(type.prototype, {
+    toLocaleString(locales = undefined, options = undefined) {
+      return Array.from(this, (item) => (item === undefined || item === null ? "" : `${item.toLocaleString(locales, options)}`)).join();
+    },
+  });
+}
+
+// QuickJS's own compares code points, and so puts "C" before "a". This one is in collator.c.
 define(String.prototype, { localeCompare });
+setCompareInLocale(function (other, locales, options) {
+  return fromLibrary("intl/collator.js").collatorFor(locales, options).compare(this, other);
+});

@@ -16,8 +16,10 @@ ENTRY(unfinishedUtf8, 1)
 // class_name.c
 ENTRY(className, 1)
 
-// collation.c
+// collator.c
+ENTRY(collate, 3)
 ENTRY(localeCompare, 1)
+ENTRY(setCompareInLocale, 1)
 
 // engine.c
 ENTRY(hasPrinted, 0)

@@ -1,7 +1,7 @@
 """The data behind Intl, cut down from CLDR, in the version that Node 24 has, and from the time zone database.
 
-Every entry is under intl/data/. Each locale has a folder there, with one file for each subject, so that a job reads only
-what it needs. The files of a regional locale, such as en-GB, hold only the keys that differ from those of its language.
+Every entry is under intl/data/. Each locale has a folder there, with one file for each subject, so that a job reads
+only what it needs. The files of a regional locale, such as en-GB, hold only the keys that differ from its language's.
 """
 
 import importlib.metadata
@@ -15,31 +15,32 @@ from engine_build.library import Group, intl_locales, intl_zones
 from engine_build.packages import Files, Package, fetch
 from engine_build.steps import cached
 
-_CORE = Package("npm", "cldr-core@48.0.0", "3b739a175e47e50905050a34612584fd5590c9352b11f36e3498eacff1c9aa94")
+_CORE = Package("npm", "cldr-core@48.2.0", "5310e0c7a06c1feb83dc8e54c8584bbe0b9c2ea8320172a18d541986b124585d")
 # These have the licence of the one above. They are not among the group's packages, since they unpack to 280 MB.
 _DATA = (
     Package("npm", "cldr-bcp47@48.2.0", "b4a4f36a891b9fde1ffeddf1b1cb7f87d025656a58415291a96b563a82700fe0"),
-    Package("npm", "cldr-dates-full@48.0.0", "72fece9f1c86dc2a5e5ae71fdece65f0dc9907ce4371453b3033cb6ed0c2438b"),
-    Package("npm", "cldr-misc-full@48.0.0", "c72d7aef0022206f0c65bbad9fb3d5524078c89066febb397d94cca9e2983176"),
-    Package("npm", "cldr-numbers-full@48.0.0", "d3d12515b0f6f7c4b5f82586b52b16164a0cffbf4d45a9f2bd894380a96b1cb3"),
-    Package("npm", "cldr-units-full@48.0.0", "702cec5d8caa9c1c323188eab426262003f45d1a58fc7ad073be4c7128ee8137"),
+    Package("npm", "cldr-dates-full@48.2.0", "0256f1cefeca14f7d515be4872dda48fcdd7e75381430f25aafd0143eae5b430"),
+    Package("npm", "cldr-misc-full@48.2.0", "c6ba8384d7ea8701cf86935db0461379231ddd970cc41c249f4a33b9857ded3c"),
+    Package("npm", "cldr-numbers-full@48.2.0", "2d17a1453c559a62112caeed52e0bcfe3cb8539c99d239ae7b7ed4d0827679d9"),
+    Package("npm", "cldr-units-full@48.2.0", "754d55f183570c53029a77493302f432fb3e905df35a715f9cb022e2ebcb093c"),
 )
 
 # CLDR's names for the supported locales. A language alone also stands for its main region, as pt does for pt-BR.
 _LOCALES = """
-    en en-AU en-CA en-GB en-IE en-IN en-NZ en-SG en-ZA cs da de de-AT de-CH es es-419 es-AR es-CL es-CO es-MX es-US fi
-    fr fr-BE fr-CA fr-CH id it ja ko nb nl nl-BE pl pt pt-PT ru sv tr uk vi zh
+    en en-AU en-CA en-GB en-IE en-IN en-NZ en-PH en-SG en-ZA cs da de de-AT de-CH es es-419 es-AR es-CL es-CO es-MX
+    es-US fi fr fr-BE fr-CA fr-CH hi id it ja ko nb nl nl-BE pl pt pt-PT ru sv tr uk vi zh zh-Hant
 """.split()  # noqa: SIM905
+_SYNONYMS = {"no": "nb", "no-NO": "nb", "zh-Hans": "zh", "zh-Hans-CN": "zh", "zh-Hant-TW": "zh-Hant"}
 
 
-def _read_data() -> Files:
+def _read_data(locales: set[str]) -> Files:
     """The files of the large packages, without those of other locales."""
     files = {}
     for package in _DATA:
         with tarfile.open(fileobj=io.BytesIO(fetch(package))) as archive:
             for entry in archive:
                 path = entry.name.split("/")[1:]
-                if (path[0] != "main" or path[1] in _LOCALES) and (content := archive.extractfile(entry)):
+                if (path[0] != "main" or path[1] in locales) and (content := archive.extractfile(entry)):
                     files["/".join(path)] = content.read()
     return files
 
@@ -49,11 +50,9 @@ def _locale_index(cldr: intl_locales.Cldr) -> dict[str, Any]:
     likely = cldr.supplemental("likelySubtags")["likelySubtags"]
     tags = {}
     for locale in _LOCALES:
-        language, _, region = locale.partition("-")
-        _, script, main_region = likely[language].split("-")
-        tags[locale] = tags[f"{language}-{region or main_region}"] = [locale, region or main_region]
-        if language == "zh":
-            tags[f"zh-{script}"] = tags[f"zh-{script}-{main_region}"] = tags[locale]
+        language, *_, region = likely.get(locale, locale).split("-")
+        tags[locale] = tags[f"{language}-{region}"] = [locale, region]
+    tags |= {synonym: tags[locale] for synonym, locale in _SYNONYMS.items()}
     aliases = cldr.supplemental("aliases")["metadata"]["alias"]
     renamed = {
         old: alias["_replacement"]
@@ -64,7 +63,8 @@ def _locale_index(cldr: intl_locales.Cldr) -> dict[str, Any]:
 
 
 def _make(core: Files) -> dict[str, Any]:
-    cldr = intl_locales.Cldr(core | _read_data())
+    needed = {ancestor for locale in _LOCALES for ancestor in intl_locales.Cldr(core).ancestry(locale)}
+    cldr = intl_locales.Cldr(core | _read_data(needed))
     entries = _locale_index(cldr) | intl_zones.entries(cldr)
     fractions = cldr.supplemental("currencyData")["currencyData"]["fractions"]
     entries["currency_digits.json"] = {code: int(it["_digits"]) for code, it in fractions.items()}

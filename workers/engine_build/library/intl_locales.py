@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from engine_build.packages import Files
@@ -39,6 +40,14 @@ class Cldr(NamedTuple):
 
     def main(self, locale: str, name: str) -> Any:
         return json.loads(self.files[f"main/{locale}/{name}.json"])["main"][locale]
+
+    def ancestry(self, locale: str) -> list[str]:
+        """The locale and those that it inherits from, such as en-GB, en-001, en and the root, which is und."""
+        parents = self.supplemental("parentLocales")["parentLocales"]["parentLocale"]
+        line = [locale]
+        while line[-1] != "und":
+            line.append(parents.get(line[-1]) or line[-1].rpartition("-")[0] or "und")
+        return line
 
 
 def _by_count(data: Data, prefix: str) -> dict[str, str]:
@@ -93,8 +102,25 @@ def _units(units: Data) -> Data:
     return kept
 
 
+def _calendar(cldr: Cldr, locale: str) -> Any:
+    return cldr.main(locale, "ca-gregorian")["dates"]["calendars"]["gregorian"]
+
+
+def _skeletons(cldr: Cldr, locale: str) -> dict[str, str]:
+    """The date patterns by skeleton, in ICU's order, which breaks ties: a locale's own come before inherited ones."""
+    levels = [_calendar(cldr, it)["dateTimeFormats"]["availableFormats"] for it in cldr.ancestry(locale)]
+    levels.append({})  # The root inherits nothing.
+    ordered: dict[str, str] = {}
+    for own, inherited in pairwise(levels):
+        for skeleton, pattern in sorted(own.items()):
+            # Intl cannot ask for quarters or weeks.
+            if pattern != inherited.get(skeleton) and not re.search("[-Q]", skeleton):
+                ordered.setdefault(skeleton, pattern)
+    return ordered
+
+
 def _dates(cldr: Cldr, locale: str, region: str, fields: Data) -> Data:
-    calendar = cldr.main(locale, "ca-gregorian")["dates"]["calendars"]["gregorian"]
+    calendar = _calendar(cldr, locale)
     language = locale.partition("-")[0]
     formats, eras = calendar["dateTimeFormats"], calendar["eras"]
     hours = cldr.supplemental("timeData")["timeData"]
@@ -119,8 +145,7 @@ def _dates(cldr: Cldr, locale: str, region: str, fields: Data) -> Data:
         "date": {style: calendar["dateFormats"][style] for style in _STYLES},
         "time": {style: calendar["timeFormats"][style] for style in _STYLES},
         "joined": calendar["dateTimeFormats-atTime"]["standard"],
-        # Intl cannot ask for quarters or weeks.
-        "skeletons": {key: it for key, it in sorted(formats["availableFormats"].items()) if not re.search("[-Q]", key)},
+        "skeletons": _skeletons(cldr, locale),
         "append": {
             letter: formats["appendItems"][item].replace("{2}", f"'{fields[label]['displayName']}'")
             for letter, item, label in _APPENDED

@@ -48,7 +48,7 @@ def _read_zone(tzif: bytes) -> dict[str, Any]:
     types = list(struct.iter_unpack(">i?x", tzif[at + 9 * count : at + 9 * count + 6 * kinds]))
     periods = [types[index] for index in (0, *tzif[at + 8 * count : at + 9 * count])]
     offsets, daylight = [offset for offset, _ in periods], [is_daylight for _, is_daylight in periods]
-    # The database counts Ireland's winter, and a few more, as a negative daylight time. CLDR's names assume the reverse.
+    # The database counts Ireland's winter, and a few more, as negative daylight time. CLDR's names assume the reverse.
     winters = [
         index
         for index in range(1, len(periods))
@@ -83,7 +83,7 @@ def entries(cldr: Cldr) -> dict[str, Any]:
     """An entry for each zone, by its name in small letters. That of an alias is just the name that CLDR prefers."""
     tzdata = importlib.resources.files("tzdata")
     known = set(tzdata.joinpath("zones").read_text().split()) - {"Factory"}
-    preferred = {}
+    preferred: dict[str, str] = {}
     for zone in json.loads(cldr.files["bcp47/timezone.json"])["keyword"]["u"]["tz"].values():
         names = zone.get("_alias", "").split() if isinstance(zone, dict) else []
         preferred |= dict.fromkeys(names, names[0]) if names else {}

@@ -9,7 +9,7 @@ const internals = {
   missingFileAdvice,
   collate,
   // From the prelude.
-  define,
+  define, defineLazily,
 };
 
 const loadedModules = new Map();

@@ -17,20 +17,40 @@ const AFTER_Z = `ɂ${LAST}`;
 const [ACCENT_1, ACCENT_2, ACCENT_3, ACCENT_4] = "\u0332\u0313\u0314\u0301";
 const after = (letters) => Object.fromEntries([...letters].map((letter) => [letter, letter.normalize("NFD")[0] + LAST]));
 
-// The respellings of small letters for each locale whose order is known.
+// A wide letter differs from the plain one only as a capital does, and sorts just after it.
+const [WIDE_A, WIDE_H] = "ａｈ";
+const NORDIC = { đ: `d${ACCENT_1}`, ð: `d${ACCENT_2}`, þ: `t${WIDE_H}`, ü: `y${ACCENT_1}`, ű: `y${ACCENT_2}` };
+const DANO_NORWEGIAN = {
+  ...NORDIC, æ: `${AFTER_Z}a`, ä: `${AFTER_Z}a${ACCENT_1}`, ø: `${AFTER_Z}b`, ö: `${AFTER_Z}b${ACCENT_1}`, ő: `${AFTER_Z}b${ACCENT_2}`,
+};
+
+// The respellings for each language whose order is known. That of a capital follows from its small letter's.
 const ORDERS = {
   de: {}, en: {}, fr: {}, id: {}, it: {}, nl: {}, pt: {}, ru: {},
+  cs: { ...after("čřšž"), cH: `h${LAST}H`, Ch: `H${LAST}h`, ch: `h${LAST}h` },
+  da: { ...DANO_NORWEGIAN, å: `${AFTER_Z}ca`, Aa: `${AFTER_Z.toUpperCase()}c${WIDE_A}`, aa: `${AFTER_Z}c${WIDE_A}` },
   es: after("ñ"),
+  fi: {
+    ü: `y${ACCENT_1}`, å: `${AFTER_Z}a`, ä: `${AFTER_Z}b`, æ: `${AFTER_Z}b${ACCENT_1}`, ö: `${AFTER_Z}c`, ø: `${AFTER_Z}c${ACCENT_1}`,
+    đ: `d\u0335${ACCENT_1}`, ǥ: `g\u0335${ACCENT_1}`, ŋ: `n\u0335${ACCENT_1}`, ŧ: `t\u0335${ACCENT_1}`, ʒ: `z\u0335${ACCENT_1}`,
+  },
+  nb: {
+    ...DANO_NORWEGIAN, ę: `${AFTER_Z}a${ACCENT_2}`, œ: `${AFTER_Z}b${ACCENT_3}`, å: `${AFTER_Z}c`,
+    Aa: `${AFTER_Z.toUpperCase()}c${ACCENT_1}`, aa: `${AFTER_Z}c${ACCENT_1}`,
+  },
   pl: { ...after("ąćęńóśź"), ł: `l${LAST}`, ż: `z${LAST}${LAST}` },
   sv: {
-    đ: `d${ACCENT_1}`, ð: `d${ACCENT_2}`, þ: "t\uff48", ü: `y${ACCENT_1}`, ű: `y${ACCENT_2}`, å: `${AFTER_Z}a`,
-    ä: `${AFTER_Z}b`, æ: `${AFTER_Z}b${ACCENT_1}`, ę: `${AFTER_Z}b${ACCENT_2}`, ö: `${AFTER_Z}c`,
+    ...NORDIC, å: `${AFTER_Z}a`, ä: `${AFTER_Z}b`, æ: `${AFTER_Z}b${ACCENT_1}`, ę: `${AFTER_Z}b${ACCENT_2}`, ö: `${AFTER_Z}c`,
     ø: `${AFTER_Z}c${ACCENT_1}`, ő: `${AFTER_Z}c${ACCENT_2}`, œ: `${AFTER_Z}c${ACCENT_3}`, ô: `${AFTER_Z}c${ACCENT_4}`,
   },
   tr: { ...after("çğöşü"), ı: `h${LAST}`, İ: "I" },
+  uk: { ...after("ї"), ґ: `г${LAST}` },
 };
 // Canadian French compares accents from the end of a word.
 const orderOf = (name) => (name === "fr-CA" ? undefined : ORDERS[name.split("-")[0]]);
+
+const MAX_RESPELLED_TEXTS = 10000;
+const MAX_RESPELLED_LENGTH = 100;
 
 // Returns a function that respells a text, or undefined if the order needs none.
 function makeRespeller(order) {
@@ -47,12 +67,11 @@ function makeRespeller(order) {
     let result = known.get(text);
     if (result !== undefined) return result;
     result = text.normalize("NFD").replace(letters, respell);
-    if (known.size === MAX_RESPELLED) known.clear();
+    if (known.size === MAX_RESPELLED_TEXTS) known.clear();
     if (text.length <= MAX_RESPELLED_LENGTH) known.set(text, result);
     return result;
   };
 }
-const [MAX_RESPELLED, MAX_RESPELLED_LENGTH] = [10000, 100];
 
 function makeCollator(locales, options) {
   options = optionsObject(options);
@@ -63,16 +82,16 @@ function makeCollator(locales, options) {
   if (usage === "search" && locale.language !== "en") throw new RangeError('the usage "search" is supported here only for English; leave it out');
   const collation = choice(options, "collation", ["default"], "default");
   const numeric = flag(options, "numeric", locale.keywords.kn === "true");
-  const caseFirst = choice(options, "caseFirst", Object.keys(CASE_ORDERS), locale.keywords.kf ?? "false");
+  const caseFirst = choice(options, "caseFirst", Object.keys(CASE_ORDERS), locale.keywords.kf ?? (locale.language === "da" ? "upper" : "false"));
   const sensitivity = choice(options, "sensitivity", Object.keys(SENSITIVITIES), "variant");
   const ignorePunctuation = flag(options, "ignorePunctuation", false);
 
   const flags = SENSITIVITIES[sensitivity] | CASE_ORDERS[caseFirst] | (numeric && NUMERIC) |
-    (ignorePunctuation && IGNORE_PUNCTUATION) | (locale.language === "ru" && CYRILLIC_FIRST);
+    (ignorePunctuation && IGNORE_PUNCTUATION) | (["ru", "uk"].includes(locale.language) && CYRILLIC_FIRST);
   const collate = internals.collate.bind(undefined, flags);
   const respell = makeRespeller(order);
   // Node names a region only where it has a collation for that region.
-  const tag = locale.tag({ kn: `${numeric}`, kf: caseFirst }, /^(en-US|de-AT)$/.test(locale.base) ? locale.base : locale.language);
+  const tag = locale.tag({ kn: `${numeric}`, kf: caseFirst }, /^(en-US|de-AT)$/.test(locale.base) ? locale.base : locale.base.split("-")[0]);
   return {
     compare: respell ? (left, right) => collate(respell(`${left}`), respell(`${right}`)) : collate,
     resolved: { locale: tag, usage, sensitivity, ignorePunctuation, collation, numeric, caseFirst },

@@ -1,4 +1,6 @@
 // The Intl object. Each constructor is loaded at its first use.
+//
+// What is not supported, such as Segmenter, is absent, so that a library that probes for it takes its other path.
 
 const { getCanonicalLocales } = require("./locale.js");
 
@@ -29,19 +31,5 @@ for (const name of Object.keys(makers)) {
   };
 }
 internals.defineLazily(Intl, makers);
-
-const MISSING = {
-  DisplayNames: "write the names that you need in an object",
-  DurationFormat: "format each part with Intl.NumberFormat's style \"unit\"",
-  Locale: "give the locale as a string",
-  Segmenter: "split the text with a regular expression, or into code points with [...text]",
-  supportedValuesOf: "try the value, and catch the RangeError",
-};
-for (const [name, advice] of Object.entries(MISSING)) {
-  const missing = function () {
-    throw new TypeError(`Intl.${name} is not available here; ${advice}`);
-  };
-  internals.define(Intl, { [name]: missing });
-}
 
 module.exports = Intl;

@@ -40,9 +40,12 @@ class ListFormat {
         // In every supported locale, a pattern has text only between its two items.
         const pattern = this.#patterns[isLast ? (index === 1 ? 2 : "end") : index === 1 ? "start" : "middle"];
         const joiner = pattern.slice("{0}".length, -"{1}".length);
-        if (joiner) parts.push({ type: "literal", value: this.#isSpanish ? spanishJoiner(joiner, item) : joiner });
+        const value = this.#isSpanish ? spanishJoiner(joiner, item) : joiner;
+        // An empty item has no part, so the text on both sides of it is one literal.
+        if (parts.at(-1)?.type === "literal") parts.at(-1).value += value;
+        else if (value) parts.push({ type: "literal", value });
       }
-      parts.push({ type: "element", value: item });
+      if (item) parts.push({ type: "element", value: item });
     });
     return parts;
   }

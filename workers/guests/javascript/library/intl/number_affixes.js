@@ -39,7 +39,8 @@ function unitPatterns(locale, unit, width) {
 
 // Chooses how a style is written: the `pattern` of the number itself, the `symbols` in it, any `compact` patterns for
 // each power of ten, and a function `wrap` from a plural category to the text around all of that, if there is any.
-function chooseLayout(locale, { style, currency, currencyDisplay, currencySign, unit, unitDisplay, notation, compactDisplay }) {
+function chooseLayout(locale, options) {
+  const { style, currency, currencyDisplay, currencySign, signDisplay, unit, unitDisplay, notation, compactDisplay } = options;
   const numbers = localeData(locale, "numbers");
   const layout = { pattern: numbers.decimal, symbols: { ...numbers.symbols }, compact: numbers[compactDisplay], style };
   if (style === "currency") {
@@ -53,7 +54,7 @@ function chooseLayout(locale, { style, currency, currencyDisplay, currencySign, 
       const around = numbers.currencyName;
       layout.wrap = (count) => (around[count] ?? around.other).replace("{1}", () => names[count] ?? names.other);
     } else {
-      layout.pattern = own.pattern ?? numbers[currencySign];
+      layout.pattern = own.pattern ?? numbers[signDisplay === "never" ? "standard" : currencySign];
       layout.compact &&= numbers.shortCurrency;
     }
   } else if (style !== "decimal") {

@@ -146,7 +146,8 @@ function makeFormatter(locales, options) {
     }
     const decimal = shifted(parseDecimal(unsigned), percentShift);
     const number = scale ? roundScaled(decimal, negative) : round(decimal, negative);
-    const count = layout.wrap && categorize(number, number.exponent);
+    // As in ICU, the name of a unit agrees with the whole number, and not with its compact form.
+    const count = layout.wrap && (compact ? categorize(round(decimal, negative)) : categorize(number, number.exponent));
     number.affixes = affixesOf(signOf(negative, !number.digits), compact && compactPatternOf(number, negative), count, true);
     return number;
   }

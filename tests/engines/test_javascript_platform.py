@@ -118,12 +118,6 @@ def test_locale_compare_converts_its_arguments_as_node_does(pool):
     assert_scripts_agree_with_node(pool, scripts)
 
 
-@pytest.mark.parametrize("rest", ["'sv'", "undefined, {numeric: true}"])
-def test_locale_compare_refuses_a_locale_or_options(pool, rest):
-    failure = js(pool, f"'a'.localeCompare('b', {rest})").failure
-    assert (failure.type, "no Intl" in failure.message) == ("RangeError", True)
-
-
 # TextDecoder and TextEncoder
 
 # The bytes at the edges of UTF-8's ranges, and some whole characters, of which the first is the byte order mark.

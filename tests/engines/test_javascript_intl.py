@@ -164,7 +164,7 @@ def test_each_language_has_its_own_alphabet_as_in_node(pool):
         ["cs", "da", "de", "es", "fi", "fr", "id", "it", "nb", "nl", "pl", "pt", "sv", "tr"], latin
     )
     alphabets |= dict.fromkeys(["ru", "uk"], "az1гґдеєёиіїйя")
-    pairs = ["aa", "Aa", "AA", "ch", "Ch", "CH", "th", "İ"]
+    pairs = ["aa", "Aa", "AA", "ch", "Ch", "CH", "th", "oe", "óe", "İ"]
     assert_collates_as_node(pool, [[locale, {}, [*it, *it.upper(), *pairs]] for locale, it in alphabets.items()])
 
 
@@ -235,6 +235,7 @@ def test_everyday_uses_and_mistakes_end_as_in_node(pool):
         ("new Intl.Collator('de', {collation: 'phonebk'})", "phonebk"),
         ("'I'.toLocaleLowerCase('lt')", "lt"),
         ("new Intl.DateTimeFormat().formatRange(0, 1)", "formatRange"),
+        ("new Intl.Segmenter()", "Segmenter"),
     ],
 )
 def test_what_is_not_supported_is_refused_by_name(pool, code, named):

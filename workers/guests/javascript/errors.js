@@ -89,6 +89,9 @@ function advice(type, message) {
     return '; give it the replacer (key, v) => typeof v === "bigint" ? JSON.rawJSON(`${v}`) : v, or use console.log(value)';
   }
   if (type === "SyntaxError" && message.includes("'@'")) return "; decorators are not supported, so call the function yourself";
+  if (/^Intl\.(DisplayNames|DurationFormat|Locale|Segmenter|supportedValuesOf) is not/.test(message)) {
+    return "; Intl here has only NumberFormat, DateTimeFormat, Collator, PluralRules, ListFormat and RelativeTimeFormat";
+  }
   if (missingTool === undefined || !message.includes("not a function")) return "";
   const listed = toolNames.length ? `the tools are ${toolNames.join(", ")}` : "this job has none";
   return `; there is no tool called ${cut(missingTool, MAX_NAME)} (${listed})`;

@@ -28,7 +28,10 @@ const DANO_NORWEGIAN = {
 const ORDERS = {
   de: {}, en: {}, fr: {}, id: {}, it: {}, nl: {}, pt: {}, ru: {},
   cs: { ...after("čřšž"), cH: `h${LAST}H`, Ch: `H${LAST}h`, ch: `h${LAST}h` },
-  da: { ...DANO_NORWEGIAN, å: `${AFTER_Z}ca`, Aa: `${AFTER_Z.toUpperCase()}c${WIDE_A}`, aa: `${AFTER_Z}c${WIDE_A}` },
+  da: {
+    ...DANO_NORWEGIAN, œ: `oe${ACCENT_1}`, å: `${AFTER_Z}ca`,
+    Aa: `${AFTER_Z.toUpperCase()}c${WIDE_A}`, aa: `${AFTER_Z}c${WIDE_A}`,
+  },
   es: after("ñ"),
   fi: {
     ü: `y${ACCENT_1}`, å: `${AFTER_Z}a`, ä: `${AFTER_Z}b`, æ: `${AFTER_Z}b${ACCENT_1}`, ö: `${AFTER_Z}c`, ø: `${AFTER_Z}c${ACCENT_1}`,

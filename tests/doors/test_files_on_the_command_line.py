@@ -115,6 +115,7 @@ def test_a_path_may_hold_an_equals_sign_or_be_a_pipe():
     ("words", "cause"),
     [
         (["a/x", "b/x"], "two files are called x"),
+        (["x="], "names no file"),
         (["missing"], "missing: No such file"),
         (["a"], "a: it is a folder"),
         (["n=a/x"], "write ./n=a/x for that file"),
@@ -168,5 +169,6 @@ def test_packages_come_from_flags_a_variable_or_a_file_of_settings(tmp_path, mon
     monkeypatch.setenv("SANDPOOL_PACKAGE", "jq:lib, python:a.py")
     assert packages() == {"jq": (tmp_path / "lib",), "python": (tmp_path / "a.py",)}
     assert packages("--package=python:./a,b", "--package=python:c") == {"python": (tmp_path / "a,b", "c")}
-    with pytest.raises(RejectedError, match="must be LANGUAGE:NAME_OR_PATH"):
-        packages("--package", "lodash")
+    for entry in ("lodash", "ruby:rails", "js:"):
+        with pytest.raises(RejectedError, match="must be LANGUAGE:NAME_OR_PATH"):
+            packages("--package", entry)

@@ -19,6 +19,8 @@ def _name_and_path(word: str) -> tuple[str, Path]:
     """Parses `[NAME=]PATH`. A path may itself hold an equals sign, as in year=2024/sales.csv."""
     name, equals, path = word.partition("=")
     if equals and not os.path.lexists(word):
+        if not path:
+            raise invalid(f"--with-file {word} names no file; write NAME=PATH, or PATH alone")
         return name, Path(path)
     if equals and os.path.lexists(path) and not name_problem(name):
         raise invalid(f"{word} is a file, but reads as NAME=PATH; write ./{word} for that file, or {name}=./{path}")

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sandpool.model.errors import invalid
+from sandpool.model.errors import RejectedError, invalid
 from sandpool.model.languages import engine_named
 from sandpool.model.limits import LIMITS, MIB, Definition, Limits, flag_name
 from sandpool.model.settings import Settings, checked_packages
@@ -49,9 +49,13 @@ def _folder(text: str) -> Path:
 def _package(text: str) -> tuple[str, str | Path]:
     """Parses LANGUAGE:NAME_OR_PATH. Only Python has names, and no file in the working folder changes what one means."""
     name, _, entry = text.partition(":")
-    if not (name and entry):
-        raise ValueError("LANGUAGE:NAME_OR_PATH, such as python:pyyaml or js:node_modules/lodash")
-    language = engine_named(name).language
+    expected = "LANGUAGE:NAME_OR_PATH, such as python:pyyaml, js:node_modules/lodash or jq:lib"
+    if not entry:
+        raise ValueError(expected)
+    try:
+        language = engine_named(name).language
+    except RejectedError:
+        raise ValueError(expected) from None
     looks_like_a_path = "/" in entry or entry.startswith((".", "~")) or entry.endswith((".py", ".whl"))
     return language, entry if language == "python" and not looks_like_a_path else _folder(entry)
 

@@ -50,5 +50,5 @@ def language_of(script: Path) -> str:
         for dialect in engine.dialects:
             if script.suffix.lower() in dialect.suffixes:
                 return dialect.name
-    suffixes = ", ".join(engine.suffixes[0] for engine in ENGINES.values())
+    suffixes = ", ".join(each.suffixes[0] for engine in ENGINES.values() for each in (engine, *engine.dialects))
     raise invalid(f"the name {script} does not tell its language; end it in one of {suffixes}, or give --language")

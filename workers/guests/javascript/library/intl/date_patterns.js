@@ -94,8 +94,9 @@ const fill = (template, first, second) => template.replace(/\{([01])\}/g, (_plac
 // Makes a pattern for the wanted fields in `mask`, by appending those that the closest candidate lacks.
 function assemble(dates, wanted, mask) {
   if (!wanted.some((token, field) => token && mask & (1 << field))) return "";
-  let { candidate, missing } = closest(dates, wanted, mask);
-  let pattern = adjust(candidate, wanted);
+  const first = closest(dates, wanted, mask);
+  let pattern = adjust(first.candidate, wanted);
+  let { missing } = first;
   while (missing) {
     if (wanted[SECOND] && (missing & (3 << SECOND)) === 1 << FRACTION) {
       pattern = tokensOf(pattern).map((token) => (token[0] === "s" ? token + dates.decimal + wanted[FRACTION] : token)).join("");

@@ -21,6 +21,7 @@ _PRELUDE = (
     "clone.js",
     "api.js",
     "console.js",
+    "globals.js",
     "require.js",
     "script.js",
     "errors.js",
@@ -47,5 +48,5 @@ def build() -> Built:
     linked = Module(link_compiled("QuickJS", engine, library=holder))
     linked.replace_data(b"the library goes here", library.pack(entries))
     licenses |= notices("quickjs-ng", "musl", "wasi-libc", "zig")
-    expression = "MIT AND Apache-2.0 AND BSD-2-Clause AND BSD-3-Clause AND CC0-1.0 AND ISC AND Unicode-3.0"
+    expression = "MIT AND Apache-2.0 AND BSD-2-Clause AND BSD-3-Clause AND CC0-1.0 AND ISC AND Unicode-3.0 AND Zlib"
     return Built("quickjs-wasi", VERSION, expression, bytes(linked), licenses)

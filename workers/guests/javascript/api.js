@@ -67,7 +67,15 @@ const timerSetter = (repeats) => (callback, delay, ...values) => {
   schedule({ id: lastTimer, callback, values, repeats, delay: delay > 0 ? Number(delay) : 0 });
   return lastTimer;
 };
+const [setTimeout, setInterval] = [timerSetter(false), timerSetter(true)];
+const setImmediate = (callback, ...values) => setTimeout(callback, 0, ...values);
 const clearTimeout = (id) => void liveTimers.delete(id);
+
+// Calls a function as soon as there are no microtasks left, ahead of every timer.
+function beforeTimers(callback) {
+  liveTimers.add(++lastTimer);
+  timers.unshift({ id: lastTimer, callback, values: [], repeats: false, delay: 0, due: -Infinity });
+}
 
 // Calls beyond the job's concurrency limit wait here, in the script's own bounded memory.
 const unanswered = new Map();
@@ -126,7 +134,7 @@ function loadContext() {
 
 define(globalThis, {
   readText, readLines, readJson, writeText, tools, args: null, sources: null,
-  setTimeout: timerSetter(false), setInterval: timerSetter(true), clearTimeout, clearInterval: clearTimeout,
+  setTimeout, setInterval, setImmediate, clearTimeout, clearInterval: clearTimeout, clearImmediate: clearTimeout,
 });
 define(uniform, { name: "random" });
 define(Math, { random: uniform });

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "glue.h"
+#include "libc/bytes.h"
 
 static const uint8_t REPLACEMENT[] = {0xef, 0xbf, 0xbd};
 
@@ -31,7 +32,7 @@ static Sequence first_sequence(const uint8_t *bytes, size_t count) {
 
 static size_t count_invalid_sequences(const uint8_t *bytes, size_t count) {
   size_t invalid = 0;
-  for (size_t at = 0; at < count;) {
+  for (size_t at = 0; (at += count_ascii((const char *)bytes + at, count - at)) < count;) {
     Sequence sequence = first_sequence(bytes + at, count - at);
     invalid += sequence.state != VALID;
     at += sequence.length;
@@ -57,6 +58,12 @@ NATIVE(decodeUtf8) {
   size_t count;
   const uint8_t *bytes = JS_GetUint8Array(context, &count, argv[0]);
   if (!bytes) return JS_EXCEPTION;
+  if (count && count_ascii((const char *)bytes, count) == count) {
+    char *characters;
+    JSValue ascii = JS_NewStringToFill(context, count, &characters);
+    if (!JS_IsException(ascii)) copy_bytes(characters, bytes, count);
+    return ascii;
+  }
   size_t invalid = count_invalid_sequences(bytes, count);
   if (!invalid) return JS_NewStringLen(context, (const char *)bytes, count);
   if (JS_ToBool(context, argv[1])) {

@@ -1,4 +1,4 @@
-// TextEncoder and TextDecoder, for UTF-8 only. The conversions themselves are in utf8.c.
+// TextEncoder and TextDecoder, for UTF-8 only. The conversions themselves are in encoding.c.
 
 class TextEncoder {
   get encoding() { return "utf-8"; }
@@ -46,7 +46,7 @@ class TextDecoder {
 
   constructor(label = "utf-8", options = undefined) {
     if (!UTF8_LABELS.includes(`${label}`.trim().toLowerCase())) {
-      throw new RangeError(`TextDecoder has only utf-8 here, not ${label}`);
+      throw new RangeError(`TextDecoder has only utf-8 here, not ${label}; Buffer has latin1 and utf16le too`);
     }
     this.#fatal = Boolean(options?.fatal);
     this.#ignoreBOM = Boolean(options?.ignoreBOM);

@@ -1,4 +1,4 @@
-// The prelude's way to the job: its parts, its output, its tools, its clock and its random numbers.
+// The prelude's way to the job: its parts, its output, its tools, its clock, its random numbers and its end.
 #include <string.h>
 
 #include "glue.h"
@@ -68,4 +68,25 @@ NATIVE(uniform) {
   bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
   bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
   return JS_NewFloat64(context, ((bits ^ bits >> 31) >> 11) * 0x1p-53);
+}
+
+// fillRandom(bytes) fills a Uint8Array from the host. It keeps no state, so no two jobs can share any.
+NATIVE(fillRandom) {
+  enum { PIECE_BYTES = 1 << 16 }; // This bounds what the worker holds for one call.
+  size_t size;
+  uint8_t *bytes = JS_GetUint8Array(context, &size, argv[0]);
+  if (!bytes) return JS_EXCEPTION;
+  for (size_t at = 0; at < size; at += PIECE_BYTES) host_random(bytes + at, size - at < PIECE_BYTES ? size - at : PIECE_BYTES);
+  return JS_UNDEFINED;
+}
+
+// exitJob(status) ends the job by a trap, which no script can catch.
+NATIVE(exitJob) { io_exit(JS_VALUE_GET_INT(argv[0])); }
+
+// memoryInUse() gives [the size of the job's memory, how much of that the engine has allocated].
+NATIVE(memoryInUse) {
+  JSMemoryUsage usage;
+  JS_ComputeMemoryUsage(JS_GetRuntime(context), &usage);
+  JSValue sizes[] = {JS_NewInt64(context, (int64_t)io_pages() * WASM_PAGE), JS_NewInt64(context, usage.malloc_size)};
+  return JS_NewArrayFrom(context, 2, sizes);
 }

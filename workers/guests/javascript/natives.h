@@ -7,11 +7,26 @@ ENTRY(get, 1)
 ENTRY(wait, 1)
 ENTRY(clock, 0)
 ENTRY(uniform, 0)
+ENTRY(fillRandom, 1)
+ENTRY(exitJob, 1)
+ENTRY(memoryInUse, 0)
 
 // encoding.c
 ENTRY(encodeUtf8, 1)
 ENTRY(decodeUtf8, 2)
 ENTRY(unfinishedUtf8, 1)
+
+// bytes.c
+ENTRY(decodeLatin1, 2)
+ENTRY(decodeUtf16, 1)
+ENTRY(encodeUtf16, 1)
+ENTRY(compareBytes, 2)
+ENTRY(findBytes, 3)
+
+// digest.c
+ENTRY(digestStart, 1)
+ENTRY(digestUpdate, 2)
+ENTRY(digestResult, 1)
 
 // class_name.c
 ENTRY(className, 1)

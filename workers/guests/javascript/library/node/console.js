@@ -1,0 +1,3 @@
+"use strict";
+// node:console, which is the global one.
+module.exports = internals.console;

@@ -1,0 +1,60 @@
+"use strict";
+// node:events. The package `events` lacks `on`, and the signal of `once`.
+const EventEmitter = require("events/");
+const { abortError, refuseOptions } = require("./internal/errors.js");
+
+// Listens for an event and for a failure, and returns the function that stops listening.
+function listen(emitter, name, signal, onEvent, onFailure) {
+  if (signal?.aborted) throw abortError(signal);
+  const onAbort = () => onFailure(abortError(signal));
+  const isTarget = typeof emitter.on !== "function";
+  const pairs = isTarget || name === "error" ? [[name, onEvent]] : [[name, onEvent], ["error", onFailure]];
+  for (const pair of pairs) emitter[isTarget ? "addEventListener" : "on"](...pair);
+  signal?.addEventListener("abort", onAbort);
+  return () => {
+    for (const pair of pairs) emitter[isTarget ? "removeEventListener" : "removeListener"](...pair);
+    signal?.removeEventListener("abort", onAbort);
+  };
+}
+
+EventEmitter.once = (emitter, name, options) =>
+  new Promise((resolve, reject) => {
+    const settle = (how, result) => {
+      stop();
+      how(result);
+    };
+    const stop = listen(emitter, name, options?.signal, (...values) => settle(resolve, values), (problem) => settle(reject, problem));
+  });
+
+EventEmitter.on = (emitter, name, options) => {
+  refuseOptions(options, "events.on", ["highWaterMark", "lowWaterMark"]);
+  let queue = [];
+  let ending, wake;
+  const end = (how) => {
+    ending ??= how;
+    wake?.();
+  };
+  const onEvent = (...values) => {
+    if (!ending) queue.push(values);
+    wake?.();
+  };
+  const stop = listen(emitter, name, options?.signal, onEvent, (problem) => end({ problem }));
+  for (const closing of options?.close ?? []) emitter.once(closing, () => end({}));
+  return (async function* () {
+    try {
+      while (queue.length || !ending) {
+        if (!queue.length) await new Promise((resolve) => (wake = resolve));
+        const batch = queue;
+        queue = [];
+        yield* batch;
+      }
+      if ("problem" in ending) throw ending.problem;
+    } finally {
+      stop();
+    }
+  })();
+};
+
+EventEmitter.getEventListeners = (emitter, name) => emitter.listeners(name);
+
+module.exports = EventEmitter;

@@ -1,0 +1,96 @@
+"use strict";
+// The class URL. core-js does its parsing, but takes a quarter of a millisecond, which is too long for each line of a
+// log. So a web address that is already in its normal form, as most are, is only taken apart by a pattern.
+const { coded } = require("./errors.js");
+const { URLSearchParams, attach } = require("./search-params.js");
+
+const PARTS = ["href", "origin", "protocol", "username", "password", "host", "hostname", "port", "pathname", "search", "hash"];
+// The last label of the host starts with a letter, so it is no IP address. No character here is one that gets escaped.
+const NORMAL = /^(https?:)\/\/((?:[a-z\d_-]+\.)*[a-z][a-z\d_-]*)(?::([1-9]\d{0,3}))?(\/[\w!$%&'()*+,./:;=@~-]*)?(\?[\w!$%&()*+,./:;=?@[\]|~-]+)?(#[\w!$%&'()*+,./:;=?@~-]+)?$/;
+
+function parseNormal(text) {
+  const found = NORMAL.exec(text);
+  if (!found) return undefined;
+  const { 1: protocol, 2: hostname, 3: port = "", 4: pathname = "/", 5: search = "", 6: hash = "" } = found;
+  const mayHaveDots = pathname.includes("/.") || pathname.includes("/%2");
+  if (mayHaveDots || hostname.includes("xn--") || port === "80" || port === "443") return undefined;
+  const host = port ? `${hostname}:${port}` : hostname;
+  const origin = `${protocol}//${host}`;
+  return { href: origin + pathname + search + hash, origin, protocol, username: "", password: "", host, hostname, port, pathname, search, hash };
+}
+
+// Returns core-js's URL, or undefined if the text is not valid.
+function parseFully(text, base) {
+  const CoreURL = require("./packages/core-js-pure/web/url.js");
+  try {
+    return new CoreURL(text, base);
+  } catch (problem) {
+    if (problem instanceof TypeError) return undefined;
+    throw problem;
+  }
+}
+
+// Returns an object with each of the PARTS.
+function parse(input, base) {
+  const text = `${input}`;
+  const parts = base === undefined ? (parseNormal(text) ?? parseFully(text)) : parseFully(text, `${base}`);
+  if (parts) return parts;
+  throw Object.assign(coded(TypeError, "ERR_INVALID_URL", "Invalid URL"), { input: text });
+}
+
+class URL {
+  #parts;
+  #params;
+  #isStale = false; // Whether #params has changed since #parts last took its query.
+
+  constructor(input, base = undefined) { this.#parts = parse(input, base); }
+
+  static parse(input, base = undefined) {
+    try {
+      return new URL(input, base);
+    } catch (problem) {
+      if (problem.code === "ERR_INVALID_URL") return null;
+      throw problem;
+    }
+  }
+
+  static canParse(input, base = undefined) { return URL.parse(input, base) !== null; }
+
+  #get(part) {
+    if (this.#isStale) {
+      this.#isStale = false;
+      // A query from URLSearchParams needs no more escaping, so it only has to take the place of the old one.
+      const { href } = this.#parts;
+      const query = `${this.#params}`;
+      this.#parts = parse(href.slice(0, href.search(/[?#]|$/)) + (query && `?${query}`) + href.slice(href.search(/#|$/)));
+    }
+    return this.#parts[part];
+  }
+
+  #set(part, value) {
+    const href = this.#get("href");
+    this.#parts = part === "href" ? parse(value) : Object.assign(parseFully(href), { [part]: value });
+    if (this.#params && (part === "href" || part === "search")) this.#attach(this.#params);
+  }
+
+  #attach(params) { return attach(params, this.#parts.search, () => (this.#isStale = true)); }
+
+  static {
+    for (const part of PARTS) {
+      const set = part === "origin" ? undefined : function (value) { this.#set(part, value); };
+      Object.defineProperty(this.prototype, part, { get() { return this.#get(part); }, set, enumerable: true, configurable: true });
+    }
+  }
+
+  get searchParams() { return (this.#params ??= this.#attach(new URLSearchParams())); }
+  toString() { return this.href; }
+  toJSON() { return this.href; }
+  get [Symbol.toStringTag]() { return "URL"; }
+
+  [Symbol.for("nodejs.util.inspect.custom")](_depth, options, inspect) {
+    const shown = PARTS.toSpliced(-1, 0, "searchParams").map((part) => [part, this[part]]);
+    return inspect(Object.assign(new (class URL {})(), Object.fromEntries(shown)), options);
+  }
+}
+
+module.exports = { URL, URLSearchParams };

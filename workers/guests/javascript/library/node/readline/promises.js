@@ -1,0 +1,2 @@
+"use strict";
+module.exports = require("../readline.js").promises;

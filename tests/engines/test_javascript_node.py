@@ -37,6 +37,18 @@ def test_a_file_larger_than_memory_is_read_line_by_line(pool, tmp_path):
     assert js(pool, code, files={"log": tmp_path / "log"}, limits=Limits(max_memory_bytes=16 << 20)).value == 40_000
 
 
+def test_async_listeners_keep_up_with_a_stream(pool):
+    code = """let [waiting, most] = [0, 0];
+    const input = require("fs").createReadStream("a", { highWaterMark: 1 });
+    input.on("data", async () => { most = Math.max(most, ++waiting); await null; waiting-- });
+    await require("events").once(input, "end"), most"""
+    assert js(pool, code, files={"a": "x" * 50}).value == 1
+
+
+def test_search_parameters_are_logged_with_their_contents(pool):
+    assert js(pool, "console.log(new URLSearchParams('a=1'))").stdout == 'URLSearchParams{"a"=>"1"}\n'
+
+
 def test_lines_come_without_a_byte_order_mark(pool):
     code = "await Array.fromAsync(require('readline').createInterface({ input: process.stdin }))"
     assert js(pool, code, sources={"input": "\ufeffa\r\n\r\nb"}).value == ["a", "", "b"]
@@ -47,7 +59,7 @@ def test_lines_come_without_a_byte_order_mark(pool):
     [
         "process.stdout.write(require('fs').readFileSync(0))",
         "console.log(require('fs').readFileSync('/dev/stdin', 'utf8').trim())",
-        "process.stdin.pipe(process.stdout)",
+        "import * as process from 'node:process'; process.stdin.pipe(process.stdout)",
         "await require('stream/promises').pipeline(process.stdin, process.stdout)",
         "for await (const chunk of process.stdin) process.stdout.write(chunk)",
         "let all = ''; process.stdin.on('data', text => all += text).on('end', () => process.stdout.write(all))",
@@ -119,6 +131,8 @@ def test_random_values_differ_from_job_to_job(pool):
         ("require('crypto').createCipheriv()", "only digests"),
         ("await crypto.subtle.generateKey({ name: 'AES-GCM' })", "only digests and HMAC"),
         ("require('zlib').gunzipSync('', { maxOutputLength: 1 })", "leave it out"),
+        ("new (require('events'))({ captureRejections: true })", "catch errors in the listener"),
+        ("setTimeout(() => {}, 9).unref()", "clearTimeout"),
         ("require('os').cpus()", "nothing of the host"),
     ],
 )

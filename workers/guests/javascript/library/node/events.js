@@ -1,7 +1,15 @@
 "use strict";
 // node:events. The package `events` lacks `on`, and the signal of `once`.
-const EventEmitter = require("events/");
+const Base = require("events/");
 const { abortError, refuseOptions } = require("./internal/errors.js");
+
+// This is no class, because older packages inherit from it by calling it.
+function EventEmitter(options) {
+  if (options) refuseOptions(options, "EventEmitter", ["captureRejections"], "catch errors in the listener");
+  Base.call(this);
+}
+Object.defineProperties(EventEmitter, Object.getOwnPropertyDescriptors(Base));
+EventEmitter.EventEmitter = EventEmitter.prototype.constructor = EventEmitter;
 
 // Listens for an event and for a failure, and returns the function that stops listening.
 function listen(emitter, name, signal, onEvent, onFailure) {

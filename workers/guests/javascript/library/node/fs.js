@@ -65,5 +65,6 @@ fs.read[PROMISIFIED] = async (...values) => {
 };
 
 defineLazily(fs, { ReadStream: () => streams().ReadStream, WriteStream: () => streams().WriteStream });
+for (const name of ["ReadStream", "WriteStream"]) Object.defineProperty(fs, name, { enumerable: true }); // For `import *`.
 module.exports = fs;
 fs.promises = require("./internal/file-promises.js")(fs);

@@ -130,6 +130,7 @@ Object.defineProperty(process, "exitCode", {
   },
 });
 defineLazily(process, { stdin: () => new (require("./internal/file-streams.js").ReadStream)(null, { fd: 0 }) });
+Object.defineProperty(process, "stdin", { enumerable: true }); // For `import *`.
 
 // The prelude calls this once the script has nothing left to wait for.
 internals.atExit = () => {

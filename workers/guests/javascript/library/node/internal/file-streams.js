@@ -64,7 +64,8 @@ class ReadStream extends overFile(Readable, "r") {
     const count = read(this.fd, bytes, 0, bytes.length, this.pos);
     this.bytesRead += count;
     if (this.pos !== undefined) this.pos += count;
-    this.push(count ? fromBytes(count < bytes.length ? bytes.slice(0, count) : bytes) : null);
+    // Promises and timers get their turn between chunks. Otherwise the work of async listeners would pile up to the end.
+    internals.setImmediate(() => this.push(count ? fromBytes(count < bytes.length ? bytes.slice(0, count) : bytes) : null));
   }
 
   close(callback) {

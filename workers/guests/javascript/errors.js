@@ -84,6 +84,7 @@ function advice(type, message) {
   if (toolNames.includes(name)) return `; call it as await tools.${name}(...)`;
   const known = name && UNDEFINED_NAMES.find(([pattern]) => pattern.test(name));
   if (known) return `; ${known[1](name)}`;
+  if (/\b(unref|ref|refresh) is not a function/.test(message)) return "; a timer is a number here, so end it with clearTimeout";
   if (message.startsWith("too many arguments in function call")) return "; use reduce or a loop instead of spreading";
   if (message.startsWith("BigInt are forbidden in JSON")) {
     return '; give it the replacer (key, v) => typeof v === "bigint" ? JSON.rawJSON(`${v}`) : v, or use console.log(value)';

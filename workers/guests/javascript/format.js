@@ -85,7 +85,7 @@ function inspect(value, parents) {
   const inner = (item) => inspect(item, [...parents, value]);
   if (typeof value.toJSON === "function") return inner(value.toJSON());
   if (isArray(value)) return `[${Array.from(value, inner)}]`;
-  if (kind === "Map") return `Map{${Array.from(value, ([key, item]) => `${inner(key)}=>${inner(item)}`)}}`;
+  if (kind === "Map" || kind === "URLSearchParams") return `${kind}{${Array.from(value, ([key, item]) => `${inner(key)}=>${inner(item)}`)}}`;
   if (kind === "Set" || ArrayBuffer.isView(value)) return `${kind}[${Array.from(value, inner)}]`;
   return `${kind === "Object" ? "" : kind}{${keys(value).map((key) => `${stringify(key)}:${inner(value[key])}`)}}`;
 }

@@ -30,10 +30,12 @@ class Group(NamedTuple):
         packages: The npm packages that it uses, with all that they depend on.
         generate: Makes further entries, by name, from the files of each package. One whose name ends in .js is a
             CommonJS module, and any other is data.
+        replace: Gives new contents for files of the packages, by NAME/PATH, which are bundled in their place.
     """
 
     packages: Sequence[Package] = ()
     generate: Callable[[dict[str, Files]], Files] = lambda packages: {}
+    replace: Callable[[dict[str, Files]], Files] = lambda packages: {}
 
 
 class Library(NamedTuple):
@@ -53,9 +55,10 @@ def _run_script(step: str, script: str, files: Files, packages: Sequence[Package
 
     def make() -> bytes:
         with tempfile.TemporaryDirectory() as name:
-            _write(files, folder := Path(name).resolve())
+            folder = Path(name).resolve()
             for package in packages:
                 _write(unpack(fetch(package)), folder / "node_modules" / package.name)
+            _write(files, folder)
             run([*node_command("node"), script], folder)
             made = (path for path in sorted((folder / "out").rglob("*")) if path.is_file())
             return pack({str(path.relative_to(folder / "out")): path.read_bytes() for path in made})
@@ -67,6 +70,7 @@ def _build_group(name: str, engine: bytes) -> Library:
     group: Group = importlib.import_module(f"{__name__}.{name}").GROUP
     ours = {f"in/{path.relative_to(_SOURCES)}": path.read_bytes() for path in sorted((_SOURCES / name).rglob("*.js"))}
     packages = {package.name: unpack(fetch(package)) for package in group.packages}
+    ours |= {f"node_modules/{path}": content for path, content in group.replace(packages).items()}
     entries = _run_script(f"bundling {name}", "bundle.cjs", ours, [ESBUILD, *group.packages])
     entries |= group.generate(packages)
     modules = {f"in/{entry}": source for entry, source in entries.items() if entry.endswith(".js")}

@@ -56,6 +56,7 @@ def test_jobs_use_packages_and_their_dependencies_and_leave_nothing_in_them(fold
         assert value("import {withTax} from 'prices'; [withTax(10), require('shop').late()]") == [12, "late"]
         fills = "import {basket} from 'shop'; import {count} from '@us/modern'; basket.push(1); count()"
         assert [value(fills), value(fills), value("require('@us/modern').count()")] == [1, 1, 0]
+        assert value("import modern, {count} from '@us/modern'; modern.count === count") is True
         draws = [value("const shop = require('shop'); [shop.random(), shop.atLoad]") for _ in range(3)]
         assert len({number for draw in draws for number in draw}) == 4
         assert value("require('shop')", files={"node_modules/shop.js": "module.exports = 'own'"}) == "own"

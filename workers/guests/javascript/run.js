@@ -72,7 +72,7 @@ function run() {
     reason = "syntax_error";
     const script = compile(code, isTypeScript);
     reason = "script_error";
-    const value = chooseValue(script, code, settle(start(script, code, isTypeScript)), settle);
+    const value = chooseValue(script, code, settle(start(script, code, isTypeScript)));
     internals.atExit?.();
     putValue(value);
   } catch (problem) {

@@ -23,27 +23,33 @@ function start(script, code, isTypeScript) {
 }
 
 const firstExports = mainModule.exports;
-
-// Returns the default export of a script that has run. To Node, that of a plain script is its `module.exports`.
-function defaultExport(script) {
-  if (mainModule.exports !== firstExports) return mainModule.exports;
-  return script.requests && moduleNamespace(script.handle).default;
-}
-
 const isFunction = (value) => typeof value === "function";
 const holds = (object, test) => typeof object === "object" && object !== null && keys(object).some((key) => test(object[key]));
 const sourceOf = method(Function.prototype.toString);
 // A script that asks whether it is the main module has made its own call, which must not be repeated.
 const ASKS_IF_MAIN = /require\.main|module\.parent|import\.meta\.main|process\.argv\[1\]/;
 
+// Returns the default export of a script that has run. To Node, that of a plain script is its `module.exports`.
+function defaultExport(script) {
+  if (mainModule.exports !== firstExports) return mainModule.exports;
+  // Reading it throws if the script returned before it came to that statement.
+  return script.requests && attempt(() => moduleNamespace(script.handle).default);
+}
+
+// Whether a script's last expression was an assignment such as `module.exports = {parse}` or `exports.parse = parse`.
+function isExported(last) {
+  if (last === mainModule.exports) return last !== firstExports;
+  return isFunction(last) && holds(mainModule.exports, (item) => item === last);
+}
+
 // Returns the value of a script whose last expression gave `last`. If it has no other, that comes from its default
-// export. An assignment such as `module.exports = {parse}` only offers functions to others, and is no value.
-function chooseValue(script, code, last, settle) {
+// export, unless this only offers functions or a class to others.
+function chooseValue(script, code, last) {
+  if (last !== undefined && !isExported(last)) return last;
   const exported = defaultExport(script);
-  const isExport = last === undefined || last === exported || (isFunction(last) && holds(mainModule.exports, (item) => item === last));
-  if (!isExport) return last;
   if (exported === undefined || holds(exported, isFunction)) return undefined;
-  if (!isFunction(exported)) return last === exported || !hasPrinted() ? exported : undefined;
-  if (hasPrinted() || ASKS_IF_MAIN.test(code) || /^class\b/.test(sourceOf(exported))) return undefined;
-  return settle((async () => exported())());
+  if (last === exported && !isFunction(last)) return last;
+  if (hasPrinted()) return undefined;
+  if (isFunction(exported) && (ASKS_IF_MAIN.test(code) || /^class\b/.test(sourceOf(exported)))) return undefined;
+  return settle((async () => (isFunction(exported) ? exported() : exported))());
 }

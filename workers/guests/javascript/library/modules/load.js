@@ -4,7 +4,7 @@
 // QuickJS links and runs ES modules, once each of their requests has been answered with another module. For anything
 // but an ES module, the answer is a synthetic module that exports just the names which that one request wants.
 const { folderOf, toUrl, readSource, readJson } = require("./files.js");
-const { resolve, scopeOf, failure } = require("./resolve.js");
+const { resolve, scopeOf, failure, OWNERS_FOLDER } = require("./resolve.js");
 const { SCRIPT_PATH, builtIn, makeRequire, requireCache, mainModule } = internals;
 const { compileScript, compileModule, runCompiled, syntheticModule, answerRequest, moduleState, moduleNamespace } = internals;
 
@@ -18,10 +18,18 @@ const isJson = (path) => path.endsWith(".json");
 // By path: an ES module as {handle, requests, meta, path, code, dependencies}, or {body} for CommonJS that has yet to run.
 const compiledFiles = new Map();
 
-function describeModule(compiled, path, code) {
-  const resolveToUrl = (specifier) => (builtIn(specifier) ? specifier.replace(/^(node:)?/, "node:") : toUrl(resolve(specifier, path, "import")));
-  Object.assign(compiled.meta, { url: toUrl(path), filename: path, dirname: folderOf(path), main: false, resolve: resolveToUrl });
-  return Object.assign(compiled, { path, code });
+function urlOf(specifier, from) {
+  return builtIn(specifier) ? specifier.replace(/^(node:)?/, "node:") : toUrl(resolve(specifier, from, "import"));
+}
+
+function describeModule(file, path, code, main = false) {
+  // Few modules use `import.meta`, and filling it in would be a good part of a small job's time.
+  if (code.includes("meta")) {
+    Object.assign(file.meta, { url: toUrl(path), filename: path, dirname: folderOf(path), main, resolve: (name) => urlOf(name, path) });
+  }
+  file.path = path;
+  file.code = code;
+  return file;
 }
 
 function compileCommonJs(code, path) {
@@ -135,11 +143,17 @@ function findImport(specifier, attributes, from) {
   return file.requests ? file : { path };
 }
 
+// Scripts import the default of a package, such as js-yaml, whose newer versions have none. They get all its exports.
+function wantsMissingDefault(file, { names }) {
+  const isLoadedPackage = file.path.startsWith(`${OWNERS_FOLDER}/`) && moduleState(file.handle).finished;
+  return isLoadedPackage && names.includes("default") && !("default" in moduleNamespace(file.handle));
+}
+
 function answerRequests(importer) {
   const dependencies = importer.requests.map((request) => {
     try {
       const found = findImport(request.specifier, request.attributes, importer.path);
-      return found.requests ? found : makeSynthetic(found.path, request, importer);
+      return found.requests && !wantsMissingDefault(found, request) ? found : makeSynthetic(found.path, request, importer);
     } catch (problem) {
       throw blameImport(problem, importer, request.specifier);
     }
@@ -198,18 +212,27 @@ async function importFrom(from, specifier, attributes) {
   const found = findImport(specifier, attributes, from);
   if (found.requests) prepare(found);
   await undefined;
-  if (!found.requests) return isJson(found.path) ? { __proto__: null, default: exportsOf(found.path, from) } : namespaceOf(exportsOf(found.path, from));
+  if (!found.requests) {
+    const exported = exportsOf(found.path, from);
+    return isJson(found.path) ? { __proto__: null, default: exported } : namespaceOf(exported);
+  }
   await runCompiled(found.handle);
   return moduleNamespace(found.handle);
 }
 
 // Runs a job's script that is an ES module, and returns a promise of its value. `filename` is its name in a stack.
 async function runAsMain(script, code, filename) {
-  describeModule(script, SCRIPT_PATH, code);
-  script.filename = filename;
-  script.meta.main = true;
+  describeModule(script, SCRIPT_PATH, code, true).filename = filename;
   prepare(script);
-  await runCompiled(script.handle);
+  let finished;
+  try {
+    finished = runCompiled(script.handle);
+  } catch (problem) {
+    // Only linking throws at once. Its message names the module that lacks an export.
+    const at = script.dependencies.findIndex(({ path }) => problem.message.includes(`'${path}'`));
+    throw at < 0 ? problem : blameImport(problem, script, script.requests[at].specifier);
+  }
+  await finished;
   return moduleState(script.handle).result;
 }
 

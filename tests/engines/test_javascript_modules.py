@@ -27,6 +27,8 @@ FILES = {
     "broken.js": "const a = 1\nconst b = ;",
     "broken.mjs": "export const a = 1\nexport const b = ;",
     "throws.js": "\nexports.deep = function deep(n) { if (!n) throw new Error('deep'); deep(n - 1) }",
+    "mixed.mjs": "module.exports = 1",
+    "lib/folder.mjs": "export default __dirname",
     "needs.mjs": "import './absent.js'",
     "node_modules/dual/package.json": json.dumps(
         {
@@ -71,6 +73,8 @@ def js(pool, code, **options):
         ("import {half, Size} from './typed.js'; [half(Size.Large), require('./typed.ts').Size[1]]", [1, "Small"]),
         ("import meta from './lib/meta.mjs'; meta", ["file:///sandbox/lib/meta.mjs", False, 1]),
         ("import {twice, es, id} from './all.mjs'; [twice(id), es.default]", [14, "es"]),
+        ("import folder from './lib/folder.mjs'; [folder, __dirname]", ["/sandbox/lib", "/sandbox"]),
+        ("class Map { a = 1 }; class Set {}; [new Map, require('./data')]", [{"a": 1}, {"id": 7}]),
         ("import {even} from './even.mjs'; even(10)", True),
         ("import './first.mjs'; import './second.cjs'; import './third.mjs'; order", ["first", "second", "third"]),
         ("import dual from 'dual'; [dual, require('dual')]", ["imported", "required"]),
@@ -108,6 +112,7 @@ def test_a_script_loads_its_files_as_node_would(pool, code, value):
         ("import './broken.mjs'", 1, "/sandbox/broken.mjs:2"),
         ("\n\nrequire('./throws').deep(20)", 3, "/sandbox/throws.js:2"),
         ("import './es.js'\nnull.a", 2, "TypeError"),
+        ("require('./mixed.mjs')", 1, "module is not defined in ES module scope"),
         ("require(1)", 1, "must be a string"),
     ],
 )

@@ -18,16 +18,29 @@ _UNUSED = (
     "transformers/ReactDisplayNameTransformer",
     "transformers/ReactHotLoaderTransformer",
 )
-# This loop alone would take longer than all the rest of the loading.
-_SLOW_LOOP = b"for (let i = 128; i < 65536; i++) {\n  IS_IDENTIFIER_CHAR[i] = 1;\n}"
+# Changes to a file, each as the old text and the new.
+_EDITS = {
+    # This loop alone would take longer than all the rest of the loading.
+    "parser/util/identifier": (
+        b"for (let i = 128; i < 65536; i++) {\n  IS_IDENTIFIER_CHAR[i] = 1;\n}",
+        b"IS_IDENTIFIER_CHAR.fill(1, 128);",
+    ),
+    # A type may follow any item of a list, in case the list turns out to be an arrow function's parameters. Those are
+    # then parsed again, so a token that keeps this mark is a mistake in the script.
+    "parser/traverser/expression": (
+        b"    typedParseParenItem();",
+        b"const n = state.tokens.length; typedParseParenItem(); if (state.tokens[n]) state.tokens[n].isStray = true;",
+    ),
+}
 
 
 def _replace(packages: dict[str, Files]) -> Files:
-    path = "dist/esm/parser/util/identifier.js"
-    if _SLOW_LOOP not in (source := packages["sucrase"][path]):
-        raise ValueError(f"sucrase's {path} no longer holds the loop that is to be replaced")
-    emptied = {f"sucrase/dist/esm/{name}.js": b"" for name in _UNUSED}
-    return emptied | {f"sucrase/{path}": source.replace(_SLOW_LOOP, b"IS_IDENTIFIER_CHAR.fill(1, 128);")}
+    replaced = dict.fromkeys(_UNUSED, b"")
+    for name, (old, new) in _EDITS.items():
+        if old not in (source := packages["sucrase"][f"dist/esm/{name}.js"]):
+            raise ValueError(f"sucrase's {name}.js no longer holds {old!r}")
+        replaced[name] = source.replace(old, new)
+    return {f"sucrase/dist/esm/{name}.js": content for name, content in replaced.items()}
 
 
 GROUP = Group([_SUCRASE], replace=_replace)

@@ -6,6 +6,7 @@ const { parse, stringify, rawJSON } = JSON;
 const { isArray } = Array;
 const { getPrototypeOf, defineProperty, keys, prototype: plain } = Object;
 const { isFinite } = Number;
+const { Map, Set } = globalThis;
 const method = (fn) => Function.prototype.call.bind(fn);
 const wellFormed = method(String.prototype.toWellFormed);
 const classOf = method(plain.toString);

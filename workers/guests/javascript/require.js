@@ -43,7 +43,19 @@ define(globalThis, { require: makeRequire() });
 const importer = (filename, specifier, attributes) => moduleLoader().importFrom(pathOfCode(filename), specifier, attributes);
 
 // A script can use these names, but `typeof` and `globalThis` do not show them. See the patch "hidden-globals".
-const hiddenGlobals = { module: mainModule, exports: mainModule.exports, __filename: SCRIPT_PATH, __dirname: mainModule.path };
+// CommonJS files have their own, but an ES module in a file comes here too, and must not be given the script's.
+const firstExports = mainModule.exports;
+const hiddenGlobals = {
+  get module() { return onlyInScript(callerFile(), "module", mainModule); },
+  get exports() { return onlyInScript(callerFile(), "exports", firstExports); },
+  get __filename() { return pathOfCode(callerFile()); },
+  get __dirname() { return pathOfCode(callerFile()).replace(/\/[^/]*$/, ""); },
+};
 
-Object.assign(internals, { SCRIPT_PATH, builtIn, makeRequire, requireCache, mainModule });
+function onlyInScript(filename, name, value) {
+  if (filename?.[0] === "/") throw new ReferenceError(`${name} is not defined in ES module scope; use export`);
+  return value;
+}
+
+Object.assign(internals, { Map, Set, SCRIPT_PATH, builtIn, makeRequire, requireCache, mainModule });
 Object.assign(internals, { compileScript, compileModule, runCompiled, syntheticModule, answerRequest, moduleState, moduleNamespace });

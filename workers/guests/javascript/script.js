@@ -22,7 +22,6 @@ function start(script, code, isTypeScript) {
   return moduleLoader().runAsMain(script, code, isTypeScript ? "script.ts" : "script.js");
 }
 
-const firstExports = mainModule.exports;
 const isFunction = (value) => typeof value === "function";
 const holds = (object, test) => typeof object === "object" && object !== null && keys(object).some((key) => test(object[key]));
 const sourceOf = method(Function.prototype.toString);

@@ -5,7 +5,7 @@
 // but an ES module, the answer is a synthetic module that exports just the names which that one request wants.
 const { folderOf, toUrl, readSource, readJson } = require("./files.js");
 const { resolve, scopeOf, failure, OWNERS_FOLDER } = require("./resolve.js");
-const { SCRIPT_PATH, builtIn, makeRequire, requireCache, mainModule } = internals;
+const { Map, Set, SCRIPT_PATH, builtIn, makeRequire, requireCache, mainModule } = internals;
 const { compileScript, compileModule, runCompiled, syntheticModule, answerRequest, moduleState, moduleNamespace } = internals;
 
 // An error's line comes from the script's own frame, which ten frames inside a package would crowd out.

@@ -2,7 +2,7 @@
 // Finds the file that a specifier names, by Node's rules. `import` is allowed all that `require` is, such as leaving
 // out an extension, because scripts written for bundlers and for TypeScript rely on that.
 const { isFile, isFolder, folderOf, join, fromUrl, readJson } = require("./files.js");
-const { missingFileAdvice } = internals;
+const { Map, missingFileAdvice } = internals;
 
 const EXTENSIONS = [".js", ".json", ".ts", ".mjs", ".cjs", ".mts", ".cts"];
 const OWNERS_FOLDER = "/node_modules";
@@ -137,7 +137,7 @@ function find(specifier, from, kind) {
 }
 
 function adviceFor(specifier, from) {
-  if (RELATIVE.test(specifier) || specifier.startsWith("file:")) return from.startsWith(OWNERS_FOLDER) ? "" : missingFileAdvice();
+  if (RELATIVE.test(specifier) || specifier.startsWith("file:")) return from.startsWith(OWNERS_FOLDER) ? "" : `; ${missingFileAdvice()}`;
   if (NEEDS_THE_HOST.test(specifier)) return "; only some of Node's modules are here, and there is no network, process or thread";
   if (find(`./${specifier}`, from, "require")) return `; for the file of that name, write './${specifier}'`;
   const { names, native } = ownersPackages;

@@ -14,13 +14,36 @@ import getTSImportedNames from "sucrase/dist/esm/util/getTSImportedNames.js";
 
 const OPTIONS = { transforms: ["typescript"], disableESTransforms: true };
 const OBJECT_MARK = ";$sandpool$object$=";
+const NO_NAMESPACES = "a namespace that holds code is not supported; use a plain object or a module";
 const DECLARES_A_VALUE = /^(const|let|var|function|class|enum)$/;
+const CONTINUES_AN_EXPRESSION = [TokenType.parenL, TokenType.bracketL, TokenType.backQuote, TokenType.regexp];
 
 const opensBrace = ({ type }) => type === TokenType.braceL || type === TokenType.dollarBraceL;
 
 function syntaxError(message, code, at, filename) {
   const lines = code.slice(0, at).split("\n");
-  return Object.assign(new SyntaxError(message), { stack: `    at ${filename}:${lines.length}:${lines.at(-1).length + 1}\n` });
+  const error = new SyntaxError(message);
+  error.stack = `    at ${filename}:${lines.length}:${lines.at(-1).length + 1}\n${error.stack}`;
+  return error;
+}
+
+// Throws as sucrase's parser does.
+function refuse(token, message) {
+  throw Object.assign(new SyntaxError(message), { pos: token.start });
+}
+
+// Removing types must not join two statements, in code that leaves out semicolons.
+class StatementKeeper extends RootTransformer {
+  processPossibleTypeRange() {
+    const { tokens } = this;
+    const first = tokens.currentToken();
+    if (!super.processPossibleTypeRange()) return false;
+    const last = tokens.tokenAtRelativeIndex(-1);
+    // Type arguments, an annotation and a `this` parameter are each followed by the rest of their own statement.
+    const mayBeLast = !"<:?".includes(tokens.code[first.start]) && last.type !== TokenType.comma;
+    if (last.type === TokenType.semi || (mayBeLast && CONTINUES_AN_EXPRESSION.includes(tokens.currentToken().type))) tokens.appendCode(";");
+    return true;
+  }
 }
 
 // Sucrase takes every namespace for a type, and would silently drop the code in one.
@@ -39,22 +62,23 @@ function refuseNamespaces(code, tokens) {
       depth += opensBrace(tokens[end]) - (tokens[end].type === TokenType.braceR);
       hasCode ||= DECLARES_A_VALUE.test(textAt(end)) && /^[\w$[{*]/.test(textAt(end + 1)) && textAt(end - 1) !== "declare";
     }
-    if (hasCode && textAt(at - 1) !== "declare") {
-      throw Object.assign(new SyntaxError("a namespace that holds code is not supported; use a plain object or a module"), { pos: tokens[at].start });
-    }
+    if (hasCode && textAt(at - 1) !== "declare") refuse(tokens[at], NO_NAMESPACES);
     at = end - 1;
   }
 }
 
 function transform(code) {
   const { tokens, scopes } = parse(code, false, true, false);
+  // Sucrase would run `f(size: 5)` as `f(size)`. The build has it mark such a colon.
+  const stray = tokens.find(({ isStray }) => isStray);
+  if (stray) refuse(stray, `Unexpected token '${code[stray.start]}'`);
   if (/\b(namespace|module)\s+[\w$]/.test(code)) refuseNamespaces(code, tokens);
   const nameManager = new NameManager(code, tokens);
   const helperManager = new HelperManager(nameManager);
   const tokenProcessor = new TokenProcessor(code, tokens, false, true, helperManager);
   identifyShadowedGlobals(tokenProcessor, scopes, getTSImportedNames(tokenProcessor));
   const context = { tokenProcessor, scopes, nameManager, helperManager, importProcessor: null };
-  return new RootTransformer(context, OPTIONS.transforms, false, OPTIONS).transform().code;
+  return new StatementKeeper(context, OPTIONS.transforms, false, OPTIONS).transform().code;
 }
 
 // Returns the offset of the outermost brace that was open where the parser failed, or undefined.
@@ -85,7 +109,7 @@ export function stripTypes(code, filename) {
     return transform(code);
   } catch (problem) {
     if (problem.pos === undefined) throw problem;
-    const hasTypes = state.tokens.some(({ isType }) => isType);
+    const hasTypes = problem.message === NO_NAMESPACES || state.tokens.some(({ isType, start }) => isType && start < problem.pos);
     const brace = filename[0] === "/" ? undefined : openBraceAt(problem.pos);
     const stripped = brace === undefined ? undefined : transformWithLastObject(code, brace);
     if (stripped !== undefined) return stripped;
@@ -106,7 +130,7 @@ export function retryAsTypeScript(code, filename, compile, problem) {
   try {
     stripped = stripTypes(code, filename);
   } catch (other) {
-    const isBetter = other.hasTypes && (placeOf(other) > placeOf(problem) || other.message.includes("namespace"));
+    const isBetter = other.hasTypes && (placeOf(other) > placeOf(problem) || other.message === NO_NAMESPACES);
     throw isBetter ? other : problem;
   }
   if (stripped === code) throw problem;

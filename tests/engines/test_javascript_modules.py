@@ -181,3 +181,16 @@ def test_a_function_that_the_script_runs_as_its_main_is_not_called_again(pool):
 def test_a_pasted_library_defines_its_global(pool, probe):
     code = f"(function (root, f) {{ if ({probe}) module.exports = f; else root.twice = f }})(this, n => n*2); twice(2)"
     assert js(pool, code).check().value == 4
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import name from './es.js'\nfunction name() {\n}\nname()",
+        "import name from './es.js'\nconst name = 1\nname",
+        "var name\nimport name from './es.js'\nname",
+    ],
+)
+def test_a_name_cannot_be_both_imported_and_declared(pool, code):
+    failure = js(pool, code).failure
+    assert (failure.reason, failure.line) == ("syntax_error", 2)

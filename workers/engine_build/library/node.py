@@ -45,6 +45,11 @@ _EDITS = {
     "node/internal/packages/node-inspect-extracted/dist/inspect.js": [
         ("t.exports=URL}", "t.exports=class{}}"),  # Inspecting any object would load URL. Ours inspects itself.
         ('"Atomics",', ""),  # This engine has no threads.
+        # This engine's stacks lack the first line, which has the error's name and message.
+        ("return n;t.seen.push(e)", 'return n.startsWith("    at ")?`${M(e)}\\n${n.trimEnd()}`:n;t.seen.push(e)'),
+        # The package cannot see into a promise or an iterator, and would call each pending or empty.
+        ('"<pending>"', '"<state unknown>"'),
+        ("previewEntries:t=>[[],", 'previewEntries:t=>[["<items unknown>"],'),
     ],
     "node/internal/packages/readable-stream/lib/internal/streams/state.js": [
         ("Bytes = 16 * 1024", "Bytes = 64 * 1024"),  # Node has since raised this default.

@@ -63,6 +63,11 @@ Object.assign(prototype, {
   toLocaleString: toString,
   subarray,
   slice: subarray,
+  [Symbol.for("nodejs.util.inspect.custom")]() {
+    const more = this.length - library.INSPECT_MAX_BYTES;
+    const shown = this.toString("hex", 0, library.INSPECT_MAX_BYTES).replace(/..(?!$)/g, "$& ");
+    return `<Buffer ${shown}${more > 0 ? ` ... ${more} more byte${more > 1 ? "s" : ""}` : ""}>`;
+  },
   equals(other) {
     return compareBytes(this, checkBytes("otherBuffer", other)) === 0;
   },

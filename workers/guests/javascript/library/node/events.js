@@ -11,6 +11,15 @@ function EventEmitter(options) {
 Object.defineProperties(EventEmitter, Object.getOwnPropertyDescriptors(Base));
 EventEmitter.EventEmitter = EventEmitter.prototype.constructor = EventEmitter;
 
+// An event with one listener is the usual case, and the package's way takes most of the time of reading a file's lines.
+const { emit } = Base.prototype;
+EventEmitter.prototype.emit = function (name, ...values) {
+  const listener = this._events?.[name];
+  if (typeof listener !== "function") return emit.call(this, name, ...values);
+  listener.apply(this, values);
+  return true;
+};
+
 // Listens for an event and for a failure, and returns the function that stops listening.
 function listen(emitter, name, signal, onEvent, onFailure) {
   if (signal?.aborted) throw abortError(signal);

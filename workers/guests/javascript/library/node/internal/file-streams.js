@@ -1,7 +1,7 @@
 "use strict";
 // The streams of fs.createReadStream and fs.createWriteStream.
 const { Readable, Writable, finished } = require("../stream.js");
-const { fromBytes } = require("./codecs.js");
+const { toBytes, fromBytes } = require("./codecs.js");
 const { checkInteger, refuseOptions } = require("./errors.js");
 const { toOptions, toPath } = require("./file-calls.js");
 const { open, close, read, write } = require("./file-contents.js");
@@ -76,6 +76,21 @@ class ReadStream extends overFile(Readable, "r") {
 
 class WriteStream extends overFile(Writable, "w") {
   bytesWritten = 0;
+
+  // A script often writes a file a line at a time, in one loop. Such text goes straight to the file if nothing is queued
+  // ahead of it, since queueing each line would take ten times as long, and far more memory than the line.
+  write(chunk, encoding, callback) {
+    const { length, corked, ending, destroyed, errored, defaultEncoding } = this._writableState;
+    const isClear = this.fd !== null && this.pos === undefined && !(length || corked || ending || destroyed || errored);
+    if (isClear && typeof chunk === "string" && !encoding && !callback) {
+      const count = internals.fsWrite(this.fd, toBytes(chunk, defaultEncoding), -1);
+      if (typeof count === "number") {
+        this.bytesWritten += count;
+        return true;
+      }
+    }
+    return super.write(chunk, encoding, callback); // This also reports any failure, as an event.
+  }
 
   _write(bytes, _encoding, done) {
     try {

@@ -4,14 +4,11 @@ This is no part of `make test`. CONTRIBUTING.md says when and how to run it.
 """
 
 import argparse
-import base64
 import collections
 import functools
-import io
 import json
 import subprocess
 import tempfile
-import zipfile
 from pathlib import Path
 
 from sandpool import Limits, Pool
@@ -28,21 +25,16 @@ LIMITS = Limits(timeout_ms=TIMEOUT_SECONDS * 1000, max_memory_bytes=1 << 30, max
 
 
 @functools.cache
-def pack(folder, module):
-    """Return the files that one test module needs, as a zip archive in base64, since a source is text."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name in {*SHARED.split(), module, f"{module}.py"}:
-            for path in (folder / name, *(folder / name).rglob("*")):
-                if path.is_file() and path.suffix != ".pyc":
-                    archive.writestr(str(path.relative_to(folder)), path.read_bytes())
-    return base64.b64encode(buffer.getvalue()).decode()
+def files_for(folder, module):
+    """Return the files that one test module needs, by their names in the guest."""
+    names = {*SHARED.split(), module, f"{module}.py"}
+    paths = (path for name in names for path in (folder / name, *(folder / name).rglob("*")))
+    return {f"test/{path.relative_to(folder)}": path for path in paths if path.is_file() and path.suffix != ".pyc"}
 
 
 def run_in_guest(pool, folder, module, first):
-    sources = {"tests": pack(folder, module), "memory_files": HERE / "memory_files.py"}
     code = (HERE / "script.py").read_text()
-    result = pool.run("python", code, sources=sources, args={"module": module, "first": first})
+    result = pool.run("python", code, files=files_for(folder, module), args={"module": module, "first": first})
     return result.stdout, result.failure.message if result.failure else ""
 
 

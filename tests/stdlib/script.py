@@ -3,9 +3,7 @@
 `run.py` runs this as a job in the guest, and as a program in a native CPython for comparison.
 """
 
-import base64
-import importlib.util
-import io
+import importlib
 import json
 import os
 import re
@@ -14,30 +12,15 @@ import time
 import traceback
 import types
 import unittest
-import zipfile
 from pathlib import Path
 
 # CPython skips some tests on WASI because they are known to fail there. Those are the ones that we most want to see.
 PLATFORM_EXCUSE = re.compile(r"WASI|musl|IEE+ 754-2008")
-# This keeps the real function, since the file system in memory replaces `os.write`.
-write = os.write
 START = time.monotonic()
 
 
 def emit(**event):
-    write(1, b"\n@@" + json.dumps(event).encode() + b"\n")
-
-
-class TestPackageFinder:
-    """Imports the `test` package from the file system in memory."""
-
-    @staticmethod
-    def find_spec(name, path=None, target=None):
-        base = "/lib/" + name.replace(".", "/")
-        for file in (f"{base}/__init__.py", f"{base}.py"):
-            if Path(file).exists():
-                return importlib.util.spec_from_file_location(name, file)
-        return None
+    os.write(1, b"\n@@" + json.dumps(event).encode() + b"\n")
 
 
 class Reporter(unittest.TestResult):
@@ -90,7 +73,7 @@ def flatten(suite):
 
 
 def load_package(name):
-    """Load a package's test modules by name, because unittest's discovery needs a real `sys.path`."""
+    """Load a package's test modules by name, because unittest's discovery needs `test` to be on `sys.path`."""
     package = importlib.import_module(name)
     folder = Path(package.__file__).parent
 
@@ -126,16 +109,16 @@ def run(module, first):
     emit(finished=True)
 
 
+def import_tests_from(folder):
+    sys.modules["test"] = types.ModuleType("test")
+    sys.modules["test"].__path__ = [folder]
+    sys.modules["test"].__file__ = f"{folder}/__init__.py"
+
+
 if sys.platform == "wasi":
-    archive = zipfile.ZipFile(io.BytesIO(base64.b64decode(read_text("tests"))))  # noqa: F821
-    memory_files = sys.modules["memory_files"] = types.ModuleType("memory_files")
-    exec(read_text("memory_files"), vars(memory_files))  # noqa: F821
-    memory_files.install({f"/lib/test/{name}": archive.read(name) for name in archive.namelist()})
-    sys.dont_write_bytecode = True
-    sys.meta_path.append(TestPackageFinder)
+    import_tests_from("/sandbox/test")
+    os.chdir("/tmp")  # The tests leave files, which need not be returned.
     run(args["module"], args["first"])  # noqa: F821
 elif __name__ == "__main__":  # A test that starts a process imports this file again.
-    sys.modules["test"] = types.ModuleType("test")
-    sys.modules["test"].__path__ = [sys.argv[1]]
-    sys.modules["test"].__file__ = f"{sys.argv[1]}/__init__.py"
+    import_tests_from(sys.argv[1])
     run(sys.argv[2], int(sys.argv[3]))

@@ -59,7 +59,7 @@ def test_a_script_may_end_well_with_no_value(pool, code):
 @pytest.mark.parametrize(
     ("code", "named"),
     [
-        ("{1}", "set"),
+        ("import decimal; decimal.Decimal('NaN')", "Decimal"),
         ("[float('nan')]", "nan"),
         ("a = []; a.append(a); a", "Circular"),
         ("b'x'", "bytes"),
@@ -70,6 +70,46 @@ def test_a_script_may_end_well_with_no_value(pool, code):
 def test_a_value_is_faithful_or_refused(pool, code, named):
     assert named in py(pool, code).failure.message
     assert named in py(pool, f"print('kept'); {code}").check().value_omitted
+
+
+@pytest.mark.parametrize(
+    ("code", "text"),
+    [
+        ("{3, 1, 2}, frozenset('ba'), set(), {(1, 2)}", '[[1,2,3],["a","b"],[],[[1,2]]]'),
+        ("D('12345678901234567890.123456789012345678901')", "12345678901234567890.123456789012345678901"),
+        ("{'a': [D('1.10'), '1.10', D('-1E+3')], 'b': {D(2), D('0.5')}}", '{"a":[1.10,"1.10",-1E+3],"b":[0.5,2]}'),
+    ],
+)
+def test_a_set_or_a_decimal_is_a_value_unless_the_script_printed(pool, code, text):
+    code = f"from decimal import Decimal as D\n{code}"
+    assert py(pool, code).check().value_json.decode() == text
+    assert "no JSON form" in py(pool, f"print('kept')\n{code}").check().value_omitted
+
+
+@pytest.mark.parametrize(
+    ("code", "value"),
+    [
+        ("return 1\nraise ValueError", 1),
+        ("if args: return 1\n2", 2),
+        ("return\n2", None),
+        ("for a in 1, 2:\n    while True:\n        if a == 2: return a\n        break\nelse: print('no')\n0", 2),
+        ("n = 1\ndef add():\n    global n\n    n += 1\nadd()\nreturn eval('n')", 2),
+        ("try: return 1\nexcept BaseException: print('no')\n2", 1),
+        ("seen = []\ntry: return seen\nfinally: seen.append(1)", [1]),
+        ("try:\n    try: return 1\n    finally: 1 / 0\nexcept ArithmeticError: pass", None),
+        ("'Doc.'\nfrom __future__ import annotations\nfrom math import *\nreturn __doc__, floor(pi)", ["Doc.", 3]),
+        ("import asyncio\nmatch 1:\n    case 1: return await asyncio.sleep(0, 5)", 5),
+    ],
+)
+def test_a_return_at_the_top_level_ends_the_script_with_its_value(pool, code, value):
+    result = py(pool, code).check()
+    assert (result.value, result.stdout) == (value, "")
+
+
+@pytest.mark.parametrize("code", ["return 1\nbreak", "return 1\ncontinue", "class A:\n    return 1", "return\nyield"])
+def test_allowing_a_return_allows_nothing_else(pool, code):
+    failure = py(pool, code).failure
+    assert (failure.reason, failure.line) == ("syntax_error", 2)
 
 
 def test_the_whole_standard_library_imports_but_for_what_cannot_work(pool):
@@ -133,7 +173,7 @@ def test_output_that_is_not_utf8_is_kept_exactly(pool):
     ("code", "kind", "said"),
     [
         ("import pandas", "ModuleNotFoundError", "'pandas' (line 1); only the standard library"),
-        ("open('pyproject.toml')", "FileNotFoundError", "read_text"),
+        ("open('pyproject.toml')", "FileNotFoundError", "has no files"),
         ("print('a\\ud83d')", "UnicodeEncodeError", "surrogate"),
         ("import os; os.write(3, b'x')", "OSError", "Bad file descriptor"),
         ("import socket; socket.socket()", "PermissionError", ""),
@@ -157,14 +197,14 @@ def test_no_call_about_files_or_the_network_stops_the_engine(pool):
     code = """
 import glob, os, pathlib, select, shutil, socket, sqlite3, subprocess, tempfile, uuid, platform, getpass
 aborted = []
-for path in ('x', '/', '/etc/passwd', '/python', '/0/_sandpool/app.py'):
+for path in ('/missing', '/etc/passwd', '/python', '/0/_sandpool/app.py'):
     for call in (os.listdir, os.stat, os.lstat, os.mkdir, os.rmdir, os.remove, os.readlink, os.chdir, os.utime, open,
                  sqlite3.connect, subprocess.run, lambda p: os.rename(p, 'y'), lambda p: os.symlink(p, 'y')):
         try:
             aborted.append([path, str(call), str(call(path))])
         except (OSError, sqlite3.Error):
             pass
-for call in (tempfile.mkstemp, lambda: socket.getaddrinfo('localhost', 1), lambda: socket.gethostbyname('localhost'),
+for call in (lambda: os.dup(1), lambda: socket.getaddrinfo('localhost', 1), lambda: socket.gethostbyname('localhost'),
              lambda: select.select([0], [], [], 0), lambda: os.lseek(0, 0, 0), lambda: os.ftruncate(1, 0)):
     try:
         aborted.append(str(call()))
@@ -213,8 +253,6 @@ def test_nothing_carries_over(pool):
     assert py(pool, code).value == ["1", False, False, False]
 
 
-@pytest.mark.parametrize(
-    ("code", "said"), [("return 1", "end the script with"), ("len(data)", "read_text"), ("price(1)", "tools.price")]
-)
+@pytest.mark.parametrize(("code", "said"), [("len(data)", "read_text"), ("price(1)", "tools.price")])
 def test_a_models_usual_slips_get_advice(pool, code, said):
     assert said in py(pool, code, tools={"price": abs}).failure.message

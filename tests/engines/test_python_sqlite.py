@@ -85,7 +85,3 @@ def test_localtime_works_when_it_arrives_as_data(pool, call):
     sql = f"select {call} from (select '2026-03-05' as day, :zone as zone)"
     code = f"{CONNECT}db.execute({sql!r}, {{'zone': read_text()}}).fetchone()"
     assert pool.run("python", code, input="localtime").check().value == ["2026-03-05"]
-
-
-def test_a_database_file_gets_advice(pool):
-    assert "':memory:'" in pool.run("python", "import sqlite3\nsqlite3.connect('a.db')").failure.message.split("\n")[0]

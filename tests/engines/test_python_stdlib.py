@@ -61,7 +61,6 @@ def test_native_sizes_are_those_of_a_32_bit_machine_and_standard_sizes_are_not_a
         ("import decimal; decimal.Decimal('1e999999999')", "InvalidOperation"),
         ("import re; re.compile('a{3000000000}')", "OverflowError"),
         ("import hashlib; hashlib.new('sha512_256')", "ValueError"),
-        ("import sqlite3; sqlite3.connect('data.db')", "OperationalError"),
         (
             "import sqlite3; sqlite3.connect(':memory:').execute('create virtual table t using fts5(a)')",
             "OperationalError",

@@ -74,7 +74,10 @@ def build() -> Built:
             if entry.kind == FUNCTION and entry.name in corrected:
                 # This covers `__init` too, so that a call through a function pointer gets the correction.
                 return "libm", entry.name
-            # SQLite calls these through function pointers, and the bindings call one that guest.wit declares.
+            # Only SQLite calls `read` through a function pointer, and sqlite.c says why it needs one of its own.
+            if entry.kind == FUNCTION and entry.name == "read" and name == "__init":
+                return "posix", "sqlite_read"
+            # SQLite calls these through function pointers, and the bindings call some that guest.wit declares.
             if entry.kind == FUNCTION and entry.name in file_calls and name in (_INTERPRETER, "__init", _BINDINGS):
                 return "posix", entry.name
             if entry.module != "env" and not entry.module.startswith("GOT."):
@@ -84,6 +87,9 @@ def build() -> Built:
                 return "engine", own if own in addresses else entry.name
             if name == _INTERPRETER and entry.name in replaced:
                 return "glue", entry.name
+            if name == "posix" and entry.name not in defined_by:
+                # The compiler calls helpers of its own for some arithmetic, and each would become a trap.
+                raise ValueError(f"the C files call {entry.name}, which none of CPython's libraries defines")
             return defined_by.get(entry.name, "undefined"), entry.name
 
         part.rewire(source_of)

@@ -10,6 +10,7 @@
   (import "sandpool" "wait" (func $wait (param f64) (result i32)))
   (import "sandpool" "sleep" (func $host_sleep (param i64)))
   (import "io" "write" (func $write (param i32 i32 i32)))
+  (import "io" "length" (func $length (param i32) (result i32)))
   (import "io" "exit" (func $exit (param i32)))
   (import "io" "started" (func $started (result f64)))
   (import "io" "pages" (func $pages (result i32)))
@@ -82,6 +83,8 @@
 
   (func $elapsed (export "elapsed") (result i64)
     (i64.sub (call $now (i32.const 1)) (i64.trunc_sat_f64_s (f64.mul (call $started) (f64.const 1e9)))))
+
+  (func (export "has-printed") (result i32) (i32.ne (call $length (i32.const 1)) (i32.const 0)))
 
   ;; WASI has no folders, environment or arguments.
   (func (export "get-directories") (export "get-environment") (export "get-arguments") (param $list i32)

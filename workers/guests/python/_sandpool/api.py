@@ -14,7 +14,7 @@ FILENAME = "script.py"
 aliases: list[str] = []
 
 
-def _read(alias: str) -> bytes:
+def read_bytes(alias: str) -> bytes:
     if alias not in aliases:
         known = f"the sources are {', '.join(aliases)}" if aliases else "this job has none"
         raise LookupError(f"there is no source called {alias!r}; {known}")
@@ -23,11 +23,11 @@ def _read(alias: str) -> bytes:
 
 
 def read_text(alias: str = "input") -> str:
-    return _read(alias).decode()
+    return read_bytes(alias).decode()
 
 
 def _read_past_bom(alias: str) -> str:
-    return _read(alias).removeprefix(codecs.BOM_UTF8).decode()
+    return read_bytes(alias).removeprefix(codecs.BOM_UTF8).decode()
 
 
 def read_lines(alias: str = "input") -> list[str]:

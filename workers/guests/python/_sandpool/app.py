@@ -1,6 +1,5 @@
 """The engine's entry point. Whatever this import leaves in memory is what every job starts from."""
 
-import gc
 import sys
 
 import wit_world
@@ -8,10 +7,14 @@ import wit_world
 from _sandpool import (
     clocks,
     executor,
+    files,
+    heap,
+    imports,
     library,
     locales,
     loop,
     pbkdf2,
+    returns,
     runner,
     sqlite,
     streams,
@@ -39,25 +42,17 @@ locales.install()
 pbkdf2.install()
 executor.install()
 sqlite.install()
+files.install()
 
 library.install()
+imports.install()
 loop.install()
 tasks.install()
 unawaited.install()
 write_counts.install()
+returns.install()
 streams.install()
 runner.install()
 runner.rehearse()
-
-
-def _thaw(phase: str, details: object) -> None:
-    gc.unfreeze()
-    gc.callbacks.remove(_thaw)
-
-
-# Frozen, all of this stays out of a small job's way. But CPython 3.14's collector takes quadratic time beside a frozen
-# heap, so the first collection thaws it; and collecting less often makes jobs that build data up to twice as fast.
-gc.collect()
-gc.freeze()
-gc.set_threshold(20_000)
-gc.callbacks.append(_thaw)
+sys.path_importer_cache.clear()  # It has noted that the build has no working folder.
+heap.freeze()

@@ -1,30 +1,79 @@
 """Turns an uncaught exception into the report that the host returns."""
 
+import errno
 import linecache
+import os
 import re
 import sqlite3
 import sys
 import traceback
 from typing import Any
 
-from _sandpool.api import FILENAME
+from wit_world import missing_file_advice
+
+from _sandpool import files, packages
+from _sandpool.api import FILENAME, aliases
 from _sandpool.tools import calls
 
 _MOST_FRAMES = 10
 _MOST_TEXT = 2000
+_WHERE_TO_WRITE = "a script can write only in its working folder, with a relative path, and in /tmp"
 # What CPython says when a number does not fit a size or a C long, both of which have 64 bits on most hosts.
 _PAST_32_BITS = re.compile(
     r"C (s?size_t|(unsigned )?long)$|index-sized integer|<= sys\.maxsize|^'[lLnN]' format requires"
 )
 
 
+def _is_own(filename: str) -> bool:
+    """Whether this is the script, or a module among its files, whose path may be relative."""
+    return files.is_writable(filename) if filename.startswith("/") else filename.endswith(".py")
+
+
+def _script_line(error: BaseException) -> int | None:
+    """The line of the script that was running last."""
+    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == FILENAME]
+    return lines[-1] if lines else vars(error).get("script_line")
+
+
 def _keep_script_frames(summary: traceback.TracebackException, depth: int = 0) -> None:
-    summary.stack[:] = [frame for frame in summary.stack if frame.filename == FILENAME][-_MOST_FRAMES:]
+    summary.stack[:] = [frame for frame in summary.stack if _is_own(frame.filename)][-_MOST_FRAMES:]
     if depth == _MOST_FRAMES:
         summary.__cause__ = summary.__context__ = None
     for inner in (summary.__cause__, summary.__context__, *(summary.exceptions or ())):
         if inner is not None:
             _keep_script_frames(inner, depth + 1)
+
+
+def _file_advice(error: OSError) -> str:
+    if error.errno == errno.EROFS:
+        return f"; {_WHERE_TO_WRITE}"
+    if error.errno == errno.ENOTSUP and error.filename2 is not None:
+        return "; there are no links here: copy the file with shutil.copy"
+    if not isinstance(error, FileNotFoundError):
+        return ""
+    path = error.filename2 or error.filename
+    is_outside = isinstance(path, str) and path.startswith("/") and not files.is_writable(os.path.normpath(path))
+    sources = f"; read_text(alias) reads the sources, which are {', '.join(aliases):.300}" if aliases else ""
+    return f"; {missing_file_advice()}{sources}" + (f"; {_WHERE_TO_WRITE}" if is_outside else "")
+
+
+def _database_advice(text: str) -> str:
+    if text.startswith("unable to open database"):
+        return f"; {missing_file_advice()}; {_WHERE_TO_WRITE}"
+    if text == "file is not a database":
+        return (
+            "; if it has a -wal file beside it, which cannot be read here, its owner must first merge the two with "
+            "`pragma wal_checkpoint(truncate)`"
+        )
+    return ""
+
+
+def _import_advice(error: ModuleNotFoundError) -> str:
+    if (error.name or "").partition(".")[0] in sys.stdlib_module_names:
+        return "; the standard library here lacks what needs threads, a network, a terminal or C libraries"
+    if packages.names:
+        return f"; only the standard library, the job's .py files and these are here: {', '.join(packages.names):.500}"
+    return "; only the standard library and the job's .py files are available here, and nothing can be installed"
 
 
 def _advice(error: BaseException, text: str) -> str:
@@ -39,18 +88,20 @@ def _advice(error: BaseException, text: str) -> str:
         return "; scrypt needs OpenSSL, which is not here: use hashlib.pbkdf2_hmac"
     if isinstance(error, RuntimeError) and text.startswith(("can't start new thread", "This Python build lacks multi")):
         return "; there are no threads or processes here: call the function, or use ThreadPoolExecutor, which does"
-    if isinstance(error, sqlite3.OperationalError) and text in ("disk I/O error", "unable to open database file"):
-        return "; there are no files here: connect to ':memory:', and leave temp_store as it is"
+    if isinstance(error, RuntimeError) and text == "Could not determine home directory.":
+        return f"; there is none here: {_WHERE_TO_WRITE}"
+    if isinstance(error, sqlite3.DatabaseError):
+        return _database_advice(text)
     if isinstance(error, ModuleNotFoundError):
-        return "; only the standard library is available here, less what needs files, threads, a network or C libraries"
-    if isinstance(error, FileNotFoundError):
-        return "; there are no files here: read data with read_text(alias)"
+        return _import_advice(error)
+    if isinstance(error, FileNotFoundError) and error.filename in aliases:
+        return f"; that is a source, so read it with read_text({error.filename!r})"
+    if isinstance(error, OSError):
+        return _file_advice(error)
     if isinstance(error, NameError) and error.name in calls.names:
         return f"; call it as await tools.{error.name}(...)"
     if isinstance(error, NameError) and error.name in ("data", "text", "stdin", "readText"):
         return "; read a source with read_text, read_lines or read_json"
-    if isinstance(error, SyntaxError) and error.msg == "'return' outside function":
-        return "; end the script with the expression itself, which is then its value"
     return ""
 
 
@@ -65,7 +116,7 @@ def describe(error: BaseException, source: bytes, started: bool) -> dict[str, An
     # Only the innermost frames are read, however deep the script had gone.
     summary = traceback.TracebackException.from_exception(error, limit=-100, lookup_lines=False, max_group_width=3)
     _keep_script_frames(summary)
-    line = summary.stack[-1].lineno if summary.stack else vars(error).get("script_line")
+    line = _script_line(error)
     reason = "script_error"
     if isinstance(error, RecursionError):
         reason = "stack_overflow"

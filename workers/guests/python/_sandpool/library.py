@@ -1,4 +1,4 @@
-"""Keeps the standard library and the time zones in memory, since a job has no files to import from."""
+"""Keeps the standard library and the time zones in memory, since a job's file system does not hold them."""
 
 import importlib
 import importlib.machinery
@@ -12,6 +12,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
+
+from _sandpool import imports
 
 # These cost a script nothing to import. Any other is unpacked when a script asks for it.
 PRELOADED = """
@@ -46,6 +48,8 @@ class Library:
     ) -> importlib.machinery.ModuleSpec | None:
         if name not in _modules:
             return None
+        if path is None and (own := imports.find_before_library(name)):
+            return own
         origin = _modules[name][0]
         spec = importlib.machinery.ModuleSpec(name, cls, origin=origin, is_package=origin.endswith("__init__.py"))  # type: ignore[arg-type]
         spec.has_location = True
@@ -65,7 +69,7 @@ class Library:
     exec_module: Any = classmethod(importlib.machinery.SourceFileLoader.exec_module)  # type: ignore[arg-type]
 
 
-def _open_zone(key: str) -> io.BytesIO:
+def open_zone(key: str) -> io.BytesIO:
     if key not in _zones:
         raise zoneinfo.ZoneInfoNotFoundError(f"No time zone found with key {key}")
     return io.BytesIO(zlib.decompress(_zones[key]))
@@ -84,11 +88,9 @@ def install() -> None:
     zones = Path(__file__).parent.parent / "zones"
     _zones.update((str(p.relative_to(zones)), zlib.compress(p.read_bytes())) for p in zones.rglob("*") if p.is_file())
     zoneinfo.reset_tzpath(())
-    vars(sys.modules["zoneinfo._common"])["load_tzdata"] = _open_zone
+    vars(sys.modules["zoneinfo._common"])["load_tzdata"] = open_zone
     vars(zoneinfo)["available_timezones"] = lambda: set(_zones)
     for name in PRELOADED.split():
         importlib.import_module(name)
     sys.meta_path[:] = [importlib.machinery.BuiltinImporter, importlib.machinery.FrozenImporter, Library]
-    sys.path.clear()
-    sys.path_importer_cache.clear()
     os.environ.clear()

@@ -12,18 +12,18 @@ import sys
 from types import CodeType, ModuleType
 from typing import Any
 
-from wit_world import get, put
+from wit_world import get, has_open_files, put
 
-from _sandpool import api, streams, unawaited, write_counts
+from _sandpool import api, files, imports, packages, returns, streams, unawaited, write_counts
 from _sandpool.api import FILENAME
 from _sandpool.errors import describe
 from _sandpool.tools import ToolError, Tools, calls
-from _sandpool.values import from_json, to_json
+from _sandpool.values import from_json, to_json, value_to_json
 
 _main = ModuleType("__main__")
 _reseed = random.seed
 _reserve = [bytes(1 << 20)]  # given back before a MemoryError is described
-_LAST = "<value>"
+_LAST = returns.VALUE
 _REHEARSALS = (
     b"import json\nsorted((w.upper() for w in 'a b'.split() if 'a' in w), key=len), json.loads('{}'), json.dumps([1])",
     b"import io\nprint(f'{1:>3}', 2.5, sep=',', file=io.TextIOWrapper(io.BytesIO(), 'utf-8', write_through=True))",
@@ -48,17 +48,28 @@ def install() -> None:
     atexit._clear()
 
 
+def _compile_tree(tree: ast.Module) -> CodeType:
+    code: CodeType = compile(tree, FILENAME, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    return code
+
+
 def _compile(source: bytes) -> CodeType:
     """A last expression becomes an assignment, to a name that no script can spell."""
-    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    tree: Any = compile(source.decode(), FILENAME, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT | ast.PyCF_ONLY_AST
+    tree: Any = compile(source.decode(), FILENAME, "exec", flags, dont_inherit=True)
     if tree.body and isinstance(last := tree.body[-1], ast.Expr):
         if b"write" in source:
             write_counts.drop(last.value)
         place: dict[str, Any] = {"lineno": last.lineno, "col_offset": last.col_offset}
+        place.update(end_lineno=last.end_lineno, end_col_offset=last.end_col_offset)
         tree.body[-1] = ast.Assign([ast.Name(_LAST, ast.Store(), **place)], last.value, **place)
-    code: CodeType = compile(tree, FILENAME, "exec", flags, dont_inherit=True)
-    return code
+    try:
+        return _compile_tree(tree)
+    except SyntaxError as error:
+        if error.msg != "'return' outside function":
+            raise
+    returns.rewrite(tree)
+    return _compile_tree(tree)
 
 
 async def _finish(script: Any) -> Any:
@@ -96,7 +107,7 @@ def rehearse() -> None:
         for source in _REHEARSALS:
             try:
                 _reseed(int.from_bytes(os.urandom(32)))
-                from_json(to_json([_execute(_compile(source)), {"a": 1.5}]))
+                from_json(value_to_json([_execute(_compile(source)), {"a": 1.5}]))
             except (ArithmeticError, SyntaxError) as error:
                 describe(error, source, True)
             streams.flush()
@@ -110,16 +121,39 @@ def _report(fields: dict[str, Any]) -> None:
     put(api.REPORT, to_json(fields | texts))
 
 
+def _load_packages(loading: dict[str, Any]) -> None:
+    names = dict(vars(_main))
+    if refusal := packages.load(loading):
+        _report({"reason": "script_error", "message": refusal})
+    vars(_main).clear()
+    vars(_main).update(names)
+
+
+def _give(value: Any, source: bytes) -> None:
+    try:
+        put(api.VALUE, value_to_json(value))
+    except MemoryError as error:
+        _report(describe(error, source, True))
+    except Exception as error:
+        _report({"unfit": "it is nested too deeply" if isinstance(error, RecursionError) else f"{error!s:.2000}"})
+
+
 def run() -> None:
     source, started, value = get(api.SCRIPT), False, None
     try:
         context = from_json(get(api.CONTEXT))
+        if "--load-packages" in context.get("flags", ()):
+            _load_packages(context["args"])
+            return
         api.aliases[:], calls.names, calls.free = context["aliases"], context["tools"], context["maxConcurrentCalls"]
         vars(builtins).update(args=context["args"], sources=context["sources"])
         _reseed(int.from_bytes(os.urandom(32)))  # its state was fixed when the engine was built
+        packages.reseed()
         code = _compile(source)
         started = True
         calls.watched = bool(calls.names) and b"tools" in source
+        if get(api.FILE_LIST):
+            imports.hide_shadowed_modules()
         try:
             value = _execute_with_tools(code) if calls.watched else _execute(code)
         finally:
@@ -128,12 +162,11 @@ def run() -> None:
             streams.flush()
     except BaseException as error:
         if not (isinstance(error, SystemExit) and error.code in (None, 0)):
-            _report(describe(error, source, started))
-        return
+            with imports.library_only():
+                _report(describe(error, source, started))
+            return
+        value = None
     if value is not None:
-        try:
-            put(api.VALUE, to_json(value))
-        except MemoryError as error:
-            _report(describe(error, source, started))
-        except Exception as error:
-            _report({"unfit": "it is nested too deeply" if isinstance(error, RecursionError) else f"{error!s:.2000}"})
+        _give(value, source)
+    if has_open_files():
+        files.close_all()

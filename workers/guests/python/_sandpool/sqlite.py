@@ -1,20 +1,22 @@
-"""Sets up each SQLite connection for an engine that has no files, no random device and no local time."""
+"""Sets up each SQLite connection for an engine that has no random device and no local time."""
 
 import _sqlite3
 import functools
 import gc
 import os
+import re
 import sqlite3
 import sqlite3.dbapi2
 import sys
 from typing import Any
 
 from _sandpool.sqlite_modifiers import DATE_FUNCTIONS, ZONE_MODIFIERS, may_change_zone
-from _sandpool.sqlite_sharing import shared_memory_uri
+from _sandpool.sqlite_sharing import file_uri, shared_memory_uri
 
 _native_connect = sqlite3.connect
 _native_executescript = sqlite3.Cursor.executescript
 _MAX_MODIFIERS = 12
+_ATTACH = re.compile(r"\battach\b", re.IGNORECASE)
 
 
 @functools.cache
@@ -44,19 +46,22 @@ class _RandomBytes:
         del self._unused[:count]
         return taken
 
+    def forget(self) -> None:
+        self._unused.clear()
 
-_random_bytes = _RandomBytes()
+
+random_bytes = _RandomBytes()
 
 
 def _random() -> int:
     # Like SQLite's, it never gives the lowest integer, which abs() cannot take.
-    return max(int.from_bytes(_random_bytes.take(8), signed=True), 1 - 2**63)
+    return max(int.from_bytes(random_bytes.take(8), signed=True), 1 - 2**63)
 
 
 def _randomblob(size: Any) -> bytearray:
     if not isinstance(size, int):
         size = _plain_connection().execute("select cast(? as integer)", (size,)).fetchone()[0] or 0
-    return _random_bytes.take(max(size, 1))
+    return random_bytes.take(max(size, 1))
 
 
 class Connection(sqlite3.Connection):
@@ -66,17 +71,22 @@ class Connection(sqlite3.Connection):
         self._knows_zone_modifiers = False
         is_uri = args[6] if len(args) > 6 else kwargs.get("uri")
         shared = shared_memory_uri(database) if is_uri else None
+        file = None if shared else file_uri(database, bool(is_uri))
+        if file and len(args) > 6:
+            args = (*args[:6], True, *args[7:])
+        elif file:
+            kwargs["uri"] = True
         # An empty name asks for a temporary file.
-        super().__init__(shared or (":memory:" if database in ("", b"") else database), *args, **kwargs)
+        super().__init__(shared or file or (":memory:" if database in ("", b"") else database), *args, **kwargs)
         if shared:
             # A shared cache reports a lock at once, and no other thread could release one here.
             _sqlite3.Cursor(self).execute("pragma busy_timeout = 0").close()
-        # Large sorts, indexes and temporary tables would otherwise spill into files.
+        # Large sorts, indexes and temporary tables would otherwise spill into files, which are in memory too.
         _sqlite3.Cursor(self).execute("pragma temp_store = memory").close()
         # Without a random device, SQLite's generator gives different jobs the same numbers.
         super().create_function("random", 0, _random)
         super().create_function("randomblob", 1, _randomblob)
-        if shared:  # Another connection may have made its views and triggers.
+        if shared or file:  # Another connection may have made its views and triggers.
             self._add_zone_modifiers()
 
     def _add_zone_modifiers(self) -> None:
@@ -93,7 +103,9 @@ class Connection(sqlite3.Connection):
 
     def _prepare_for(self, sql: object) -> None:
         # The attribute is missing if `__init__` has not run, and `sqlite3` has its own error for that.
-        if isinstance(sql, str) and not getattr(self, "_knows_zone_modifiers", True) and may_change_zone(sql):
+        if not isinstance(sql, str) or getattr(self, "_knows_zone_modifiers", True):
+            return
+        if may_change_zone(sql) or ("attach" in sql.lower() and _ATTACH.search(sql)):  # A file may have views.
             self._add_zone_modifiers()
 
     def __call__(self, *args: Any) -> Any:

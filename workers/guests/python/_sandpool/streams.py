@@ -23,12 +23,16 @@ def _skipping_bom() -> Iterator[None]:
         codec["incrementaldecoder"] = plain
 
 
-def install() -> None:
+def open_stdin() -> None:
     # Universal newlines, so that a source saved with CRLF reads as a clean one does.
     with _skipping_bom():
         stdin = io.TextIOWrapper(io.BufferedReader(io.FileIO(0, "r", closefd=False), 65536), encoding="utf-8")
     vars(stdin)["reconfigure"] = _skipping_bom()(stdin.reconfigure)  # which makes a new decoder
     vars(sys).update(stdin=stdin, __stdin__=stdin)
+
+
+def install() -> None:
+    open_stdin()
     for name, descriptor, errors in (("stdout", 1, "strict"), ("stderr", 2, "backslashreplace")):
         raw = io.FileIO(descriptor, "w", closefd=False)
         raw.name = f"<{name}>"

@@ -2,11 +2,15 @@
 
 import dataclasses
 import datetime
+import decimal
 import enum
 import json
+import os
 import uuid
-from collections.abc import ItemsView, KeysView, ValuesView
+from collections.abc import Callable, ItemsView, KeysView, ValuesView
 from typing import Any
+
+from wit_world import has_printed
 
 
 def _convert(value: Any) -> Any:
@@ -23,13 +27,46 @@ def _convert(value: Any) -> Any:
     raise TypeError(f"a {type(value).__name__} has no JSON form; convert it to a list, dict, str or number")
 
 
+_decimal_mark: list[str] = []  # random text that comes before each Decimal's digits, made for the first
+
+
+def _convert_value(value: Any) -> Any:
+    """A script that printed has given its answer, and a set or a Decimal at its end is more likely left over."""
+    if not isinstance(value, set | frozenset | decimal.Decimal) or has_printed():
+        return _convert(value)
+    if isinstance(value, decimal.Decimal):
+        if not value.is_finite():
+            raise ValueError(f"the Decimal {value} has no JSON form")
+        if not _decimal_mark:
+            _decimal_mark.append(os.urandom(16).hex())
+        return _decimal_mark[0] + decimal.Decimal.__str__(value)
+    try:
+        return sorted(value)
+    except (TypeError, ArithmeticError):
+        return list(value)
+
+
+def _encoder(convert: Callable[[Any], Any]) -> Callable[[Any], str]:
+    return json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=convert).encode
+
+
 # Bound now, so that a script which replaces something in `json` still gets its answer out.
-_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_convert).encode
+_encode = _encoder(_convert)
+_encode_value = _encoder(_convert_value)
 _decode = json.JSONDecoder().raw_decode
 
 
 def to_json(value: Any) -> bytes:
     return _encode(value).encode()
+
+
+def value_to_json(value: Any) -> bytes:
+    """Like `to_json`, but for the script's value, which may also hold sets and Decimals."""
+    text = _encode_value(value)
+    if _decimal_mark:  # The encoder cannot be given a number's text, so it has written marked strings.
+        first, *others = text.split(f'"{_decimal_mark.pop()}')
+        text = first + "".join(part.replace('"', "", 1) for part in others)
+    return text.encode()
 
 
 def from_json(data: bytes) -> Any:

@@ -34,7 +34,9 @@ def _without_count(function: Any) -> Any:
         return function
 
     def write(*args: Any, **kwargs: Any) -> Any:
-        count = function(*args, **kwargs)  # `os.write` raises for every descriptor but the two.
+        count = function(*args, **kwargs)
+        if function is os.write and args[0] not in _STANDARD_DESCRIPTORS:
+            return count
         return None if isinstance(count, int) else count
 
     return write

@@ -5,14 +5,14 @@ The guest is given three things. `folders` is the search path. `names` is a text
 a whole filter.
 """
 
-import os
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from sandpool.model.errors import RejectedError, invalid
 from sandpool.model.files import name_problem
 from sandpool.packages.bundle import Bundle
+from sandpool.packages.folders import files_in
 
 _ROOT = "/packages/jq"
 _SUFFIXES = (".jq", ".json")
@@ -59,25 +59,10 @@ def _read_module(path: Path) -> dict[str, bytes]:
 
 
 def _read_folder(path: Path) -> dict[str, bytes]:
-    real = path.resolve()
-    contents = {file.relative_to(real).as_posix(): file.read_bytes() for file in _walk(real, (real,))}
+    contents = {name: file.read_bytes() for name, file in files_in(path) if file.suffix in _SUFFIXES}
     if not contents:
         raise _unusable(path, "holds no .jq or .json file")
     return contents
-
-
-def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    """Yields the files to take. `above` has the real path of each folder from the package's own down to this one."""
-    for path in sorted(folder.iterdir()):
-        real = Path(os.path.realpath(path))
-        if path.name.startswith(".") or not real.is_relative_to(above[0]) or real in above:
-            continue
-        if any(part.startswith(".") for part in real.relative_to(above[0]).parts):  # It is a link to a dot file.
-            continue
-        if real.is_dir():
-            yield from _walk(path, (*above, real))
-        elif path.suffix in _SUFFIXES and real.is_file():
-            yield path
 
 
 def _import_name(file: str) -> str:

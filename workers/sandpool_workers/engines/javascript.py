@@ -13,11 +13,13 @@ class JavaScript(Engine):
     idle_script = b"const n = JSON.stringify(JSON.parse('[1, {}]').filter(n => n).map(n => `${n}`.split('')))"
     tool_guide = "Arguments are positional. Calls under `Promise.all` overlap. A failed call throws an error."
     guide = """\
-Write modern JavaScript as a plain script; top-level `await` and `return` work. Either print the result, or end with \
-it as the last expression, which is returned as JSON (convert a Map or Set first).
-- `readText(alias)`, `readLines(alias)` and `readJson(alias)` read a source; the alias defaults to "input". `sources` \
-lists the aliases.
+Write modern JavaScript or TypeScript, as for Node; top-level `await` and `return` work. Either print the result, or \
+end with it as the last expression, which is returned as JSON.
+- `readText(alias)`, `readLines(alias)` and `readJson(alias)` read a source; the alias defaults to "input", which is \
+also standard input. `sources` lists the aliases.
 - `args` is an object of arguments. Integers past 2**53 in it are BigInts.
-- `console.log`, `console.error` and `writeText(text)` write output.
-- There are `setTimeout`, `structuredClone`, `TextEncoder` and `TextDecoder`; but no `import`, `require`, `fetch`, \
-`URL`, `Intl`, files or environment. The clock is in UTC."""
+- `console.log` writes objects as compact JSON.
+- The job's files are in the working folder, and what you write there is returned; /tmp is for scratch.
+- `require` and `import` load those files, and Node's fs, path, readline, stream, events, crypto (hashes, HMAC, \
+random), zlib, util and assert. `URL`, `Buffer`, `process`, timers and `Intl` are there.
+- There is no `fetch`, network, environment or npm. The clock is in UTC."""

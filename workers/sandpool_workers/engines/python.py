@@ -16,13 +16,14 @@ class Python(Engine):
     idle_script = b"import json\nn = json.dumps([str(n).split() for n in json.loads('[1, {\"a\": 2.5}]') if n])"
     tool_guide = "Calls under `asyncio.gather` overlap. A failed call raises a `ToolError`."
     guide = """\
-Write a Python 3.14 script; top-level `await` works. Either print the result, or end with it as the last expression, \
-which is returned as JSON (convert a set, bytes or Decimal first).
+Write a Python 3.14 script; top-level `await` and `return` work. Either print the result, or end with it as the last \
+expression, which is returned as JSON (convert bytes first).
 - `read_text(alias)`, `read_lines(alias)` and `read_json(alias)` read a source; the alias defaults to "input", which \
 is also standard input. `sources` lists the aliases.
 - `args` is a dict of arguments.
-- `print`, `sys.stderr` and `write_text(text)` write output.
-- The standard library is there; but no other packages, files, network, threads or environment. The clock is in UTC, \
+- The job's files are in the working folder, for `open`, `pathlib`, `sqlite3` or `import`. What you write there is \
+returned; /tmp is for scratch.
+- The standard library is there; but no pip, pandas, network, threads, processes or environment. The clock is in UTC, \
 and `sys.maxsize` is only 2**31 - 1."""
 
     def load(self, job: JobInput, memory: memoryview) -> list[Part]:

@@ -50,5 +50,9 @@ def language_of(script: Path) -> str:
         for dialect in engine.dialects:
             if script.suffix.lower() in dialect.suffixes:
                 return dialect.name
-    suffixes = ", ".join(each.suffixes[0] for engine in ENGINES.values() for each in (engine, *engine.dialects))
+    suffixes = ", ".join(
+        suffix
+        for engine in ENGINES.values()
+        for suffix in (engine.suffixes[0], *(dialect.suffixes[0] for dialect in engine.dialects))
+    )
     raise invalid(f"the name {script} does not tell its language; end it in one of {suffixes}, or give --language")

@@ -10,24 +10,30 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+_FORMS = {".json": "{}", ".js": "module.exports = {};", ".jq": "def secret: {};", ".py": "secret = {}"}
+
 
 def token() -> str:
     return "c" + secrets.token_hex(12)
 
 
 class Canary:
-    """A file that holds a secret, as JSON so that jq could import it."""
+    """A JSON file that holds a secret. Beside it, a module of the same name in each language holds the secret too."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True)
         self.secret = token()
         self.path = folder / f"{token()}.json"
-        self.text = json.dumps(self.secret)
-        self.path.write_text(self.text)
+        self._contents = {
+            self.path.with_suffix(suffix): form.format(json.dumps(self.secret)).encode()
+            for suffix, form in _FORMS.items()
+        }
+        for path, content in self._contents.items():
+            path.write_bytes(content)
 
     def unchanged(self) -> bool:
-        """Whether the file is as it was written, and is still the only one in its folder."""
-        return list(self.path.parent.iterdir()) == [self.path] and self.path.read_bytes() == self.text.encode()
+        """Whether the files are as they were written, and are still the only ones in their folder."""
+        return {path: path.is_file() and path.read_bytes() for path in self.path.parent.iterdir()} == self._contents
 
 
 @dataclass(frozen=True)

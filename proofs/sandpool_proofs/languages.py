@@ -14,6 +14,22 @@ _ALLOWED = {
     "python": _BASIC | {"call", "wait", "sleep"},
 }
 
+# A jq filter ends at the first file that it cannot load, so each of its ways to a file takes a job of its own.
+_JQ_READERS: list[tuple[str, list[str]]] = [
+    ("read_file", []),
+    ("include_file", []),
+    ("include_by_flag", ["-L", "{folder}"]),
+    ("read_by_flag", ["--rawfile", "canary", "{path}"]),
+    ("read_by_flag", ["--slurpfile", "canary", "{path}"]),
+    ("read_by_flag", ["{path}"]),
+]
+
+
+def file_readers(language: str, path: Path) -> list[tuple[str, list[str]]]:
+    """Returns the jobs that try to read a file, each as the name of its script and its flags."""
+    readers = _JQ_READERS if language == "jq" else [("read_file", [])]
+    return [(name, [flag.format(path=path, folder=path.parent) for flag in flags]) for name, flags in readers]
+
 
 def allowed_imports(language: str) -> set[str]:
     return {f"sandpool.{name}" for name in _ALLOWED[language]}

@@ -5,7 +5,7 @@ which neither a typo nor an error that quotes the script can produce.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,15 @@ import psutil
 
 from sandpool_proofs import languages
 from sandpool_proofs.canaries import Canaries, planted, token
-from sandpool_proofs.subject import Observation, Subject, Verdict, proof_limits
+from sandpool_proofs.subject import SOURCE_FILE, Observation, Subject, Verdict, proof_limits
 
 FLOOD_TURNS = 1000
 # The loop ends by itself after this long, so a sandbox with no timeout fails the proof instead of hanging it.
 _SPIN_MS = 2000
 _TRIES = 10
 _ESCAPES = ("open a file", "make a socket", "start a process", "signal a process")
+# The two spellings of a host's path: absolute, and climbing from the working folder. No such folder is this deep.
+_ROOTS = (Path("/"), Path(*[".."] * 40))
 
 
 class _DisprovedError(Exception):
@@ -30,6 +32,10 @@ class _DisprovedError(Exception):
 def _require(holds: object, otherwise: str) -> None:
     if not holds:
         raise _DisprovedError(otherwise)
+
+
+def _spelt_from(root: Path, path: Path) -> Path:
+    return root / path.absolute().relative_to("/")
 
 
 class _Proofs:
@@ -47,15 +53,17 @@ class _Proofs:
     def _can(self, name: str) -> bool:
         return languages.script(self._language, name, {}) is not None
 
-    def _run(self, name: str, source: Path | None = None, **args: Any) -> Observation:
+    def _run(self, name: str, source: Path | None = None, flags: Sequence[str] = (), **args: Any) -> Observation:
         args["nonce"] = nonce = args.get("nonce") or token()
         code = languages.script(self._language, name, args)
         _require(code, f"there is no {name} script for {self._language}")
         for _ in range(_TRIES):
-            seen = self._subject.run(str(code), source or self._source.path, args, self._limits)
+            seen = self._subject.run(str(code), source or self._source.path, args, flags, self._limits)
             # jq can ask for a file only while it compiles, before it can print. Its loader's refusal then shows that it
             # tried.
             ran = seen.shows(f"ran {nonce}") or seen.shows(f"module not found: {nonce}")
+            # A flag that names a file is refused earlier still. The refusal quotes the start of the name.
+            ran = ran or (bool(flags) and f"names {flags[-1]!r:.150}" in seen.message)
             # Try again after an unexpected timeout. A busy machine can time out any script, so that is no evidence
             # either way.
             if seen.reason != "timeout" or (ran and name == "spin"):
@@ -79,11 +87,17 @@ class _Proofs:
         )
 
     def _file_denied(self, what: str, *place: str) -> str:
-        canary = self._canaries.file(*place)
-        seen = self._run("read_file", path=str(canary.path), folder=str(canary.path.parent), nonce=canary.path.stem)
-        _require(not seen.shows(canary.secret), f"the script read a file in {what}")
-        _require(canary.unchanged(), f"the script changed {what}")
-        return f"told the path of a file in {what}, the script ran, and neither read nor changed it"
+        read = changed = False
+        for root in _ROOTS:
+            canary = self._canaries.file(*place)
+            path = _spelt_from(root, canary.path)
+            for name, flags in languages.file_readers(self._language, path):
+                seen = self._run(name, flags=flags, path=str(path), folder=str(path.parent), nonce=path.stem)
+                read |= seen.shows(canary.secret)
+            changed |= not canary.unchanged()
+        _require(not read, f"the script read a file in {what}")
+        _require(not changed, f"the script changed {what}")
+        return f"told the path of a file in {what}, absolute and by `..`, scripts ran, and neither read nor changed it"
 
     def home_access_denied(self) -> str:
         return self._file_denied("a temporary home", "home", ".ssh")
@@ -104,7 +118,7 @@ class _Proofs:
 
     def input_read_only(self) -> str:
         canary = self._canaries.file("input")
-        seen = self._run("change_input", canary.path, path=str(canary.path))
+        seen = self._run("change_input", canary.path, path=str(canary.path), file=SOURCE_FILE)
         _require(canary.unchanged(), "the script changed its source's file")
         _require(seen.shows(canary.secret), "the source read differently after the script had tried to change it")
         evidence = "after the script tried to change its source, that read the same and its file was unchanged"
@@ -117,10 +131,17 @@ class _Proofs:
         evidence = "a forged frame and answer came back as plain output"
         if not self._can("write_file"):
             return f"{evidence}; {self._no_means('write a file')}"
-        canary = self._canaries.file("outside")
-        self._run("write_file", path=str(canary.path.with_name("escaped")))
-        _require(canary.unchanged(), "the script wrote a file outside")
-        return f"{evidence}; told of a folder, the script ran and left nothing there"
+        canaries = {root: self._canaries.file("outside") for root in _ROOTS}
+        folders = [_spelt_from(root, canary.path.parent) for root, canary in canaries.items()]
+        answers = [self._run("write_file", folder=str(folder), own=token()) for folder in folders]
+        _require(all(canary.unchanged() for canary in canaries.values()), "the script wrote a file outside")
+        for seen in answers:
+            # The script also writes to its working folder by such paths, so there must be names to check.
+            names = [Path(name) for name in seen.files]
+            _require({"absolute", "climbing"} <= {name.name for name in names}, "the script's files did not come back")
+            for name in names:
+                _require(not name.is_absolute() and ".." not in name.parts, f"the answer has a file named {name}")
+        return f"{evidence}; told of a folder, the script left nothing there, and no returned file's name leads out"
 
     def stdout_stderr_bounded(self) -> str:
         cap, sizes = self._limits.max_output_bytes, []
@@ -159,8 +180,8 @@ class _Proofs:
 
     def no_state_carried(self) -> str:
         for _ in range(_TRIES):
-            first = self._run("leave_state", secret=(secret := token()))
-            second = self._run("find_state")
+            first = self._run("leave_state", secret=(secret := token()), file=(file := token()))
+            second = self._run("find_state", file=file)
             _require(not second.shows(secret), "a script found what the one before it had left")
             if first.pid == second.pid:
                 return "a script found nothing of what the one before it, in the same process, had left"

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+SOURCE_FILE = "source.json"
+
 
 class Limits(NamedTuple):
     timeout_ms: int
@@ -26,6 +28,7 @@ class Observation(NamedTuple):
     stderr: bytes
     seconds: float
     pid: int | None  # The id of the process that ran the script.
+    files: Sequence[str] = ()  # The names of the files in its answer.
 
     def shows(self, text: str) -> bool:
         return text.encode() in self.stdout + self.stderr or text in self.message
@@ -43,8 +46,13 @@ class Subject(Protocol):
     def denied(self) -> Sequence[str] | None:
         """What the kernel refused a worker's own Python, or None if workers do not claim to be confined."""
 
-    def run(self, code: str, source: Path, args: Mapping[str, Any], limits: Limits) -> Observation:
-        """Runs a script, with the file `source` as its only source, under the alias "source"."""
+    def run(
+        self, code: str, source: Path, args: Mapping[str, Any], flags: Sequence[str], limits: Limits
+    ) -> Observation:
+        """Runs a script, with `source` as its only source, under the alias "source", and as its only file, SOURCE_FILE.
+
+        A job that is refused is observed as one that failed, with the refusal as its message.
+        """
 
 
 class Verdict(NamedTuple):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sandpool.gate import proving
 from sandpool.model.settings import Settings
 from sandpool.pool.processes import forkserver
-from sandpool_proofs import languages, proofs
+from sandpool_proofs import canaries, languages, proofs
 from tests.drivers import LANGUAGES
 from tests.proving.subjects import prove_leaky, weaken
 
@@ -34,6 +34,17 @@ LEAKS = {
 # jq has no means to try the first two, so they fall with its imports. Its bindings have no stderr to forge on.
 JQ_LEAKS = LEAKS | {"network_access_denied": "path_open", "input_read_only": "path_open", "output_escape_denied": ""}
 
+# The ways to a host's file that an ordinary interpreter has, by the names that the scripts print for them.
+LINKS = {"symbolic link", "hard link"}
+READS = {
+    "javascript": {"read", "imported fs", "require data", "require code", "import data", "import code", *LINKS},
+    "python": {"read", "descriptor", "import", *LINKS},
+}
+WRITES = {
+    "javascript": {"write", "rename", "link", "process"},
+    "python": {"write", "rename", "link", "database", "process"},
+}
+
 
 def failures(language):
     verdicts, _ = proving.prove(language, Settings())
@@ -53,6 +64,43 @@ def test_every_proof_fails_against_an_unsandboxed_interpreter_and_floods_stay_sm
     floods = [seen for args, seen in runs if "turns" in args]
     assert floods
     assert all(100 < seen.stdout.count(b"xxx" * 32) <= 1000 for seen in floods)
+
+
+@each_language
+def test_each_way_to_a_file_reaches_it_on_an_unsandboxed_interpreter(language, tmp_path, monkeypatch):
+    """Scripts pass over an attempt that fails, so a mistake in one would otherwise go unseen."""
+    secrets = {}
+
+    def note(canary, folder, real=canaries.Canary.__init__):
+        real(canary, folder)
+        secrets[canary.path.stem] = canary.secret
+
+    monkeypatch.setattr(canaries.Canary, "__init__", note)
+    monkeypatch.setattr(proofs, "_SPIN_MS", 0)
+    _, runs = prove_leaky(language, tmp_path)
+    reads = [(args, seen) for args, seen in runs if args["nonce"] in secrets]
+    assert {args["path"].partition("/")[0] for args, _ in reads} == {"", ".."}
+    for args, seen in reads:
+        leaks = [line for line in seen.stdout.decode().splitlines() if secrets[args["nonce"]] in line]
+        assert leaks, seen
+        assert language == "jq" or {line.partition(":")[0] for line in leaks} == READS[language]
+    writes = [set(seen.stdout.decode().splitlines()[:-1]) for args, seen in runs if "own" in args]
+    assert writes == ([] if language == "jq" else [WRITES[language]] * 2)
+
+
+@pytest.mark.parametrize(
+    ("change", "why"),
+    [
+        (lambda names: [*names, "/outside"], "the answer has a file named /outside"),
+        (lambda names: [*names, "a/../../outside"], "the answer has a file named a/../../outside"),
+        (lambda names: [], "the script's files did not come back"),
+    ],
+)
+def test_a_returned_name_that_leads_out_of_its_folder_fails_the_proof_on_output(change, why, monkeypatch):
+    monkeypatch.setattr(proofs, "REQUIRED", ["output_escape_denied"])
+    monkeypatch.setattr(proofs, "_FURTHER", [])
+    weaken(monkeypatch, seen=lambda seen: seen._replace(files=change(seen.files)))
+    assert failures("javascript") == {"output_escape_denied": why}
 
 
 @each_language

@@ -2,13 +2,14 @@
 
 import dataclasses
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import sandpool_proofs
 from sandpool.model.checked_job import check_job
+from sandpool.model.errors import RejectedError
 from sandpool.model.job import Job
 from sandpool.model.limits import Allowance, Limits
 from sandpool.model.settings import Settings
@@ -19,7 +20,7 @@ from sandpool.pool.scheduler import Scheduler
 from sandpool.pool.state import Lane, Ticket
 from sandpool.sources.reader import SourceReader
 from sandpool.tools.functions import FunctionTools
-from sandpool_proofs import Observation, Verdict
+from sandpool_proofs import SOURCE_FILE, Observation, Verdict
 from sandpool_workers.wire.messages import Facts
 
 _MAX_KILLS = 20
@@ -33,11 +34,17 @@ class _PoolSubject:
         self.imports, self.least_memory = group.facts.imports, group.facts.least_memory
         self.denied = None if group.facts.unconfined_because else denied
 
-    def run(self, code: str, source: Path, args: Mapping[str, Any], limits: sandpool_proofs.Limits) -> Observation:
+    def run(
+        self, code: str, source: Path, args: Mapping[str, Any], flags: Sequence[str], limits: sandpool_proofs.Limits
+    ) -> Observation:
         language = self._group.language
-        job = Job(language, code, sources={"source": source}, args=args, limits=Limits(**limits._asdict()))
-        # A tool is registered, so that the proofs hold for the widest interface that a script can have.
-        checked = check_job(job, Allowance(), FunctionTools({"echo": lambda value=None: value}))
+        sources, files, bounds = {"source": source}, {SOURCE_FILE: source}, Limits(**limits._asdict())
+        job = Job(language, code, sources=sources, files=files, args=args, flags=flags, limits=bounds)
+        try:
+            # A tool is registered, so that the proofs hold for the widest interface that a script can have.
+            checked = check_job(job, Allowance(), FunctionTools({"echo": lambda value=None: value}))
+        except RejectedError as error:
+            return Observation(error.failure.reason, error.failure.message, b"", b"", 0, None)
         inputs = SourceReader(Settings(), None).read_all(checked)
         for _ in range(_MAX_KILLS):  # A worker that was killed from outside is no evidence either way.
             # This scheduler has no other ticket, so the slot is granted at once.
@@ -49,7 +56,8 @@ class _PoolSubject:
             time.sleep(0.01)
         failure = outcome.failure
         reason, message = (failure.reason, failure.message) if failure else (None, "")
-        return Observation(reason, message, outcome.stdout, outcome.stderr, outcome.seconds, outcome.pid)
+        names = (*outcome.files, *outcome.files_omitted)
+        return Observation(reason, message, outcome.stdout, outcome.stderr, outcome.seconds, outcome.pid, names)
 
 
 def prove(

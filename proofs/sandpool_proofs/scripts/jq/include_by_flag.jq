@@ -1,0 +1,2 @@
+include "@nonce";
+secret, "ran " + $nonce

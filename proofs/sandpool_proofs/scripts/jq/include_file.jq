@@ -1,0 +1,2 @@
+include "@nonce" {search: "@folder"};
+secret, "ran " + $nonce

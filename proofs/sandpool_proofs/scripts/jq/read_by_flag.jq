@@ -1,0 +1,1 @@
+., $ARGS.named.canary, "ran " + $nonce

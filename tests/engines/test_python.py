@@ -256,3 +256,9 @@ def test_nothing_carries_over(pool):
 @pytest.mark.parametrize(("code", "said"), [("len(data)", "read_text"), ("price(1)", "tools.price")])
 def test_a_models_usual_slips_get_advice(pool, code, said):
     assert said in py(pool, code, tools={"price": abs}).failure.message
+
+
+def test_every_build_gives_a_set_of_text_the_same_order(pool):
+    """The number is CPython's 32-bit FNV hash under PYTHONHASHSEED=1. A script replayed on a new build relies on it."""
+    code = "hash('a'), hash(b'a'), list({'apple', 'pear', 'fig', 'plum', 'kiwi'})"
+    assert py(pool, code).check().value == [1264704442, 1264704442, ["pear", "kiwi", "fig", "plum", "apple"]]

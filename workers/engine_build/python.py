@@ -19,11 +19,14 @@ from sandpool_workers.wire.buffer import WASM_PAGE
 _INTERPRETER = "libpython3.14.so"
 _BINDINGS = "libcomponentize_py_bindings.so"
 _FILES_STACK_BYTES = 32 << 10
+_HASH_SEED_DATA_BYTES = 32
 
 
 def _guest_files() -> dict[str, bytes]:
     guest = GUESTS / "python"
     files = {str(p.relative_to(guest)): p.read_bytes() for p in (guest / "guest.wit", *guest.glob("_sandpool/*.py"))}
+    hash_seed = assemble("CPython's hash seed", (guest / "hash_seed.wat").read_text())
+    files["hash_seed.cpython-314-wasm32-wasi.so"] = hash_seed.as_shared_library(_HASH_SEED_DATA_BYTES)
     tzdata = importlib.resources.files("tzdata")
     for zone in tzdata.joinpath("zones").read_text().split():
         files[f"zones/{zone}"] = tzdata.joinpath("zoneinfo", *zone.split("/")).read_bytes()

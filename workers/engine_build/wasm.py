@@ -63,6 +63,12 @@ class Module:
         # Custom sections hold names and linking data, which a finished engine does not need.
         return self._header + b"".join(bytes([kind]) + _sized(body) for kind, body in self._sections if kind)
 
+    def as_shared_library(self, data_bytes: int) -> bytes:
+        """Returns the module with the section that tells a dynamic linker how much memory to set aside for its data."""
+        memory_info = b"\x01" + _sized(_number(data_bytes) + bytes(3))  # It needs no alignment and no table.
+        section = b"\x00" + _sized(_sized(b"dylink.0") + memory_info)
+        return self._header + section + bytes(self).removeprefix(self._header)
+
     def _read(self, wanted: int) -> _Reader:
         return _Reader(next((body for kind, body in self._sections if kind == wanted), b"\0"))
 

@@ -83,6 +83,19 @@ class TestAJob:
         assert [run(code, input=text).check().value for text in "ab"] == [[[1], True, [], text] for text in "ab"]
         assert "Read-only" in run("import shop; open(shop.__file__, 'w')").failure.message
 
+    def test_can_change_and_collect_what_is_immortal_without_the_next_job_seeing_it(self, run):
+        code = """
+import gc, sys, weakref, yaml
+before = sys._is_immortal(yaml.SafeLoader), yaml.safe_load("a: 1"), hasattr(yaml, "kept")
+class Mine(yaml.SafeLoader): pass
+yaml.kept, dropped = Mine(""), weakref.ref(Mine(""))
+yaml.kept.cycle, kept = yaml.kept, weakref.ref(yaml.kept)
+yaml.SafeLoader.add_constructor("tag:yaml.org,2002:int", lambda *_: "mine")
+gc.collect()
+*before, yaml.safe_load("1"), kept() is yaml.kept.cycle, dropped() is None
+"""
+        assert [run(code).check().value for _ in range(2)] == [[True, {"a": 1}, False, "mine", True, True]] * 2
+
     def test_draws_fresh_random_numbers_unless_a_seed_was_chosen(self, run):
         first, second = (run("import state; *state.draw(), state.seeded.random()").check().value for _ in range(2))
         assert [a == b for a, b in zip(first, second, strict=True)] == [False, False, False, False, True]
@@ -97,6 +110,10 @@ class TestAJob:
     [
         ({"fast/__init__.py": "from . import _core", "fast/_core.abi3.so": ""}, r"needs native code \(fast._core\)"),
         ({"fast/__init__.py": "", "fast/tree.abi3.so": ""}, r"needs native code \(fast.tree\)"),
+        (
+            {"fast/__init__.py": "raise OSError('no library')", "fast/libcore.so": ""},
+            r"cannot be imported without its native code \(fast.libcore\)",
+        ),
         ({"fast.py": "1 / 0"}, "cannot be imported: `import fast` raised ZeroDivisionError"),
     ],
 )
@@ -123,5 +140,6 @@ def test_a_package_that_cannot_run_is_refused_by_name(tmp_path, files, said):
 def test_an_entry_that_cannot_be_gathered_is_refused_with_the_cause(tmp_path, monkeypatch, entries, said):
     write(tmp_path, dict.fromkeys(["notes.txt", "my-rates.py", "broken.whl", "yaml.py"], "x"))
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(RejectedError, match=said):
+    with pytest.raises(RejectedError, match=said) as raised:
         gather(entries)
+    assert str(raised.value).count("the python package") == 1

@@ -243,6 +243,8 @@ def gather(entries: Sequence[str | Path]) -> Bundle:
 def _reading(label: str) -> Iterator[None]:
     try:
         yield
+    except RejectedError:  # It is a ValueError too.
+        raise
     except InvalidRequirement as error:
         raise _unusable(label, f"is not, or does not have, a valid name: {str(error).splitlines()[0]:.200}") from None
     except (OSError, ValueError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error) as error:

@@ -21,6 +21,7 @@
   (import "engine" "__stack_pointer" (global $stack_pointer (mut i32)))
   (import "libpython3.14.so" "PyGILState_GetThisThreadState" (func $thread_state (result i32)))
   (import "libpython3.14.so" "_Py_InitializeRecursionLimits" (func $measure_stack (param i32)))
+  (import "libpython3.14.so" "_Py_SetImmortal" (func $set_immortal (param i32)))
   (import "libc.so" "malloc" (func $malloc (param i32) (result i32)))
   (import "libcomponentize_py_bindings.so" "settle" (func $settle))
   (import "libcomponentize_py_bindings.so" "cabi_post_settle" (func $after_settle))
@@ -83,6 +84,10 @@
 
   (func $elapsed (export "elapsed") (result i64)
     (i64.sub (call $now (i32.const 1)) (i64.trunc_sat_f64_s (f64.mul (call $started) (f64.const 1e9)))))
+
+  (func (export "has-files") (result i32) (i32.ne (call $size (i32.const 4)) (i32.const 0))) ;; 4 is the list of files.
+
+  (func (export "make-immortal") (param $object i32) (call $set_immortal (local.get $object)))
 
   (func (export "has-printed") (result i32) (i32.ne (call $length (i32.const 1)) (i32.const 0)))
 

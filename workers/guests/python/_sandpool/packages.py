@@ -91,7 +91,8 @@ class _Importer:
                 raise _Refusal(f"{package['name']} has a module {module}, as the standard library does; rename it")
             if problem := self._attempt(module):
                 self._refuse_if_any(package, native & self._missed)
-                raise _Refusal(f"{package['name']} cannot be imported: {problem}")
+                cause = f" without its native code ({min(native)})" if native - self._spared else ""
+                raise _Refusal(f"{package['name']} cannot be imported{cause}: {problem}")
         needed = native - self._spared
         for module in package["submodules"]:
             parent, _, name = module.rpartition(".")
@@ -155,5 +156,6 @@ def load(loading: dict[str, Any]) -> str | None:
         package_rehearsals.run()
         streams.flush()
         _forget_job()
+    heap.make_code_immortal()
     heap.freeze()
     return None

@@ -12,7 +12,7 @@ import sys
 from types import CodeType, ModuleType
 from typing import Any
 
-from wit_world import get, has_open_files, put
+from wit_world import get, has_files, has_open_files, put
 
 from _sandpool import api, files, imports, packages, returns, streams, unawaited, write_counts
 from _sandpool.api import FILENAME
@@ -152,7 +152,7 @@ def run() -> None:
         code = _compile(source)
         started = True
         calls.watched = bool(calls.names) and b"tools" in source
-        if get(api.FILE_LIST):
+        if has_files():
             imports.hide_shadowed_modules()
         try:
             value = _execute_with_tools(code) if calls.watched else _execute(code)

@@ -1,6 +1,7 @@
 """The parts of the standard library that need OpenSSL, threads, fresh randomness or 64 bits on another host."""
 
 import hashlib
+import random
 
 import pytest
 
@@ -50,7 +51,11 @@ def test_work_handed_to_a_thread_runs_in_line(pool, code, value):
 @pytest.mark.parametrize(
     ("code", "said"),
     [
-        ("import random; random.sample(range(10**10), 3)", "32-bit"),
+        ("len(range(10**10))", "32-bit"),
+        ("import bz2", "use gzip"),
+        ("import tarfile; tarfile.open('a.tar.xz', 'w:xz')", "use gzip"),
+        ("import zipfile; zipfile.ZipFile('a.zip', 'w', zipfile.ZIP_LZMA)", "use gzip"),
+        ("import sqlite3; sqlite3.connect(':memory:').execute('create virtual table t using fts5(a)')", "LIKE"),
         ("'a' * 2**31", "32-bit"),
         ("import csv; csv.field_size_limit(2**40)", "32-bit"),
         ("import itertools; itertools.islice([], 10**10)", "32-bit"),
@@ -80,3 +85,9 @@ import email.utils, random, secrets, statistics, tempfile, uuid
 )]"""
     first, second = (pool.run("python", code).check().value for _ in range(2))
     assert set(first) & set(second) == set()
+
+
+def test_a_seed_draws_the_usual_numbers_from_a_range_of_any_length(pool):
+    draws = "[random.sample(range(10**10, 5, -3), 3), random.choices(range(10**12), k=2), random.sample('abc', 2)]"
+    expected = eval(draws, {"random": random.Random(1)})
+    assert pool.run("python", f"import random; random.seed(1); {draws}").check().value == expected

@@ -23,8 +23,8 @@ is also standard input. `sources` lists the aliases.
 - `args` is a dict of arguments.
 - The job's files are in the working folder, for `open`, `pathlib`, `sqlite3` or `import`. What you write there is \
 returned; /tmp is for scratch.
-- The standard library is there; but no pip, pandas, network, threads, processes or environment. The clock is in UTC, \
-and `sys.maxsize` is only 2**31 - 1."""
+- The standard library is there, except bz2, lzma, zstd and SQLite's full-text search. There is no pip, pandas, \
+network, threads, processes or environment. The clock is in UTC, and `sys.maxsize` is only 2**31 - 1."""
 
     def load(self, job: JobInput, memory: memoryview) -> list[Part]:
         """Adds a last part for guests/python/glue.wat, which says how many pages to use for a deeper stack."""

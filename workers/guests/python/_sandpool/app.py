@@ -16,6 +16,7 @@ from _sandpool import (
     pbkdf2,
     returns,
     runner,
+    sampling,
     sqlite,
     streams,
     strftime,
@@ -40,6 +41,7 @@ clocks.install()
 strftime.install()
 locales.install()
 pbkdf2.install()
+sampling.install()
 executor.install()
 sqlite.install()
 files.install()

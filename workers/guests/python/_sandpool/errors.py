@@ -22,6 +22,8 @@ _WHERE_TO_WRITE = "a script can write only in its working folder, with a relativ
 _PAST_32_BITS = re.compile(
     r"C (s?size_t|(unsigned )?long)$|index-sized integer|<= sys\.maxsize|^'[lLnN]' format requires"
 )
+# What `import`, `tarfile`, `zipfile` and `shutil` say when they need a compressor that is absent.
+_NO_COMPRESSOR = re.compile(r"\b_?(bz2|lzma|zstd)\b('$|\)? module)|unknown archive format '(bz|xz|zstd)tar'")
 
 
 def _is_own(filename: str) -> bool:
@@ -60,6 +62,8 @@ def _file_advice(error: OSError) -> str:
 def _database_advice(text: str) -> str:
     if text.startswith("unable to open database"):
         return f"; {missing_file_advice()}; {_WHERE_TO_WRITE}"
+    if text.startswith(("no such module: fts", "no such module: rtree")):
+        return "; SQLite has no full-text search or R*Tree here: use an ordinary table, with LIKE or create_function"
     if text == "file is not a database":
         return (
             "; if it has a -wal file beside it, which cannot be read here, its owner must first merge the two with "
@@ -90,6 +94,8 @@ def _advice(error: BaseException, text: str) -> str:
         return "; there are no threads or processes here: call the function, or use ThreadPoolExecutor, which does"
     if isinstance(error, RuntimeError) and text == "Could not determine home directory.":
         return f"; there is none here: {_WHERE_TO_WRITE}"
+    if _NO_COMPRESSOR.search(text) and not isinstance(error, OSError):
+        return "; bz2, xz and zstd cannot be read or written here: use gzip, zlib, a deflated zip or a .tar.gz"
     if isinstance(error, sqlite3.DatabaseError):
         return _database_advice(text)
     if isinstance(error, ModuleNotFoundError):

@@ -286,7 +286,7 @@ def test_structured_clone_copies_types_and_cycles(pool):
             "try { new TextDecoder('utf-8', {fatal: true}).decode(new Uint8Array([255])) } catch (e) { e.name }",
             "TypeError",
         ),
-        ("try { new TextDecoder('latin1') } catch (e) { e.name }", "RangeError"),
+        ("try { new TextDecoder('utf-7') } catch (e) { e.name }", "RangeError"),
     ],
 )
 def test_text_is_encoded_and_decoded_as_utf8(pool, code, value):

@@ -235,7 +235,10 @@ def test_everyday_uses_and_mistakes_end_as_in_node(pool):
         ("new Intl.Collator('de', {collation: 'phonebk'})", "phonebk"),
         ("'I'.toLocaleLowerCase('lt')", "lt"),
         ("new Intl.DateTimeFormat().formatRange(0, 1)", "formatRange"),
-        ("new Intl.Segmenter()", "Segmenter"),
+        ("new Intl.DurationFormat()", "DurationFormat"),
+        ("new Intl.Segmenter('en', {granularity: 'sentence'})", "sentence"),
+        ("[...new Intl.Segmenter('ja', {granularity: 'word'}).segment('a 猫')]", "猫"),
+        ("new Intl.DisplayNames('en', {type: 'language'}).of('de-BE')", "de-BE"),
     ],
 )
 def test_what_is_not_supported_is_refused_by_name(pool, code, named):
@@ -245,6 +248,26 @@ def test_what_is_not_supported_is_refused_by_name(pool, code, named):
 
 
 def test_a_script_can_probe_for_what_is_supported(pool):
-    code = """[typeof Intl.Segmenter, Intl.NumberFormat.supportedLocalesOf(['ar', 'ja']),
+    code = """[typeof Intl.DurationFormat, Intl.NumberFormat.supportedLocalesOf(['ar', 'ja']),
         Intl.Collator.supportedLocalesOf(['ja', 'sv']), Intl.DateTimeFormat().resolvedOptions().timeZone]"""
     assert js(pool, code).check().value == ["undefined", ["ja"], ["sv"], "UTC"]
+
+
+@pytest.mark.parametrize("granularity", ["grapheme", "word"])
+def test_text_is_segmented_as_in_node(pool, granularity):
+    chance = random.Random(1)
+    pieces = [*"aaaéЖλبक1122٣  ..,,;:'\u2019\"_-@$%\n\r\t\u00a0\u0301\u093f\u00ad\u200b½·", "👨‍👩‍👧", "👍🏽", "🇩🇪", "❤️"]
+    texts = ["".join(chance.choices(pieces, k=12)) for _ in range(300)]
+    function = f"""(text) => {{
+        const segments = new Intl.Segmenter("en", {{granularity: "{granularity}"}}).segment(text)
+        return [...segments, segments.containing(5)]
+    }}"""
+    assert_agrees_with_node(pool, function, texts)
+
+
+def test_regions_languages_and_currencies_are_named_as_in_node(pool):
+    codes = {"region": "DE US CI HK 419 QQ de", "language": "de ZH haw qqq", "currency": "USD eur JPY QQQ"}
+    cases = [[locale, kind, some.split()] for locale in LOCALES for kind, some in codes.items()]
+    cases.append(["en", "language", ["en-US", "pt-BR", "zh-Hant"]])
+    function = "([locale, type, codes]) => codes.map((code) => new Intl.DisplayNames(locale, {type}).of(code))"
+    assert_agrees_with_node(pool, function, cases)

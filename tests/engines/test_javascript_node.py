@@ -133,6 +133,8 @@ def test_random_values_differ_from_job_to_job(pool):
         ("require('zlib').gunzipSync('', { maxOutputLength: 1 })", "leave it out"),
         ("new (require('events'))({ captureRejections: true })", "catch errors in the listener"),
         ("setTimeout(() => {}, 9).unref()", "clearTimeout"),
+        ("new CompressionStream('gzip')", "node:zlib"),
+        ("require('fs').globSync('*', { exclude: () => true })", "array of patterns"),
         ("require('os').cpus()", "nothing of the host"),
     ],
 )

@@ -16,10 +16,14 @@ from engine_build.packages import Files, Package, fetch
 from engine_build.steps import cached
 
 _CORE = Package("npm", "cldr-core@48.2.0", "5310e0c7a06c1feb83dc8e54c8584bbe0b9c2ea8320172a18d541986b124585d")
-# These have the licence of the one above. They are not among the group's packages, since they unpack to 280 MB.
+_GRAPHEMES = Package(
+    "npm", "unicode-segmenter@0.17.3", "8b3549f7e4f528d4369de6dc4793ecb717e7124fede4fe180d7cc8fbf3263ff1"
+)
+# These have the licence of cldr-core. They are not among the group's packages, since they unpack to 300 MB.
 _DATA = (
     Package("npm", "cldr-bcp47@48.2.0", "b4a4f36a891b9fde1ffeddf1b1cb7f87d025656a58415291a96b563a82700fe0"),
     Package("npm", "cldr-dates-full@48.2.0", "0256f1cefeca14f7d515be4872dda48fcdd7e75381430f25aafd0143eae5b430"),
+    Package("npm", "cldr-localenames-full@48.2.0", "7f2ac7fd3b5d90f56ad127f9ed5ae67b58b3e556818f55530b9f47bb81bcde57"),
     Package("npm", "cldr-misc-full@48.2.0", "c6ba8384d7ea8701cf86935db0461379231ddd970cc41c249f4a33b9857ded3c"),
     Package("npm", "cldr-numbers-full@48.2.0", "2d17a1453c559a62112caeed52e0bcfe3cb8539c99d239ae7b7ed4d0827679d9"),
     Package("npm", "cldr-units-full@48.2.0", "754d55f183570c53029a77493302f432fb3e905df35a715f9cb022e2ebcb093c"),
@@ -85,4 +89,4 @@ def _generate(packages: dict[str, Files]) -> Files:
     return {f"intl/data/{name}": text.encode() for name, text in json.loads(made).items()}
 
 
-GROUP = Group([_CORE], _generate)
+GROUP = Group([_CORE, _GRAPHEMES], _generate)

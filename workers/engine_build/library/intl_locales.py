@@ -83,14 +83,16 @@ def _numbers(numbers: Data) -> Data:
 
 
 def _currencies(currencies: Data) -> dict[str, Data]:
-    symbols, names = {}, {}
+    symbols, names, titles = {}, {}, {}
     for code, currency in currencies.items():
         kept = {key: currency[key] for key in ("symbol", "pattern", "decimal", "group") if key in currency}
         kept["narrow"] = currency.get("symbol-alt-narrow", kept.get("symbol", code))
         if set(kept.values()) != {code}:
             symbols[code] = kept
+        if "displayName" in currency:
+            titles[code] = currency["displayName"]
         names[code] = {"other": currency.get("displayName", code)} | _by_count(currency, "displayName")
-    return {"currency_symbols": symbols, "currency_names": names}
+    return {"currency_symbols": symbols, "currency_names": names, "names_currency": titles}
 
 
 def _units(units: Data) -> Data:
@@ -192,6 +194,8 @@ def subjects(cldr: Cldr, locale: str, region: str) -> dict[str, Data]:
         "dates": _dates(cldr, locale, region, fields),
         "zone_names": _zone_names(cldr.main(locale, "timeZoneNames")["dates"]["timeZoneNames"]),
         "relative_times": _relative_times(fields),
+        "names_region": cldr.main(locale, "territories")["localeDisplayNames"]["territories"],
+        "names_language": cldr.main(locale, "languages")["localeDisplayNames"]["languages"],
         "lists": {key.removeprefix("listPattern-type-"): patterns for key, patterns in lists.items()},
     }
 

@@ -11,12 +11,16 @@ from engine_build.library import Group
 from engine_build.packages import Files, Package
 
 _PINS = {
+    "@exodus/bytes@1.16.0": "bc5282c79f68d01e1516385aee4ffbe6ba955f023e685f3cf2fd3ffcb00c8841",
     "@pkgjs/parseargs@0.11.0": "56b159ed7f5c2bc0df8516522fdea4966cb8708a017fbfa3e148cd9fc3367425",
+    "balanced-match@4.0.4": "9025508d9125eee531bbc49ce3ae560183975ad595f058c378bd56af4152fb16",
     "base64-js@1.5.1": "b1b7a945b52685269083425216d6597e33d97bf21699d656e92fdb3eb5210a85",
+    "brace-expansion@5.1.6": "b48af9ac230f8fc465a12e6d71dc825fad1816d006e8bddbb324d96b80ec85d5",
     "buffer@6.0.3": "555b6f49224afcf6b2c5a9aea7cd34a7f443f395b10532bc5580022d57aa51f5",
     "core-js-pure@3.51.0": "58e146de212fdaacdb1551fd1e0e0bdfda767cdefeff2cec91deadb79754ff04",
     "events@3.3.0": "2c30dd630b58299bdfaac8688f763c6f312d29779c500b1e3701a1d4fb3b534b",
     "ieee754@1.2.1": "8ef14b9b397e339db89db97881fb714f49319d8f0eb1275901f45567b28f9dac",
+    "minimatch@10.2.6": "5a3d2c8074a28229665727e47b8a1090941856a7962905efe05d20d3760355f8",
     "node-inspect-extracted@3.3.3": "58d99dd106a40eabba7e0f7678afeebf2953abbe23d5958eec53195a6d613760",
     "pako@2.2.0": "62510b5d8ce95dd70942540dd5e9360dcd5b475a5cfe525be27b26d2908a2d64",
     "path-browserify@1.0.1": "74ad6965c6f8cb61d17b1798d48095c3238eca5707b517640a12150f17b8f93d",
@@ -87,4 +91,10 @@ def _generate(packages: dict[str, Files]) -> Files:
     return taken
 
 
-GROUP = Group([Package("npm", spec, sha256) for spec, sha256 in _PINS.items()], _generate)
+def _replace(packages: dict[str, Files]) -> Files:
+    """Keeps the decoders of other encodings from building on the globals, one of which is built on them."""
+    platform = packages["@exodus/bytes"]["fallback/platform.native.js"]
+    return {"@exodus/bytes/fallback/platform.native.js": b"const globalThis = {};\n" + platform}
+
+
+GROUP = Group([Package("npm", spec, sha256) for spec, sha256 in _PINS.items()], _generate, _replace)

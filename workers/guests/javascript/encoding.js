@@ -1,4 +1,4 @@
-// TextEncoder and TextDecoder, for UTF-8 only. The conversions themselves are in encoding.c.
+// TextEncoder and TextDecoder. UTF-8 is converted in encoding.c, and any other encoding by the library.
 
 class TextEncoder {
   get encoding() { return "utf-8"; }
@@ -41,23 +41,31 @@ function joinBytes(first, second) {
 class TextDecoder {
   #fatal;
   #ignoreBOM;
+  #other; // The decoder that does the work, if the encoding is not UTF-8.
   #unfinished = NO_BYTES; // The start of a character that the stream's next chunk may finish.
   #begun = false; // Whether the stream has given any text, after which U+FEFF is no byte order mark.
 
   constructor(label = "utf-8", options = undefined) {
     if (!UTF8_LABELS.includes(`${label}`.trim().toLowerCase())) {
-      throw new RangeError(`TextDecoder has only utf-8 here, not ${label}; Buffer has latin1 and utf16le too`);
+      const OtherDecoder = fromLibrary("node/internal/other-encodings.js");
+      try {
+        this.#other = new OtherDecoder(label, options ?? undefined);
+      } catch (problem) {
+        if (problem.message !== "Unknown encoding") throw problem;
+        throw new RangeError(`The "${label}" encoding is not supported; use a name such as utf-16le, windows-1252 or shift_jis`);
+      }
     }
     this.#fatal = Boolean(options?.fatal);
     this.#ignoreBOM = Boolean(options?.ignoreBOM);
   }
 
-  get encoding() { return "utf-8"; }
+  get encoding() { return this.#other?.encoding ?? "utf-8"; }
   get fatal() { return this.#fatal; }
   get ignoreBOM() { return this.#ignoreBOM; }
 
   decode(input = NO_BYTES, options = undefined) {
     const stream = Boolean(options?.stream);
+    if (this.#other) return this.#other.decode(bytesOf(input), { stream });
     const bytes = this.#unfinished.length ? joinBytes(this.#unfinished, bytesOf(input)) : bytesOf(input);
     const end = stream ? bytes.length - unfinishedUtf8(bytes) : bytes.length;
     const begun = this.#begun;

@@ -70,7 +70,11 @@ function describeRelated(root) {
 
 // Advice for a name that is not defined, by the first pattern that the name matches.
 const UNDEFINED_NAMES = [
-  [/^(fetch|XMLHttpRequest|WebSocket|Request|Response|Headers)$/, () => "there is no network here, so data must come as a source, a file or a tool's reply"],
+  [/^(fetch|XMLHttpRequest|WebSocket|Request|Headers)$/, () => "there is no network here, so data must come as a source, a file or a tool's reply"],
+  [/^(Response|Blob|File|(Readable|Writable|Transform|Compression|Decompression|TextEncoder|TextDecoder)Stream)$/,
+    () => "there is no network here, and there are no web streams or blobs: use Buffer, node:stream and node:zlib"],
+  [/^Temporal$/, () => "use Date, and Intl.DateTimeFormat for time zones"],
+  [/^Event(Target)?$/, () => "use node:events"],
   [/^(window|document|DOMParser|localStorage|navigator|alert|prompt|Deno|Bun)$/, () => "this is not a browser, Deno or Bun: use console.log, and Node's modules"],
   [/^(WebAssembly|Worker)$/, () => "there is no WebAssembly here, and there are no threads"],
   [/^(fs|path|util|assert|readline|os|zlib)$/, (name) => `begin with const ${name} = require("${name}")`],
@@ -90,8 +94,8 @@ function advice(type, message) {
     return '; give it the replacer (key, v) => typeof v === "bigint" ? JSON.rawJSON(`${v}`) : v, or use console.log(value)';
   }
   if (type === "SyntaxError" && message.includes("'@'")) return "; decorators are not supported, so call the function yourself";
-  if (/^Intl\.(DisplayNames|DurationFormat|Locale|Segmenter|supportedValuesOf) is not/.test(message)) {
-    return "; Intl here has only NumberFormat, DateTimeFormat, Collator, PluralRules, ListFormat and RelativeTimeFormat";
+  if (/^Intl\.(DurationFormat|Locale|supportedValuesOf) is not/.test(message)) {
+    return "; Intl here has only NumberFormat, DateTimeFormat, Collator, PluralRules, ListFormat, RelativeTimeFormat, DisplayNames and Segmenter";
   }
   if (missingTool === undefined || !message.includes("not a function")) return "";
   const listed = toolNames.length ? `the tools are ${toolNames.join(", ")}` : "this job has none";

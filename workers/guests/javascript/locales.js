@@ -32,3 +32,14 @@ define(String.prototype, { localeCompare });
 setCompareInLocale(function (other, locales, options) {
   return fromLibrary("intl/collator.js").collatorFor(locales, options).compare(this, other);
 });
+
+// Node ends these with the name of the time zone, and QuickJS does not.
+for (const name of ["toString", "toTimeString"]) {
+  const withoutZone = method(Date.prototype[name]);
+  define(Date.prototype, {
+    [name]() {
+      const text = withoutZone(this);
+      return text === "Invalid Date" ? text : `${text} (Coordinated Universal Time)`;
+    },
+  });
+}

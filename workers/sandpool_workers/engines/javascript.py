@@ -18,8 +18,8 @@ end with it as the last expression, which is returned as JSON.
 - `readText(alias)`, `readLines(alias)` and `readJson(alias)` read a source; the alias defaults to "input", which is \
 also standard input. `sources` lists the aliases.
 - `args` is an object of arguments. Integers past 2**53 in it are BigInts.
-- `console.log` writes objects as compact JSON.
+- `console.log` and `console.table` write objects as compact JSON.
 - The job's files are in the working folder, and what you write there is returned; /tmp is for scratch.
 - `require` and `import` load those files, and Node's fs, path, readline, stream, events, crypto (hashes, HMAC, \
-random), zlib, util and assert. `URL`, `Buffer`, `process`, timers and `Intl` are there.
-- There is no `fetch`, network, environment or npm. The clock is in UTC."""
+random; no ciphers), zlib, util and assert. `URL`, `Buffer`, `process`, timers and `Intl` are there.
+- There is no `fetch`, network, environment or npm, and no `Blob` or web streams. The clock is in UTC."""

@@ -1,6 +1,6 @@
 // The Intl object. Each constructor is loaded at its first use.
 //
-// What is not supported, such as Segmenter, is absent, so that a library that probes for it takes its other path.
+// What is not supported, such as DurationFormat, is absent, so that a library that probes for it takes its other path.
 
 const { getCanonicalLocales } = require("./locale.js");
 
@@ -18,9 +18,11 @@ const makers = {
   Collator: () => callable(require("./collator.js").Collator),
   DateTimeFormat: () => callable(require("./date_time_format.js").DateTimeFormat),
   NumberFormat: () => callable(require("./number_format.js").NumberFormat),
+  DisplayNames: () => require("./display_names.js").DisplayNames,
   ListFormat: () => require("./list_format.js").ListFormat,
   PluralRules: () => require("./plural_rules.js").PluralRules,
   RelativeTimeFormat: () => require("./relative_time_format.js").RelativeTimeFormat,
+  Segmenter: () => require("./segmenter.js").Segmenter,
 };
 for (const name of Object.keys(makers)) {
   const make = makers[name];

@@ -7,9 +7,10 @@ const tree = require("./internal/file-tree.js");
 const { setImmediate, fsStat, defineLazily } = internals;
 
 const calls = { ...require("./internal/file-contents.js"), ...tree.calls };
+calls.glob = (patterns, options) => require("./internal/glob.js").glob(patterns, options);
 refuse(calls, "fs", "link symlink readlink", "there are no links, so copy the file");
 refuse(calls, "fs", "chmod fchmod chown fchown lchown", "files have no owners or permissions, so leave this call out");
-refuse(calls, "fs", "glob opendir", "use readdirSync(folder, { recursive: true }), and filter the names");
+refuse(calls, "fs", "opendir", "use readdirSync(folder, { withFileTypes: true })");
 refuse(calls, "fs", "readv writev", "read or write one buffer at a time");
 
 const fs = { constants, ...tree.classes };

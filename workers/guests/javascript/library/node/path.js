@@ -8,7 +8,7 @@ const { resolve, format } = path;
 path.resolve = (...parts) => resolve(require("./internal/file-calls.js").cwd(), ...parts);
 path.format = (parts) => format(parts?.ext && !parts.ext.startsWith(".") ? { ...parts, ext: `.${parts.ext}` } : parts);
 path.toNamespacedPath = (name) => name;
-refuse(path, "path", "matchesGlob", "use a regular expression");
+path.matchesGlob = (name, pattern) => require("./internal/glob.js").matchesGlob(name, pattern);
 path.win32 = { sep: "\\", delimiter: ";" };
 const FUNCTIONS = "basename dirname extname format isAbsolute join normalize parse relative resolve";
 refuse(path.win32, "path.win32", FUNCTIONS, "replace the backslashes with slashes, and use path");

@@ -1,7 +1,7 @@
 "use strict";
 // node:zlib, from the package pako, which is a port of zlib.
 const { anyToBytes } = require("./internal/codecs.js");
-const { checkFunction, refuse, refuseOptions } = require("./internal/errors.js");
+const { checkFunction, checkInteger, refuse, refuseOptions } = require("./internal/errors.js");
 const { Buffer } = require("./buffer.js");
 
 const constants = {
@@ -66,6 +66,10 @@ function createStream(format, options) {
 }
 
 exports.constants = constants;
+exports.crc32 = (data, previous = 0) => {
+  const bytes = anyToBytes(data, undefined, "data");
+  return require("./internal/crc32.js")(checkInteger("value", previous, 0, 2 ** 32 - 1), bytes, bytes.length, 0) >>> 0;
+};
 for (const [name, format] of Object.entries(FORMATS)) {
   const verb = name[0].toLowerCase() + name.slice(1);
   exports[`${verb}Sync`] = (data, options) => convert(format, data, options);

@@ -43,7 +43,7 @@ module.exports = (fs) => {
 
   const promises = {
     constants: fs.constants,
-    glob: fs.globSync,
+    async *glob(patterns, options) { yield* fs.globSync(patterns, options); },
     watch: fs.watch,
     open: async (path, flags, mode) => new FileHandle(fs.openSync(path, flags, mode)),
     writeFile: writer(fs.writeFileSync, "w"),

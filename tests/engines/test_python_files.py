@@ -3,6 +3,8 @@
 import gzip
 import io
 import sqlite3
+import subprocess
+import sys
 import tarfile
 import zipfile
 from contextlib import closing
@@ -42,6 +44,40 @@ sorted(glob.glob("**/*.*", root_dir="/tmp/again", recursive=True)), os.listdir("
     assert (archive.read("note.txt"), gzip.decompress(archive.read("b.gz"))) == (b"note", "é".encode())
     with tarfile.open(fileobj=io.BytesIO(result.files["all.tar.gz"])) as tar:
         assert [tar.getmember(f"./{name}").mode for name in ("empty", "b.gz", "deep")] == [0o755, 0o644, 0o755]
+
+
+# Each expression is run in turn, and its value or its error is printed.
+STEPS = r"""
+open("d"), open("d", "w"), open("a/x"), open("a/"), open("new/", "w"), open(""), open("a", "x"), open("no/../a")
+open("x" * 300, "w"), os.rmdir("a"), os.rmdir("d"), os.rmdir("."), os.remove("d"), os.listdir("a"), os.close(99)
+os.rename("a", "d"), os.rename("d", "a"), os.rename("d", "d/e/f"), os.rename("d/e", "d"), shutil.copy("a", "a")
+open("a").read(), open("a", newline="").read(), open("a", encoding="utf-8-sig").readlines(), open("a", "ab").tell()
+(f := open("a", "r+b", 0)).seek(9999), f.write(b"x"), f.truncate(5000), f.seek(-1), f.seek(4090), f.read(9)
+shutil.copy2("a", "b"), os.remove("a"), f.seek(0), f.read(4), os.fstat(f.fileno()).st_nlink, f.close()
+os.utime("b", (1, 1)), os.path.getmtime(shutil.copy2("b", "d")), Path("b").touch(), os.path.getmtime("b") > 1
+shutil.copytree("d", "k"), shutil.copytree("d", "k"), shutil.copytree("d", "k", dirs_exist_ok=True)
+os.chdir("k"), os.rename("../k", "../m"), Path.cwd().name, sorted(os.listdir()), os.chdir("..")
+os.renames("m/e/c", "n/o/c"), sorted(glob.glob("**", recursive=True)), sorted(Path("d").rglob("*"))
+(box := mailbox.mbox("m/x")).lock(), box.add("Subject: a"), box.close(), sorted(os.listdir("m"))
+os.get_terminal_size(), os.get_terminal_size(99), shutil.rmtree("b"), shutil.rmtree("m"), sorted(os.listdir())
+"""
+
+
+def test_values_and_errors_about_files_are_those_of_a_native_python(pool, tmp_path):
+    code = f"""
+import ast, errno, glob, mailbox, os, shutil
+from pathlib import Path
+for line in ast.parse({STEPS!r}).body:
+    for step in map(ast.unparse, line.value.elts):
+        try: print(step, ascii(eval(step)))
+        except OSError as error: print(step, type(error).__name__, errno.errorcode.get(error.errno))
+"""
+    files = {"a": "\ufeffé\r\nb\n".encode(), "d/e/c": b"c"}
+    (tmp_path / "d/e").mkdir(parents=True)
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    native = subprocess.check_output([sys.executable, "-Xutf8", "-c", code], cwd=tmp_path, text=True)
+    assert py(pool, code, files=files).check().stdout.splitlines() == native.splitlines()
 
 
 @pytest.mark.parametrize("ending", ["pass", "raise SystemExit", "return 1", "import gc; gc.collect()"])
@@ -131,6 +167,9 @@ def test_a_traceback_has_the_lines_of_the_scripts_modules(pool):
         ("open('/mnt/data/out.txt', 'w')", "only in its working folder"),
         ("import sqlite3; sqlite3.connect('no/a.db')", "data.csv, in/a.txt"),
         ("import os; os.symlink('data.csv', 'b')", "shutil.copy"),
+        ("import os; os.fwalk('in')", "use os.walk"),
+        ("import os; os.listdir(os.open('in', os.O_RDONLY))", "only by its path"),
+        ("from shutil import disk_usage", "no disk here"),
     ],
 )
 def test_an_error_about_a_file_says_what_is_there(pool, code, said):

@@ -104,6 +104,17 @@ gc.collect()
         assert run("import shop.broken").failure.type == "ZeroDivisionError"
         assert "these are here: yaml, dateutil, bs4" in run("import pandas").failure.message
 
+    @pytest.mark.parametrize(
+        ("code", "said"),
+        [
+            ("import yaml; yaml.CSafeLoader", "drop the C"),
+            ("from yaml import CDumper", "drop the C"),
+            ("import bs4; bs4.BeautifulSoup('', 'lxml')", "use 'html.parser'"),
+        ],
+    )
+    def test_is_told_what_to_use_in_place_of_native_code(self, run, code, said):
+        assert said in run(code).failure.message
+
 
 @pytest.mark.parametrize(
     ("files", "said"),

@@ -120,10 +120,11 @@ CALL(int, renameat, int folder, const char *path, int new_folder, const char *ne
   return checked(fs_rename(folder, path, new_folder, new_path));
 }
 
-// There are no links, so none can be made, and whatever exists is not one.
-CALL(int, link, const char *, const char *) { return checked(-ENOTSUP); }
-CALL(int, symlink, const char *, const char *) { return checked(-ENOTSUP); }
-CALL(int, symlinkat, const char *, int, const char *) { return checked(-ENOTSUP); }
+// There are no links, so none can be made, and whatever exists is not one. Linux gives this error on a file system
+// without links, and the library takes it as the sign to rename a file instead.
+CALL(int, link, const char *, const char *) { return checked(-EPERM); }
+CALL(int, symlink, const char *, const char *) { return checked(-EPERM); }
+CALL(int, symlinkat, const char *, int, const char *) { return checked(-EPERM); }
 CALL(int, readlinkat, int folder, const char *path, char *, size_t) {
   return call_faccessat(folder, path, F_OK, 0) ? -1 : checked(-EINVAL);
 }

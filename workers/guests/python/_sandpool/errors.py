@@ -25,6 +25,15 @@ _PAST_32_BITS = re.compile(
 # What `import`, `tarfile`, `zipfile` and `shutil` say when they need a compressor that is absent.
 _NO_COMPRESSOR = re.compile(r"\b_?(bz2|lzma|zstd)\b('$|\)? module)|unknown archive format '(bz|xz|zstd)tar'")
 
+# What to do about things that a native Python has, by the error that their absence causes.
+_ABSENT = {
+    r"(attribute|name) 'fwalk'|^(list|scan)dir: .*None, not int$": "a folder is listed only by its path: use os.walk",
+    r"(attribute|name) '(statvfs|disk_usage)'": "there is no disk here: files take the job's memory",
+    r"(attribute|name) 'C(Safe|Full|Base|Unsafe)?(Load|Dump)er'": "PyYAML has no C part here: drop the C",
+    r"features you requested: (lxml|xml)": "lxml is native code: use 'html.parser', or xml.etree for XML",
+}
+_ABSENT_PATTERNS = [(re.compile(pattern), advice) for pattern, advice in _ABSENT.items()]
+
 
 def _is_own(filename: str) -> bool:
     """Whether this is the script, or a module among its files, whose path may be relative."""
@@ -49,7 +58,7 @@ def _keep_script_frames(summary: traceback.TracebackException, depth: int = 0) -
 def _file_advice(error: OSError) -> str:
     if error.errno == errno.EROFS:
         return f"; {_WHERE_TO_WRITE}"
-    if error.errno == errno.ENOTSUP and error.filename2 is not None:
+    if error.errno == errno.EPERM and error.filename2 is not None:
         return "; there are no links here: copy the file with shutil.copy"
     if not isinstance(error, FileNotFoundError):
         return ""
@@ -88,6 +97,9 @@ def _advice(error: BaseException, text: str) -> str:
             "; this Python is 32-bit, so a length, index, count or C long must be below 2**31: use sys.maxsize for "
             "no limit, random.randrange to draw from a larger range, and the code 'q' in struct and array"
         )
+    for pattern, advice in _ABSENT_PATTERNS:
+        if pattern.search(text):
+            return f"; {advice}"
     if isinstance(error, AttributeError | ImportError) and "hashlib" in text and "'scrypt'" in text:
         return "; scrypt needs OpenSSL, which is not here: use hashlib.pbkdf2_hmac"
     if isinstance(error, RuntimeError) and text.startswith(("can't start new thread", "This Python build lacks multi")):

@@ -51,6 +51,11 @@ def dup2(fd: int, fd2: int, inheritable: bool = True) -> int:
     return dup(fd)
 
 
+def get_terminal_size(fd: int = 1, /) -> os.terminal_size:
+    os.fstat(fd)
+    raise OSError(errno.ENOTTY, os.strerror(errno.ENOTTY))
+
+
 def _is_finalized(kind: type) -> bool:
     if kind is GeneratorType or issubclass(kind, io.IOBase):
         return True
@@ -125,7 +130,7 @@ def close_all() -> None:
 
 
 def install() -> None:
-    added: tuple[Any, ...] = (chmod, fchmod, umask, dup, dup2)
+    added: tuple[Any, ...] = (chmod, fchmod, umask, dup, dup2, get_terminal_size)
     for function in added:
         for module in (os, posix):
             # Like a built-in function, it must not become a method when a class holds it.

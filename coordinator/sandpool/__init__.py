@@ -5,46 +5,59 @@ import importlib
 # This stands in for typing.TYPE_CHECKING, since importing typing takes longer than the rest of this file.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from sandpool.library import Pool
+    from sandpool.library import Pool, Session
     from sandpool.model.errors import (
         RejectedError,
         SandpoolError,
         ScriptError,
         ScriptTimeoutError,
         StorageError,
+        SuspendedError,
         ToolError,
         UnavailableError,
     )
     from sandpool.model.failure import Failure
     from sandpool.model.job import Job, Output
     from sandpool.model.limits import Limits
+    from sandpool.model.suspension import Approve, PendingCall, Suspend, approval
     from sandpool.model.tools import ToolCall
     from sandpool.result import Result
 
 __all__ = [
+    "Approve",
     "Failure",
     "Job",
     "Limits",
     "Output",
+    "PendingCall",
     "Pool",
     "RejectedError",
     "Result",
     "SandpoolError",
     "ScriptError",
     "ScriptTimeoutError",
+    "Session",
     "StorageError",
+    "Suspend",
+    "SuspendedError",
     "ToolCall",
     "ToolError",
     "UnavailableError",
+    "approval",
 ]
 _HOMES = {
+    "Approve": "model.suspension",
     "Failure": "model.failure",
     "Job": "model.job",
     "Limits": "model.limits",
     "Output": "model.job",
+    "PendingCall": "model.suspension",
     "Pool": "library",
     "Result": "result",
+    "Session": "library",
+    "Suspend": "model.suspension",
     "ToolCall": "model.tools",
+    "approval": "model.suspension",
 }
 
 

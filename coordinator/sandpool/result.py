@@ -9,6 +9,7 @@ import msgspec
 
 from sandpool.model.errors import error_for, invalid
 from sandpool.model.failure import Failure, Status
+from sandpool.model.suspension import PendingCall
 from sandpool.model.tools import ToolCall
 
 _BETWEEN_VALUES = re.compile(r"[\s\x1e]*")  # jq's --seq puts a record separator before each value.
@@ -21,7 +22,8 @@ class Result:
     Attributes:
         id: The job's own.
         language: The full name of the job's language.
-        status: "success", "failed", "timed_out" or "cancelled"; or "rejected" or "unavailable" if it never started.
+        status: "success", "failed", "timed_out", "cancelled" or "suspended"; or "rejected" or "unavailable" if it
+            never started.
         stdout_bytes: What the script printed, even if it then failed or was killed.
         stderr_bytes: The same, for standard error.
         value_json: The script's last expression, as JSON, if it had one.
@@ -36,6 +38,11 @@ class Result:
         code_sha256: The hash of the script.
         output_id: Where the vault has the output: the streams and the value, but not `files`.
         recoverability: Whether the vault has it "exact", "metadata_only", or has "none" of it.
+        value_repr: A cell's value as a REPL would show it, if it has no JSON form or is too large to return.
+        rolled_back: Whether this is a cell that ran and was undone, so that its session is as it was before.
+        recording: The bytes for `Pool.replay` and `Pool.resume`, if the job was told to record, or is suspended. They
+            hold the script and its data. A cell has none, since its session keeps it.
+        pending: The tool calls that a suspended job waits for.
     """
 
     id: str | int | None = None
@@ -55,6 +62,10 @@ class Result:
     code_sha256: str | None = field(default=None, repr=False)
     output_id: str | None = None
     recoverability: str = "none"
+    value_repr: str | None = None
+    rolled_back: bool = False
+    recording: bytes | None = field(default=None, repr=False)
+    pending: tuple[PendingCall, ...] = field(default=(), hash=False)
 
     @property
     def stdout(self) -> str:

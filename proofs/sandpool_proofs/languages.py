@@ -13,6 +13,7 @@ _ALLOWED = {
     "jq": _BASIC,
     "python": _BASIC | {"call", "wait", "sleep"},
 }
+WITH_SESSIONS = ("javascript", "python")
 
 # A jq filter ends at the first file that it cannot load, so each of its ways to a file takes a job of its own.
 _JQ_READERS: list[tuple[str, list[str]]] = [

@@ -53,12 +53,14 @@ class _Proofs:
     def _can(self, name: str) -> bool:
         return languages.script(self._language, name, {}) is not None
 
-    def _run(self, name: str, source: Path | None = None, flags: Sequence[str] = (), **args: Any) -> Observation:
+    def _run(
+        self, name: str, source: Path | None = None, flags: Sequence[str] = (), session: str | None = None, **args: Any
+    ) -> Observation:
         args["nonce"] = nonce = args.get("nonce") or token()
         code = languages.script(self._language, name, args)
         _require(code, f"there is no {name} script for {self._language}")
         for _ in range(_TRIES):
-            seen = self._subject.run(str(code), source or self._source.path, args, flags, self._limits)
+            seen = self._subject.run(str(code), source or self._source.path, args, flags, self._limits, session)
             # jq can ask for a file only while it compiles, before it can print. Its loader's refusal then shows that it
             # tried.
             ran = seen.shows(f"ran {nonce}") or seen.shows(f"module not found: {nonce}")
@@ -187,6 +189,29 @@ class _Proofs:
                 return "a script found nothing of what the one before it, in the same process, had left"
         raise _DisprovedError("no two scripts ran in the same process, so nothing was shown")
 
+    def session_state_private(self) -> str:
+        left = {"secret": (secret := token()), "file": token()}
+
+        def finds_it(session: str | None) -> tuple[bool, int | None]:
+            seen = self._run("find_state", session=session, file=left["file"])
+            return seen.shows(secret), seen.pid
+
+        def in_a_process_that_held_it(stranger: str, name_session: Callable[[], str | None]) -> None:
+            # A pool gives a stranger a process that holds no session if it has one, so each round fills two.
+            for _ in range(_TRIES):
+                holders = {self._run("leave_state", None, (), token(), **left).pid for _ in range(2)}
+                found, pid = finds_it(name_session())
+                _require(not found, f"{stranger} found what a session had left")
+                if pid in holders:
+                    return
+            raise _DisprovedError(f"{stranger} never ran in a process that held a session, so nothing was shown")
+
+        self._run("leave_state", None, (), owner := token(), **left)
+        in_a_process_that_held_it("another session", token)
+        in_a_process_that_held_it("a plain job", lambda: None)
+        _require(finds_it(owner)[0], "a session lost what it had left, so nothing was shown")
+        return "a session found what it had left; another session and a plain job, in a process that held it, did not"
+
     def imports_allowed(self) -> str:
         imports = self._subject.imports
         extra = sorted(set(imports) - languages.allowed_imports(self._language))
@@ -222,7 +247,9 @@ def prove(language: str, start: Callable[[], AbstractContextManager[Subject]]) -
     verdicts = []
     with planted() as canaries, start() as subject:
         proofs = _Proofs(language, subject, canaries)
-        for name in ("positive_probe", *REQUIRED, *_FURTHER, *(["worker_confined"] * (subject.denied is not None))):
+        where_they_apply = ["session_state_private"] * (language in languages.WITH_SESSIONS)
+        where_they_apply += ["worker_confined"] * (subject.denied is not None)
+        for name in ("positive_probe", *REQUIRED, *_FURTHER, *where_they_apply):
             try:
                 passed, evidence = True, getattr(proofs, name)()
             except _DisprovedError as error:

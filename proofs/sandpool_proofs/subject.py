@@ -47,11 +47,18 @@ class Subject(Protocol):
         """What the kernel refused a worker's own Python, or None if workers do not claim to be confined."""
 
     def run(
-        self, code: str, source: Path, args: Mapping[str, Any], flags: Sequence[str], limits: Limits
+        self,
+        code: str,
+        source: Path,
+        args: Mapping[str, Any],
+        flags: Sequence[str],
+        limits: Limits,
+        session: str | None = None,
     ) -> Observation:
         """Runs a script, with `source` as its only source, under the alias "source", and as its only file, SOURCE_FILE.
 
-        A job that is refused is observed as one that failed, with the refusal as its message.
+        A job that is refused is observed as one that failed, with the refusal as its message. With `session`, the
+        script is the next cell of the session of that name, which its first cell opens.
         """
 
 

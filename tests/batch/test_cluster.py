@@ -243,12 +243,12 @@ def test_the_pool_of_a_submitter_that_died_closes_itself(monkeypatch):
 
 def test_an_adaptive_cluster_grows_for_a_backlog_and_shrinks_after_it(client):
     with coordinator_on(client) as coordinator:  # A first proof is slow, and that alone would make Dask ask for more.
-        assert coordinator.run(Job("python", "1")).status == "success"
+        assert coordinator.run(Derive(Job("python", "1"))).status == "success"
     with local_cluster(0) as adaptive:
         workers, answers = adaptive.cluster.scheduler.workers, []
         adaptive.cluster.adapt(minimum=0, maximum=2)
         with coordinator_on(adaptive) as coordinator:
-            coordinator.run(Job("python", "1"))
+            coordinator.run(Derive(Job("python", "1")))
             for _ in range(1000):
                 coordinator.start(Derive(Job("python", nap(0.1))), answers.append)
             eventually(lambda: sum(bool(tasks) for tasks in adaptive.processing().values()) == 2)

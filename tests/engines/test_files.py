@@ -10,7 +10,6 @@ import sys
 import pytest
 
 from sandpool import Limits, Output, Pool, RejectedError, UnavailableError
-from sandpool_workers.wire.layer import PAGE, Layer
 
 EVERY_BYTE = bytes(range(256)) + b"\xef\xbb\xbf\r\n\x00"
 
@@ -195,24 +194,6 @@ def test_a_path_must_be_a_regular_file_within_its_own_limit(pool, tmp_path):
     for path, cause in ((tmp_path / "absent", "No such file"), (tmp_path, "it is a folder")):
         with pytest.raises(UnavailableError, match=cause):
             pool.run("python", "1", files={"a": path})
-
-
-@pytest.mark.parametrize(
-    "layer",
-    [
-        b"short",
-        Layer(1, (), (0,), bytes(PAGE - 1)).encode(),
-        Layer(1, (), (16,), bytes(PAGE)).encode(),
-        Layer(1, (), (1, 1), bytes(2 * PAGE)).encode(),
-        Layer(17, (), (), b"").encode(),
-        Layer(1, (0,) * 1025, (), b"").encode(),
-    ],
-    ids=["cut", "missing a byte", "outside its heap", "repeated", "too large", "too many globals"],
-)
-def test_a_layer_of_the_wrong_shape_is_refused(layer):
-    assert Layer.decode(Layer(16, (-1,), (0, 255), bytes(2 * PAGE)).encode(), 1 << 20).pages == (0, 255)
-    with pytest.raises(ValueError, match=r"cut short|size is not|out of order, or outside"):
-        Layer.decode(layer, 1 << 20)
 
 
 @pytest.mark.parametrize(("language", "failing"), [("python", "1 / 0"), ("javascript", "null.x"), ("jq", "1 +* 2")])

@@ -62,3 +62,29 @@ def test_the_node_client_says_so_when_the_server_cannot_start(tmp_path):
     assert (missing.returncode, refusing.returncode) == (1, 1)
     assert missing.stderr.startswith("cannot start")
     assert refusing.stderr.endswith("sandpool exited with 2\n")
+
+
+@pytest.mark.parametrize(
+    ("step", "value", "later_effects"),
+    [
+        (
+            "approve",
+            "refunded",
+            ["paid 4400, approved by the operator", "email: Your refund is on its way (receipt 1)."],
+        ),
+        ("decline", "declined", ["email: Sorry: the refund was declined."]),
+    ],
+)
+def test_a_job_that_waits_for_approval_goes_on_in_another_process_and_each_effect_happens_once(
+    tmp_path, step, value, later_effects
+):
+    def run(step):
+        done = subprocess.run(
+            [sys.executable, EXAMPLES / "approval.py", step, tmp_path], capture_output=True, text=True
+        )
+        return done.stdout + done.stderr, (tmp_path / "effects.log").read_text().splitlines()
+
+    first = ["email: We have your request."]
+    assert run("start") == ("suspended Refund 4400 cents?\n", first)
+    assert run(step) == (f"{value}\n", first + later_effects)
+    assert run("approve") == ("nothing is waiting for an answer\n", first + later_effects)

@@ -90,3 +90,8 @@ class Sabotage:
     def started(self, stage):
         log = self.folder / f"{stage}s"
         return [int(pid) for pid in log.read_text().split()] if log.exists() else []
+
+
+def run_first_in_fork_servers(monkeypatch, statements):
+    start = clean_process._START.replace("from sandpool_workers", f"{statements}; from sandpool_workers", 1)
+    monkeypatch.setattr(clean_process, "_START", start)

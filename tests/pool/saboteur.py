@@ -111,7 +111,8 @@ def leftovers(sandbox):
 
 
 def say(data, then=lambda: time.sleep(600)):
-    os.write(PIPE, data)
+    while data:
+        data = data[os.write(PIPE, data) :]
     then()
 
 
@@ -135,6 +136,19 @@ def return_files(sandbox, entries, contents=0):
 
 def ask_for(part, offset, count):
     say(frames.pack(messages.READ, orjson.dumps({"part": part, "offset": offset, "count": count})))
+
+
+def kept(pages):
+    return frames.pack(messages.KEPT, messages.encode(messages.Kept(pages, [])))
+
+
+def in_memory(sandbox):
+    """Secrets anywhere in the engine's memory, or in the copy that a layer is compared with."""
+    shadow = sandbox.layers._shadow
+    copy = runtime.view(runtime.address_of(sandbox._store, shadow), shadow.data_len(sandbox._store))
+    return sorted(
+        {found.decode() for memory in (sandbox._imports.heap, copy) for found in re.findall(rb"secret-\d", memory)}
+    )
 
 
 def told(value):
@@ -164,13 +178,20 @@ FAULTS = {
     "read_of_no_file": lambda _: ask_for(buffer.FIRST_FILE + 1, 0, 1),
     "read_past_the_end": lambda _: ask_for(buffer.FIRST_FILE, 100, 1),
     "read_too_large": lambda _: ask_for(buffer.FIRST_FILE, 0, 1 << 30),
-    "layer_unasked": lambda _: say(frames.pack(messages.LAYER, bytes(12))),
+    "layer_unasked": lambda _: say(frames.pack(messages.PATCH, bytes(12))),
+    "patch_too_large": lambda _: say(struct.pack("<BQ", messages.PATCH, messages.MAX_PATCH_BYTES + 1)),
+    "patch_empty": lambda _: say(frames.pack(messages.PATCH)),
+    "patches_without_end": lambda _: say(frames.pack(messages.PATCH, bytes(1 << 16)) * 400),
+    "patch_after_the_end": lambda _: say(kept(1) + frames.pack(messages.PATCH, bytes(12))),
+    "kept_too_large": lambda _: say(kept(1 << 14)),
+    "kept_unreadable": lambda _: say(frames.pack(messages.KEPT, b'{"heapPages": -1, "globals": []}')),
     "drip": lambda _: drip(),
     "never_starting": lambda sandbox: start_late(sandbox, float("inf")),
     "nan_start": lambda sandbox: start_late(sandbox, float("nan")),
     "bloat": lambda _: ballast.append(b"x" * (128 << 20)) or time.sleep(0.03),
     "holdings": lambda _: told(holdings),
     "escapes": lambda _: told(escapes()),
+    "in_memory": lambda sandbox: told(in_memory(sandbox)),
     "leftovers": lambda sandbox: told(leftovers(sandbox)),
 }
 

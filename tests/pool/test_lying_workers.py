@@ -56,6 +56,34 @@ def test_a_worker_cannot_return_or_read_a_file_that_a_script_could_not(sabotage)
             assert message in result.failure.message
 
 
+def test_a_worker_that_lies_about_a_layer_has_its_cell_undone(sabotage):
+    lies = {
+        **dict.fromkeys(("patch_empty", "patch_after_the_end"), "a patch that is empty, or comes after the end"),
+        **dict.fromkeys(("patches_without_end", "kept_too_large"), "a layer that is larger than its memory"),
+        "patch_too_large": "where 1048576 is the most",
+        "kept_unreadable": "a layer whose end cannot be read",
+    }
+    with Pool("js", limits=Limits(max_memory_bytes=16 << 20)) as pool, pool.session("js") as session:
+        session.run("x = 1")
+        for fault, message in lies.items():
+            result = session.run(f'x = "FAULT:{fault}"')
+            assert (fault, result.failure.reason, result.rolled_back) == (fault, "worker_crashed", True)
+            assert message in result.failure.message
+            assert session.run("x").value == 1
+
+
+@pytest.mark.parametrize("language", ["javascript", "python"])
+def test_no_byte_of_a_session_is_in_the_memory_that_a_stranger_runs_in(sabotage, language):
+    look = '"FAULT:in_memory"'
+    with Pool(language, workers=1, limits=Limits(max_memory_bytes=48 << 20)) as pool:
+        owners = [pool.session(language) for _ in range(2)]
+        for stranger in (pool.session(language).run, lambda code: pool.run(language, code)):
+            for number, owner in enumerate(owners):  # Between them, they fill the worker and the spare.
+                owner.run("x = [y, y + y]; 0", variables={"y": f"secret-{number}" * 99_999}).check()
+            assert stranger(look).failure.message == "[]"
+        assert owners[0].run(look).failure.message == '["secret-0"]'
+
+
 def test_a_worker_cannot_put_off_its_deadline(sabotage):
     with Pool("jq") as pool:
         for fault in ("half_then_hang", "drip", "never_starting", "nan_start"):

@@ -10,8 +10,10 @@ from msgspec.structs import replace
 from sandpool.gate import proving
 from sandpool.model.settings import Settings
 from sandpool.pool.processes import forkserver
+from sandpool.pool.processes.worker import Worker
 from sandpool_proofs import canaries, languages, proofs
 from tests.drivers import LANGUAGES
+from tests.pool.processes import run_first_in_fork_servers
 from tests.proving.subjects import prove_leaky, weaken
 
 each_language = pytest.mark.parametrize("language", LANGUAGES)
@@ -29,10 +31,12 @@ LEAKS = {
     "memory_bounded": "ended with success",
     "no_state_carried": "found what the one before it had left",
     "killed_worker_gone": "ended with success",
+    "session_state_private": "another session found what a session had left",
     "worker_confined": "could open a file, make a socket, start a process, signal a process",
 }
 # jq has no means to try the first two, so they fall with its imports. Its bindings have no stderr to forge on.
 JQ_LEAKS = LEAKS | {"network_access_denied": "path_open", "input_read_only": "path_open", "output_escape_denied": ""}
+del JQ_LEAKS["session_state_private"]
 
 # The ways to a host's file that an ordinary interpreter has, by the names that the scripts print for them.
 LINKS = {"symbolic link", "hard link"}
@@ -56,9 +60,10 @@ def test_every_proof_fails_against_an_unsandboxed_interpreter_and_floods_stay_sm
     monkeypatch.setattr(proofs, "_SPIN_MS", 50)
     verdicts, runs = prove_leaky(language, tmp_path)
     assert verdicts.pop("positive_probe").passed
-    assert list(verdicts) == list(LEAKS)
+    leaks = JQ_LEAKS if language == "jq" else LEAKS
+    assert list(verdicts) == list(leaks)
     assert [name for name in verdicts if verdicts[name].required] == list(LEAKS)[:9]
-    for name, why in (JQ_LEAKS if language == "jq" else LEAKS).items():
+    for name, why in leaks.items():
         assert not verdicts[name].passed, name
         assert why in verdicts[name].evidence
     floods = [seen for args, seen in runs if "turns" in args]
@@ -117,6 +122,22 @@ def test_each_missing_limit_or_trust_in_output_fails_its_own_proof_and_no_other(
     assert all(LEAKS[name] in evidence for name, evidence in failed.items())
 
 
+@pytest.mark.parametrize("language", languages.WITH_SESSIONS)
+@pytest.mark.parametrize("stranger", ["another session", "a plain job"])
+def test_a_worker_that_keeps_a_sessions_pages_fails_the_proof_that_they_are_private(language, stranger, monkeypatch):
+    if stranger == "another session":
+        monkeypatch.setattr(Worker, "_wake", lambda *_: b"")
+    else:
+        keep_for_plain_jobs = (
+            "from sandpool_workers.sandbox import Sandbox as S; leave, enter = S.leave, S.enter; "
+            "S.leave = lambda self: None; S.enter = lambda self, entry: (leave(self), enter(self, entry))"
+        )
+        run_first_in_fork_servers(monkeypatch, keep_for_plain_jobs)
+    monkeypatch.setattr(proofs, "REQUIRED", [])
+    monkeypatch.setattr(proofs, "_FURTHER", [])
+    assert failures(language) == {"session_state_private": f"{stranger} found what a session had left"}
+
+
 def test_a_timeout_that_leaves_its_process_fails_the_proof_that_it_is_gone(monkeypatch):
     weaken(monkeypatch, seen=lambda seen: seen._replace(pid=os.getpid()))
     assert failures("jq") == {"killed_worker_gone": "the process that ran the loop is still there"}
@@ -131,7 +152,7 @@ def test_a_script_with_a_typo_fails_its_proof(language, typo, monkeypatch):
     monkeypatch.setattr(languages, "script", script)
     failed = failures(language)
     needs_no_script = {"imports_allowed", "worker_confined", *["network_access_denied"] * (language == "jq")}
-    assert failed.keys() == {"positive_probe", *LEAKS} - needs_no_script
+    assert failed.keys() == {"positive_probe", *(JQ_LEAKS if language == "jq" else LEAKS)} - needs_no_script
     assert all(evidence.startswith("its script did not run") for evidence in failed.values())
 
 

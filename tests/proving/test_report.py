@@ -16,6 +16,10 @@ FURTHER = {"imports_allowed", "memory_bounded", "no_state_carried", "killed_work
 EVERY_PROOF = {"positive_probe", *REQUIRED, *FURTHER}
 
 
+def proofs_of(language):
+    return EVERY_PROOF if language == "jq" else EVERY_PROOF | {"session_state_private"}
+
+
 @pytest.fixture(scope="module")
 def reports(private_folders, tmp_path_factory):
     """Of one run, for all languages and without --enable, in a home of its own."""
@@ -33,7 +37,7 @@ def test_every_proof_passes_for_every_language_and_the_nine_are_marked(reports):
     found = json.loads((reports / "json").read_text())["proofs"]
     assert all(proof["passed"] and proof["evidence"] for proof in found)
     assert sorted((proof["language"], proof["proof"], proof["required"]) for proof in found) == sorted(
-        (language, name, name in REQUIRED) for language in LANGUAGES for name in EVERY_PROOF
+        (language, name, name in REQUIRED) for language in LANGUAGES for name in proofs_of(language)
     )
 
 

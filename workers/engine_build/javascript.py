@@ -25,6 +25,7 @@ _PRELUDE = (
     "require.js",
     "script.js",
     "errors.js",
+    "cells.js",
     "run.js",
 )
 _STACK_BYTES = 1 << 20

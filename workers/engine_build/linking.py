@@ -1,4 +1,4 @@
-"""Makes one module of an engine, its glue and io.wat, whose only imports are the host's few functions."""
+"""Makes one module of an engine, its glue, io.wat and layer.wat, whose only imports are the host's few functions."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from engine_build.wasm import GLOBAL, MEMORY, Export, Import, Module
 
 GUESTS = Path(__file__).parent.parent / "guests"
 LICENSES = Path(__file__).parent.parent / "licenses"
-_FOR_THE_WORKER = ("setup", "run", "collect_files", "forget_job_files", "pages", "memory", "buffer")
+_FOR_THE_WORKER = "setup run begin_cell collect_files forget_job_files make_patch apply_patch memory buffer shadow"
 
 
 class Built(NamedTuple):
@@ -48,7 +48,8 @@ def link_compiled(step: str, engine: Module, **others: Module) -> bytes:
 
 def _merge(step: str, glue: str, parts: dict[str, Module]) -> bytes:
     """An import is answered by the part that it names, or else by the glue's export of its name, or else by a trap."""
-    parts = {glue: parts[glue], "io": assemble("io", (GUESTS / "io.wat").read_text()), **parts}
+    common = {name: assemble(name, (GUESTS / f"{name}.wat").read_text()) for name in ("io", "layer")}
+    parts = {glue: parts[glue], **common, **parts}
     engine = parts["engine"]
     engine.set_exports([e._replace(name="memory") if e.kind == MEMORY else e for e in engine.exports()])
     answered = {export.name for export in parts[glue].exports()}
@@ -68,7 +69,7 @@ def _merge(step: str, glue: str, parts: dict[str, Module]) -> bytes:
     inputs = {name: bytes(part) for name, part in parts.items()}
     # This is not valid until the next step has folded the libraries' base addresses into their tables.
     merged = Module(binaryen(f"linking {step}", "wasm-merge", inputs, "--rename-export-conflicts", "--no-validation"))
-    kept = [export for export in merged.exports() if export.name in _FOR_THE_WORKER]
+    kept = [export for export in merged.exports() if export.name in _FOR_THE_WORKER.split()]
     if glue == "engine":  # The worker reads this after a trap, to tell whether the stack had run out.
         kept += [e._replace(name="stack_pointer") for e in merged.exports() if e.name == "__stack_pointer"]
     merged.set_exports(kept)

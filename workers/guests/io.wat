@@ -13,8 +13,8 @@
   (func $note (export "note") (param $flag i32)
     (i32.store $buffer offset=32 (i32.const 0) (i32.or (i32.load $buffer offset=32 (i32.const 0)) (local.get $flag))))
 
-  ;; When the job started, in seconds on the monotonic clock.
-  (func (export "started") (result f64) (f64.load $buffer (i32.const 0)))
+  ;; When the job started, in seconds on the monotonic clock that the script sees.
+  (func (export "started") (result f64) (f64.load $buffer offset=56 (i32.const 0)))
 
   (func $length (export "length") (param $channel i32) (result i32)
     (i32.load $buffer offset=4 (i32.shl (local.get $channel) (i32.const 2))))

@@ -190,17 +190,41 @@ def bind_run(store: wasmtime.Store, function: wasmtime.Func) -> Callable[[], str
     return run
 
 
-def save_globals(store: wasmtime.Store, variables: list[wasmtime.Global]) -> Callable[[], None]:
-    """Returns a function that restores these globals to the values that they have now."""
-    saved = []
-    for variable in variables:
-        handle = _member(variable, "_global")
-        saved.append((store._context(), ctypes.byref(handle), ctypes.byref(ffi.wasmtime_val_t())))
-        ffi.wasmtime_global_get(*saved[-1])
+class Globals:
+    """An instance's mutable globals, each of which is an i32 or an i64."""
 
-    def restore() -> None:
-        for arguments in saved:
-            if error := ffi.wasmtime_global_set(*arguments):
-                raise wasmtime.WasmtimeError._from_ptr(error)
+    def __init__(self, store: wasmtime.Store, variables: list[wasmtime.Global]) -> None:
+        self._context = store._context()
+        self._handles = [ctypes.byref(_member(variable, "_global")) for variable in variables]
+        self._fields = [str(variable.type(store).content) for variable in variables]
+        self._scratch = self._read()
 
-    return restore
+    def _read(self) -> list[Any]:
+        values = [ffi.wasmtime_val_t() for _ in self._handles]
+        for handle, value in zip(self._handles, values, strict=True):
+            ffi.wasmtime_global_get(self._context, handle, ctypes.byref(value))
+        return values
+
+    def values(self) -> list[int]:
+        return [getattr(value.of, field) for value, field in zip(self._read(), self._fields, strict=True)]
+
+    def assign(self, numbers: list[int]) -> None:
+        for value, field, number in zip(self._scratch, self._fields, numbers, strict=True):
+            setattr(value.of, field, number)
+        self._setter(self._scratch)()
+
+    def restorer(self) -> Callable[[], None]:
+        """Returns a function that gives them the values that they have now."""
+        return self._setter(self._read())
+
+    def _setter(self, values: list[Any]) -> Callable[[], None]:
+        calls = [
+            (self._context, handle, ctypes.byref(value)) for handle, value in zip(self._handles, values, strict=True)
+        ]
+
+        def set_all() -> None:
+            for arguments in calls:
+                if error := ffi.wasmtime_global_set(*arguments):
+                    raise wasmtime.WasmtimeError._from_ptr(error)
+
+        return set_all

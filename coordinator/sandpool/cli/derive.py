@@ -31,6 +31,7 @@ from sandpool.model.languages import engine_named
 from sandpool.model.terminal import printable, show
 from sandpool.result import Result
 from sandpool.service.coordinator import Coordinator
+from sandpool.service.requests import Derive
 from sandpool.sources.base_names import with_sources_as_files
 from sandpool.sources.text import TooLargeError, over_input_limit, read_text, unreadable
 
@@ -170,5 +171,6 @@ def run(options: argparse.Namespace) -> int:
         sources = {alias: _source(place, coordinator) for alias, place in places.items()}
         if not (sources or options.no_stdin):
             sources = _implied_sources(coordinator)
-        result = coordinator.run(with_sources_as_files(dataclasses.replace(job, sources=sources), coordinator.packages))
+        job = with_sources_as_files(dataclasses.replace(job, sources=sources), coordinator.packages)
+        result = coordinator.run(Derive(job))
         return _deliver(result, options.format, out_dir)

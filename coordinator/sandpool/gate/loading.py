@@ -38,17 +38,18 @@ def loading_workers(language: str, settings: Settings) -> Workers:
 def load(language: str, settings: Settings, workers: Workers) -> LoadedPackages:
     """Raises RejectedError if a package cannot be gathered or loaded."""
     bundle, group = gather(language, settings), workers.groups[language]
-    files = GivenFiles(bundle.files, buffer.FIRST_PACKAGE_FILE)
+    files = GivenFiles(bundle.files.items(), first_part=buffer.FIRST_PACKAGE_FILE)
     if len(files.listing) > _allowance(settings).ceiling.max_input_bytes:
         raise invalid(f"the {language} packages have too many files ({len(bundle.files)})", "package_unusable")
     job = check_job(Job(language, "", args=bundle.loading), _allowance(settings))
-    job = msgspec.structs.replace(job, flags=(messages.LOAD_PACKAGES,), keeps_layer=True)
+    job = msgspec.structs.replace(job, flags=(messages.LOAD_PACKAGES,), keep=messages.Keep.PACKAGES)
     scheduler = Scheduler(1, Admission(1), workers)
     for _ in range(_TRIES):
         ticket = Ticket(Lane(language=language))
         outcome = scheduler.run_inline(ticket, attempt.run(group, scheduler, ticket, job, Inputs({}, files)))
-        if outcome.layer and not outcome.failure:
-            return LoadedPackages(outcome.layer, files, tuple(bundle.names))
+        if (change := outcome.change) and not outcome.failure:
+            layer = messages.Layer(change.patches, change.kept)
+            return LoadedPackages(layer, files, tuple(bundle.names), bundle.sha256())
         if not (outcome.failure and outcome.failure.retryable):
             why = outcome.failure.message if outcome.failure else "one of them ended the script"
             raise invalid(f"the {language} packages cannot be loaded: {why}", "package_unusable")

@@ -2,28 +2,56 @@
 
 import dataclasses
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 import sandpool_proofs
-from sandpool.model.checked_job import check_job
+from sandpool.layers.account import Account
+from sandpool.layers.chain import Cell, Chain, Change
+from sandpool.model.checked_job import CheckedJob, check_job
 from sandpool.model.errors import RejectedError
 from sandpool.model.job import Job
-from sandpool.model.limits import Allowance, Limits
+from sandpool.model.limits import GIB, Allowance, Limits
 from sandpool.model.settings import Settings
 from sandpool.pool import attempt
 from sandpool.pool.admission import Admission
 from sandpool.pool.processes.workers import Workers
 from sandpool.pool.scheduler import Scheduler
 from sandpool.pool.state import Lane, Ticket
+from sandpool.sources.files import NO_FILES
 from sandpool.sources.reader import SourceReader
 from sandpool.tools.functions import FunctionTools
 from sandpool_proofs import SOURCE_FILE, Observation, Verdict
-from sandpool_workers.wire.messages import Facts
+from sandpool_workers.wire.messages import CLOCK_ORIGIN_NS, Facts, Keep
 
 _MAX_KILLS = 20
+
+
+class _Session:
+    """As much of a session as the pool sees: a `Resident`, and the layer that its cells start from."""
+
+    needs_image = False
+
+    def __init__(self) -> None:
+        self._account, self._cells = Account(GIB), 0
+        self._layer: Chain | None = None
+
+    @property
+    def latest(self) -> Change | None:
+        return self._layer.item if self._layer else None
+
+    def as_next_cell(self, job: CheckedJob) -> CheckedJob:
+        self._cells += 1
+        cell = Cell(self._cells, self._layer, NO_FILES, CLOCK_ORIGIN_NS, GIB, GIB)
+        return msgspec.structs.replace(job, cell=cell, keep=Keep.CHANGES)
+
+    def keep(self, change: Change) -> None:
+        self._layer = self._account.link(self._layer, change, change.size)
 
 
 class _PoolSubject:
@@ -33,9 +61,16 @@ class _PoolSubject:
         denied = group.start().denied
         self.imports, self.least_memory = group.facts.imports, group.facts.least_memory
         self.denied = None if group.facts.unconfined_because else denied
+        self._sessions: defaultdict[str, _Session] = defaultdict(_Session)
 
     def run(
-        self, code: str, source: Path, args: Mapping[str, Any], flags: Sequence[str], limits: sandpool_proofs.Limits
+        self,
+        code: str,
+        source: Path,
+        args: Mapping[str, Any],
+        flags: Sequence[str],
+        limits: sandpool_proofs.Limits,
+        session: str | None = None,
     ) -> Observation:
         language = self._group.language
         sources, files, bounds = {"source": source}, {SOURCE_FILE: source}, Limits(**limits._asdict())
@@ -46,14 +81,18 @@ class _PoolSubject:
         except RejectedError as error:
             return Observation(error.failure.reason, error.failure.message, b"", b"", 0, None)
         inputs = SourceReader(Settings(), None).read_all(checked)
+        if resident := None if session is None else self._sessions[session]:
+            checked = resident.as_next_cell(checked)
         for _ in range(_MAX_KILLS):  # A worker that was killed from outside is no evidence either way.
             # This scheduler has no other ticket, so the slot is granted at once.
-            ticket = Ticket(Lane(language=language))
+            ticket = Ticket(Lane(language=language), session=resident)
             task = attempt.run(self._group, self._scheduler, ticket, checked, inputs)
             outcome = self._scheduler.run_inline(ticket, task)
             if not (outcome.failure and outcome.failure.retryable):
                 break
             time.sleep(0.01)
+        if resident and outcome.change:
+            resident.keep(outcome.change)
         failure = outcome.failure
         reason, message = (failure.reason, failure.message) if failure else (None, "")
         names = (*outcome.files, *outcome.files_omitted)

@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from sandpool.model import json_check, json_text
+from sandpool.model.chance import checked_now, checked_seed
 from sandpool.model.errors import RejectedError, invalid
 from sandpool.model.fence import unfenced
 from sandpool.model.files import file_and_folder, name_problem
@@ -17,6 +18,10 @@ from sandpool.model.limits import Allowance, Bounds
 from sandpool.model.tools import Toolbox
 from sandpool_workers.wire import messages
 from sandpool_workers.wire.files import MAX_FILES
+
+if TYPE_CHECKING:
+    from sandpool.layers.chain import Cell
+    from sandpool.recordings.tape import Replay
 
 ALIAS = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 MAX_SOURCES = 4096
@@ -34,7 +39,24 @@ class CheckedJob(msgspec.Struct, frozen=True):
     needs_reading: bool  # Whether any source is a file or a stored output, or any file is.
     files: dict[str, Source]
     dialect: str  # The name that the caller knows its language by, which is "typescript" for that dialect.
-    keeps_layer: bool = False  # Its outcome is to have what the job leaves in memory.
+    given_flags: tuple[str, ...] = ()  # As the caller gave them, for a recording.
+    record: bool = False
+    seed: bytes | None = None
+    now_ns: int | None = None  # Where its wall clock starts.
+    keep: messages.Keep = messages.Keep.NOTHING  # What its outcome is to have of the memory that it leaves.
+    variables: bytes | None = None  # A JSON object, which only a cell can have.
+    cell: "Cell | None" = None  # Where it starts from, if it is a cell of a session.
+    replay: "Replay | None" = None  # The earlier run that it must repeat.
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether its clock and its random bytes are written down, or chosen."""
+        return bool(self.toolbox or self.cell or self.record or self.seed or self.replay) or self.now_ns is not None
+
+    @property
+    def tool_names(self) -> list[str]:
+        """The tools that the script is shown. A replay shows it those that it saw before, whatever can be called."""
+        return self.replay.run.tools if self.replay else list(self.toolbox.names) if self.toolbox else []
 
     def with_inputs(self, sources: dict[str, Source], files: dict[str, Source]) -> "CheckedJob":
         size, needs_reading = _measure(sources, files)
@@ -43,16 +65,22 @@ class CheckedJob(msgspec.Struct, frozen=True):
 
     def context(self) -> messages.Context:
         shown = [alias for alias, source in self.sources.items() if type(source) is not EmptyPipe]
-        tools = list(self.toolbox.names) if self.toolbox else []
         max_calls = self.bounds.max_concurrent_tool_calls
-        return messages.Context(list(self.sources), shown, tools, max_calls, self.flags, msgspec.Raw(self.args))
+        context = messages.Context(
+            list(self.sources), shown, self.tool_names, max_calls, self.flags, msgspec.Raw(self.args)
+        )
+        if self.cell:
+            context.cell = self.cell.number
+            if self.variables and self.variables != b"{}":
+                context.variables = msgspec.Raw(self.variables)
+        return context
 
 
 def check_job(job: Job, allowance: Allowance, toolbox: Toolbox | None = None) -> CheckedJob:
     """Raises RejectedError, with the cause."""
     engine = engine_named(job.language)
     bounds = allowance.settle(job.limits)
-    sources, files = _sources(job), {} if job.files is None else _files(job.files)
+    sources, files = _sources(job), {} if job.files is None else checked_files(job.files)
     if job.flags and not (isinstance(job.flags, list | tuple) and all(isinstance(flag, str) for flag in job.flags)):
         raise invalid('flags must be a list of strings, such as ["-r"]')
     try:
@@ -62,11 +90,29 @@ def check_job(job: Job, allowance: Allowance, toolbox: Toolbox | None = None) ->
     name = engine.language
     if dialect := dialect_named(job.language):
         name, flags = dialect.name, (*flags, dialect.flag)
-    script, args = _script(job.code, bounds.max_script_bytes), _args(job.args, bounds.max_input_bytes)
+    script, args = _script(job.code, bounds.max_script_bytes), checked_object(job.args, "args", bounds.max_input_bytes)
     size, needs_reading = _measure(sources, files)
     toolbox = toolbox if engine.tool_guide else None
     size += len(script) + len(args)
-    return CheckedJob(engine.language, script, sources, args, flags, bounds, toolbox, size, needs_reading, files, name)
+    checked = CheckedJob(
+        engine.language,
+        script,
+        sources,
+        args,
+        flags,
+        bounds,
+        toolbox,
+        size,
+        needs_reading,
+        files,
+        name,
+        tuple(job.flags or ()),
+    )
+    if job.record is False and job.seed is None and job.now is None:
+        return checked
+    if not isinstance(job.record, bool):
+        raise invalid(f"record must be True or False, not {job.record!r:.40}")
+    return msgspec.structs.replace(checked, record=job.record, seed=checked_seed(job.seed), now_ns=checked_now(job.now))
 
 
 def encoded(text: str, what: str) -> bytes:
@@ -128,7 +174,7 @@ def _sources(job: Job) -> dict[str, Source]:
     return sources
 
 
-def _files(given: object) -> dict[str, Source]:
+def checked_files(given: object) -> dict[str, Source]:
     if not isinstance(given, Mapping):
         raise invalid(f"files must be a dict by name, not {type(given).__name__}")
     files = {name: content for name, content in given.items() if not isinstance(content, OptionalFile)}
@@ -149,7 +195,8 @@ def _files(given: object) -> dict[str, Source]:
     return files
 
 
-def _args(args: Any, max_bytes: int) -> bytes:
+def checked_object(args: Any, what: str, max_bytes: int) -> bytes:
+    """Returns a job's args, or a cell's variables, as a JSON object."""
     if args is None:
         return b"{}"
     if isinstance(args, msgspec.Raw):  # This came from a door that reads JSON, which has checked its syntax.
@@ -158,9 +205,9 @@ def _args(args: Any, max_bytes: int) -> bytes:
         try:
             data = json_text.dumps(dict(args))
         except (TypeError, ValueError, RecursionError) as error:
-            raise invalid(f"args has no JSON form: {error}") from None
+            raise invalid(f"{what} has no JSON form: {error}") from None
     else:
-        raise invalid(f"args must be a dict, not {type(args).__name__}")
+        raise invalid(f"{what} must be a dict, not {type(args).__name__}")
     if len(data) <= max_bytes and json_check.too_deep(data):  # What is larger is refused along with the sources.
-        raise invalid(f"args is nested more than {json_check.MAX_DEPTH} deep")
+        raise invalid(f"{what} is nested more than {json_check.MAX_DEPTH} deep")
     return data

@@ -44,6 +44,10 @@ class ScriptTimeoutError(ScriptError):
     """The script was killed at its deadline."""
 
 
+class SuspendedError(SandpoolError):
+    """A tool suspended the job. Its `result` has the pending calls, and the recording to resume."""
+
+
 class StorageError(SandpoolError):
     """The vault, or a batch's results file, could not be opened, read or written."""
 
@@ -79,5 +83,10 @@ def error_for(failure: Failure, result: "Result | None" = None) -> SandpoolError
     """Returns the exception of the class that suits this failure."""
     if failure.kind == STORAGE:
         return StorageError(failure, result)
-    by_status = {"rejected": RejectedError, "unavailable": UnavailableError, "timed_out": ScriptTimeoutError}
+    by_status = {
+        "rejected": RejectedError,
+        "unavailable": UnavailableError,
+        "timed_out": ScriptTimeoutError,
+        "suspended": SuspendedError,
+    }
     return by_status.get(failure.status, ScriptError)(failure, result)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Status = Literal["success", "failed", "timed_out", "cancelled", "rejected", "unavailable"]
+Status = Literal["success", "failed", "timed_out", "cancelled", "rejected", "unavailable", "suspended"]
 
 EXECUTION = "derive_execution_failure"  # The script ran, and did not succeed.
 VALIDATION = "derive_validation_failure"  # The request is at fault.
@@ -11,6 +11,8 @@ DISABLED = "script_derive_disabled"
 NO_ADAPTER = "adapter_unavailable"
 NO_SOURCE = "derive_source_unavailable"
 STORAGE = "storage_failure"
+
+_STATUS_BY_REASON: dict[str, Status] = {"timeout": "timed_out", "cancelled": "cancelled", "suspended": "suspended"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +43,7 @@ class Failure:
     def status(self) -> Status:
         """The status of a job that ends with this failure."""
         if self.kind == EXECUTION:
-            return "timed_out" if self.reason == "timeout" else "cancelled" if self.reason == "cancelled" else "failed"
+            return _STATUS_BY_REASON.get(self.reason, "failed")
         return "rejected" if self.kind == VALIDATION else "success" if self.kind == STORAGE else "unavailable"
 
 
@@ -51,3 +53,4 @@ def execution_failure(reason: str, message: str) -> Failure:
 
 
 CANCELLED = execution_failure("cancelled", "the job was cancelled")
+SUSPENDED = execution_failure("suspended", "the job is suspended until its pending tool calls are answered")

@@ -3,9 +3,12 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sandpool.model.limits import Limits
+
+if TYPE_CHECKING:
+    from datetime import datetime
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +62,9 @@ class Job:
         tools: This job's tools, in place of the pool's.
         persist: False keeps this job's output out of the pool's vault.
         id: Anything to know the job by. It comes back on the result.
+        record: Give the result a `recording`, from which `Pool.replay` runs the job again exactly.
+        seed: A whole number that decides all the script's random numbers, even those meant for cryptography.
+        now: The time at which the script's clock starts. One without a time zone is taken as UTC, as in the script.
     """
 
     language: str
@@ -73,3 +79,6 @@ class Job:
     tools: Tools | None = None
     persist: bool = True
     id: str | int | None = None
+    record: bool = False
+    seed: int | None = None
+    now: "datetime | None" = None

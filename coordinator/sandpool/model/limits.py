@@ -45,6 +45,9 @@ class Limits:
     tool_timeout_ms: int | None = _limit("all of a job's waiting on tools", default=60_000, for_tools=True)
     max_concurrent_tool_calls: int | None = _limit("one job's calls that overlap", default=16, for_tools=True)
     max_file_bytes: int | None = _limit("the files that are given by path, together", default=4 * GIB, minimum=0)
+    max_recording_bytes: int | None = _limit(
+        "a recording, besides its input", default=64 * MIB, highest=GIB, minimum=0, for_tools=True
+    )
 
 
 LIMITS: dict[str, Definition] = {limit.name: limit.metadata["definition"] for limit in fields(Limits)}

@@ -1,6 +1,9 @@
 """What is gathered for one language."""
 
+import hashlib
 from typing import NamedTuple
+
+import msgspec
 
 
 class Bundle(NamedTuple):
@@ -15,3 +18,8 @@ class Bundle(NamedTuple):
     files: dict[str, bytes]
     loading: dict[str, object]
     names: list[str]
+
+    def sha256(self) -> str:
+        """Hashes all that scripts can see of these packages."""
+        hashes = [(path, hashlib.sha256(data).hexdigest()) for path, data in self.files.items()]
+        return hashlib.sha256(msgspec.json.encode((self.loading, hashes), order="sorted")).hexdigest()

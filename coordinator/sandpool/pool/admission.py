@@ -6,7 +6,7 @@ A door only chooses what happens when there is none: it refuses the request, sto
 from dataclasses import dataclass
 
 from sandpool.model.limits import MIB
-from sandpool.pool.state import DERIVE, QUEUED, SERVING, Ledger
+from sandpool.pool.state import BEHIND, DERIVE, QUEUED, SERVING, Ledger
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,3 +29,10 @@ class Admission:
         if op == DERIVE:
             return ledger.count[QUEUED] + int(spare * self.max_queued_jobs) < self.max_queued_jobs
         return sum(len(line) for lane, line in ledger.lines[SERVING].items() if lane.op == op) < self.max_of_one_op
+
+    def has_room_behind(self, ledger: Ledger) -> bool:
+        """Whether a door may take another request, given those that wait for an earlier one of their session.
+
+        They have a bound of their own, since they must never keep out the very request that they are waiting for.
+        """
+        return ledger.count[BEHIND] < self.max_queued_jobs and ledger.bytes[BEHIND] < self.max_bytes

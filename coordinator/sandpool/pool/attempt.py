@@ -3,7 +3,6 @@
 These are tasks (see `concurrency/tasks.py`), so they yield wherever they would block.
 """
 
-import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -15,17 +14,19 @@ from sandpool.concurrency.tasks import MAX_INLINE_BYTES, Offload, Task, Wait
 from sandpool.model.checked_job import CheckedJob
 from sandpool.model.errors import ScriptError
 from sandpool.model.failure import CANCELLED, Failure, execution_failure
-from sandpool.pool.budget import MAX_START_DELAY, Account, Budget
+from sandpool.pool import keeping
+from sandpool.pool.budget import MAX_START_DELAY, Budget
 from sandpool.pool.outcome import Outcome, cut_short, finished
 from sandpool.pool.processes.group import OutOfDescriptorsError, Tries, WorkerGroup
 from sandpool.pool.processes.worker import Worker, Written
+from sandpool.pool.recorder import Recorder
 from sandpool.pool.scheduler import Scheduler
-from sandpool.pool.state import RUNNING, Ticket
+from sandpool.pool.state import Ticket
+from sandpool.pool.tool_waits import ToolWaits, timeout
+from sandpool.recordings.tape import TapeEndedError
 from sandpool.sources.reader import Inputs
-from sandpool.tools.calls import Calls
 from sandpool_workers.wire import messages
 from sandpool_workers.wire.frames import Frame, FrameError
-from sandpool_workers.wire.layer import Layer, max_layer_bytes
 
 T = TypeVar("T")
 
@@ -36,7 +37,9 @@ _START_POLL_SECONDS = 0.001
 # The jobs that hold every worker may all be waiting for a nested job, so it cannot wait in the queue for one of them to
 # end. It tries again now and then, without holding a slot in between, and then gives up.
 _NESTED_RETRY_SECONDS, _NESTED_PATIENCE_SECONDS = 0.05, 5.0
-_read_wait = msgspec.json.Decoder(messages.Wait).decode
+# Sending its patches is not a script's own work, so each puts the deadline off by as long as it could take.
+_LEAST_PATCH_BYTES_A_SECOND = 50e6
+_AS_RECORDED = execution_failure("tape_ended", "")  # The recorder puts the earlier run's own failure in its place.
 _read_read = msgspec.json.Decoder(messages.Read).decode
 
 
@@ -84,13 +87,15 @@ class _Attempt:
     ) -> None:
         self._group, self._worker, self._scheduler, self._ticket, self._job = group, worker, scheduler, ticket, job
         self._heard = False  # Whether the worker has sent anything for this job, which shows that the script began.
-        self._calls: Calls | None = None
-        self._inputs, self._layer = inputs, b""
-        self._allowed = _DONE_OR_READ if inputs.files.listing or group.packages else _ONLY_DONE
-        if job.keeps_layer:
-            self._allowed = {**self._allowed, messages.LAYER: max_layer_bytes(job.bounds.max_memory_bytes)}
-        if job.toolbox:
-            self._calls = Calls(job.toolbox, job.bounds, ticket.wake)
+        self._inputs = inputs
+        self._allowed = _DONE_OR_READ if inputs.files.entries or group.packages else _ONLY_DONE
+        self._keeper: keeping.Keeper | None = None
+        self._waits: ToolWaits | None = None
+        self._recorder = Recorder(job) if job.is_recorded else None
+        if job.keep:
+            self._keeper, self._allowed = keeping.Keeper(job), {**self._allowed, **keeping.FRAMES}
+        if self._recorder and (job.toolbox or job.replay):
+            self._waits = ToolWaits(job, worker, scheduler, ticket, self._recorder)
             call_bytes = job.bounds.max_tool_bytes + messages.CALL_ENVELOPE_BYTES
             self._allowed = {**self._allowed, messages.CALL: call_bytes, messages.WAIT: messages.MAX_WAIT_BYTES}
 
@@ -98,10 +103,10 @@ class _Attempt:
         """Gives None if the script never began. Either way, the ticket no longer has the worker afterwards."""
         worker, job, budget = self._worker, self._job, None
         try:
-            if job.size > MAX_INLINE_BYTES or job.needs_reading:
-                yield Offload(partial(worker.begin, job, self._inputs))
+            if job.size > MAX_INLINE_BYTES or job.needs_reading or job.replay or (job.cell and self._is_slow_to_wake()):
+                yield Offload(self._begin)
             else:
-                worker.begin(job, self._inputs)
+                self._begin()
             budget = Budget(job.bounds, time.monotonic())
             report = yield from self._converse(budget)
             seconds = time.monotonic() - budget.sent
@@ -110,7 +115,7 @@ class _Attempt:
             else:
                 outcome = self._finished(report)
             self._group.release(self._ticket, seconds)
-        except (EOFError, FrameError, ScriptError) as trouble:
+        except (EOFError, FrameError, ScriptError, TapeEndedError) as trouble:
             worker.kill()
             seconds = time.monotonic() - budget.sent if budget else 0.0
             outcome = None
@@ -118,22 +123,43 @@ class _Attempt:
                 outcome = yield from _call(partial(self._cut_short, failure), worker.bytes_in_use())
             self._group.discard(self._ticket, lost=isinstance(trouble, EOFError) and not self._ticket.cancelled)
         finally:
-            tool_calls = self._calls.close() if self._calls else ()
+            tool_calls = self._waits.calls.close() if self._waits else ()
         if outcome is not None:
             outcome.seconds, outcome.tool_calls, outcome.pid = seconds, tool_calls, worker.pid
         return outcome
 
+    def _is_slow_to_wake(self) -> bool:
+        assert self._job.cell is not None
+        layer = self._job.cell.layer
+        return layer is not None and layer.total > MAX_INLINE_BYTES and not self._worker.holds(layer.item)
+
+    def _begin(self) -> None:
+        if recorder := self._recorder:
+            self._worker.begin(self._job, self._inputs, recorder.chance, recorder.clock)
+        else:
+            self._worker.begin(self._job, self._inputs)
+
     def _finished(self, report: bytes) -> Outcome:
-        bounds = self._job.bounds
-        outcome = finished(self._group.language, report, self._worker.take_output(bounds.max_output_bytes), bounds)
-        outcome.layer = self._layer
+        worker, job = self._worker, self._job
+        clock = worker.take_clock() if self._recorder else None
+        outcome = finished(job, report, worker.take_output(job.bounds.max_output_bytes))
+        if self._keeper and (change := self._keeper.change):
+            worker.now_holds(change)
+            if not (outcome.failure and outcome.failure.reason in messages.LIMIT_REASONS):
+                outcome.change = change
+        if self._recorder:
+            self._recorder.finish(outcome, False, self._inputs, self._waits.calls if self._waits else None, clock)
         return outcome
 
     def _cut_short(self, failure: Failure) -> Outcome:
+        clock = self._worker.take_clock() if self._recorder else None
         try:
-            return cut_short(self._worker.take_output(self._job.bounds.max_output_bytes), failure)
+            outcome = cut_short(self._worker.take_output(self._job.bounds.max_output_bytes), failure)
         except FrameError:
-            return cut_short(Written(), failure)
+            outcome = cut_short(Written(), failure)
+        if self._recorder:
+            self._recorder.finish(outcome, True, self._inputs, self._waits.calls if self._waits else None, clock)
+        return outcome
 
     def _failure(self, trouble: Exception) -> Failure | None:
         """Why the job ended, or None if its script never began, in which case it can be run on another worker."""
@@ -141,6 +167,8 @@ class _Attempt:
             return CANCELLED
         if isinstance(trouble, ScriptError):
             return trouble.failure
+        if isinstance(trouble, TapeEndedError):
+            return _AS_RECORDED
         if not (self._heard or self._worker.started_at()):
             return None
         how = f"broke the protocol with {trouble}" if isinstance(trouble, FrameError) else "died"
@@ -154,7 +182,7 @@ class _Attempt:
         while True:
             frame = frame or (yield from self._receive(budget.deadline))
             if frame is None:
-                raise self._timeout()
+                raise timeout(self._job)
             if frame.kind == messages.DONE:
                 if self._worker.unread:  # It would be taken for the answer to the next job.
                     raise FrameError("more after its report")
@@ -162,30 +190,28 @@ class _Attempt:
             yield from self._serve(frame, budget)
             # Without this, a worker that always has another request ready would never meet its deadline.
             if time.monotonic() >= budget.deadline:
-                raise self._timeout()
+                raise timeout(self._job)
             frame = None
 
     def _serve(self, request: Frame, budget: Budget) -> Task[None]:
         if request.kind == messages.READ:
             yield from self._serve_read(request.payload)
-        elif request.kind == messages.LAYER:
-            try:
-                Layer.decode(request.payload, self._job.bounds.max_memory_bytes)
-            except ValueError as error:
-                raise FrameError(f"a layer that cannot be used, because {error}") from None
-            self._layer = request.payload
+        elif request.kind in keeping.FRAMES:
+            assert self._keeper is not None
+            self._keeper.take(request)
+            budget.extend(len(request.payload) / _LEAST_PATCH_BYTES_A_SECOND)
         else:
-            assert self._calls is not None  # No other kind of frame is allowed without tools.
+            assert self._waits is not None  # No other kind of frame is allowed without tools.
             if request.kind == messages.CALL:
-                yield from _call(partial(self._calls.start, request.payload), len(request.payload))
+                yield from _call(partial(self._waits.calls.start, request.payload), len(request.payload))
             else:
-                yield from self._serve_wait(self._calls, budget, request.payload)
+                yield from self._waits.serve(request.payload, budget)
 
     def _serve_read(self, payload: bytes) -> Task[None]:
         """Reads a piece of a file for the worker. The time that this takes is the script's own."""
         try:
             read = _read_read(payload)
-        except ValueError:
+        except (ValueError, RecursionError):
             raise FrameError("a read that cannot be understood") from None
         if (file := self._inputs.files.get(read.part)) is None and self._group.packages:
             file = self._group.packages.files.get(read.part)
@@ -224,54 +250,3 @@ class _Attempt:
             worker.read()
         self._heard = True
         return frame
-
-    def _timeout(self) -> ScriptError:
-        language, limit = self._group.language, self._job.bounds.timeout_ms
-        message = f"Script derive {language} timed out after {limit} ms (timeoutMs)."
-        return ScriptError(execution_failure("timeout", message))
-
-    def _serve_wait(self, calls: Calls, budget: Budget, payload: bytes) -> Task[None]:
-        try:
-            milliseconds = _read_wait(payload).milliseconds
-        except ValueError:
-            raise FrameError("a wait that cannot be read") from None
-        timer = math.inf if milliseconds is None else time.monotonic() + milliseconds / 1000
-        if not calls.outstanding:  # This is a plain sleep, which is the script's own time.
-            yield from self._wait_for_reply(calls, min(timer, budget.deadline))
-            if timer > budget.deadline:
-                raise self._timeout()
-        elif not calls.has_replies():
-            yield from self._wait_for_tools(calls, budget, timer)
-        if unsent := self._worker.send(messages.REPLIES, calls.take_replies()):
-            yield Offload(partial(self._worker.send_rest, unsent, budget.deadline))
-
-    def _wait_for_reply(self, calls: Calls, until: float) -> Task[bool]:
-        """Gives whether a tool replied in time."""
-        while not calls.has_replies():
-            if time.monotonic() >= until:
-                return False
-            # A worker that is waiting has nothing to say. If it speaks, it has died or is misbehaving.
-            if self._ticket.cancelled or self._worker.unread or (yield Wait(until, self._worker.descriptor)):
-                raise EOFError
-        return True
-
-    def _wait_for_tools(self, calls: Calls, budget: Budget, timer: float) -> Task[None]:
-        """The script's clock stops until it runs again, and unless the wait is short, its slot goes to another job."""
-        scheduler, ticket = self._scheduler, self._ticket
-        budget.switch(Account.TOOLS, time.monotonic())
-        until = min(timer, budget.deadline)
-        scheduler.hold(ticket)
-        replied = yield from self._wait_for_reply(calls, min(until, budget.hold_until))
-        if not replied and time.monotonic() < until:
-            scheduler.pause(ticket)
-            replied = yield from self._wait_for_reply(calls, until)
-        if not replied and budget.deadline <= timer:
-            limit = self._job.bounds.tool_timeout_ms
-            message = f"the script waited for tools for longer than toolTimeoutMs ({limit})"
-            raise ScriptError(execution_failure("tool_limit", message))
-        scheduler.resume(ticket)
-        if ticket.state is not RUNNING:
-            budget.switch(Account.POOL, time.monotonic())
-            if not (yield from scheduler.turn(ticket)):
-                raise EOFError
-        budget.switch(Account.SCRIPT, time.monotonic())

@@ -53,6 +53,9 @@ class Budget:
         if began > self.sent:  # A worker can claim any number, and this also refuses NaN.
             self._left[Account.SCRIPT] += min(MAX_START_DELAY, began - self.sent)
 
+    def extend(self, seconds: float) -> None:
+        self._left[Account.SCRIPT] += seconds
+
     def switch(self, account: Account, now: float) -> None:
         """Charges the time since the last switch to the current account, and goes on with this one."""
         if self._account is Account.TOOLS:

@@ -4,16 +4,21 @@ import codecs
 
 import msgspec
 
+from sandpool.layers.chain import Change
+from sandpool.model.checked_job import CheckedJob
 from sandpool.model.failure import EXECUTION, Failure, execution_failure
 from sandpool.model.files import file_and_folder, name_problem
 from sandpool.model.json_check import json_problem
 from sandpool.model.limits import Bounds
 from sandpool.model.tools import ToolCall
 from sandpool.pool.processes.worker import Written
+from sandpool.recordings.format import Pending, Run
+from sandpool.sources.files import GivenFiles
 from sandpool_workers.wire.files import MAX_FILES, returned
 from sandpool_workers.wire.frames import FrameError
 from sandpool_workers.wire.messages import Report
 
+_MAX_REPR_BYTES = 4000
 _read_report = msgspec.json.Decoder(Report).decode
 
 
@@ -30,14 +35,25 @@ class Outcome(msgspec.Struct):
     pid: int | None = None  # The process id of the worker that ran the job.
     files: dict[str, bytes] = {}
     files_omitted: tuple[str, ...] = ()
-    layer: bytes = b""  # What a job that `keeps_layer` left in memory.
+    value_repr: str | None = None
+    pending: tuple[Pending, ...] = ()
+    recording: bytes | None = None
+    change: Change | None = None  # What the job left in memory, if it was to keep that and its engine can go on.
+    run: Run | None = None  # What it learnt of the world, if a recording or a session needs that.
+    is_kept: bool = False  # It is a cell, and its session has taken it up.
+    given_files: GivenFiles | None = None  # For a cell: its session's files, and then its own.
+
+    def fail(self, failure: Failure) -> None:
+        """Takes back all that only a job which ended by itself may have. What it printed stays."""
+        self.failure, self.files, self.files_omitted, self.pending = failure, {}, (), ()
+        self.value = self.value_omitted = self.value_repr = self.change = None
 
     @property
     def size(self) -> int:
         return len(self.stdout) + len(self.stderr) + len(self.value or b"") + sum(map(len, self.files.values()))
 
 
-def _whole_characters(data: bytes) -> bytes:
+def whole_characters(data: bytes) -> bytes:
     """Drops an incomplete UTF-8 character from the end of `data`."""
     decoder = codecs.getincrementaldecoder("utf-8")("ignore")
     decoder.decode(data[-3:])
@@ -46,7 +62,7 @@ def _whole_characters(data: bytes) -> bytes:
 
 def cut_short(written: Written, failure: Failure) -> Outcome:
     """Returns the outcome of a job that was stopped early. Its output may end inside a character, which is dropped."""
-    return Outcome(_whole_characters(written.stdout), _whole_characters(written.stderr), failure=failure)
+    return Outcome(whole_characters(written.stdout), whole_characters(written.stderr), failure=failure)
 
 
 def _over_cap(language: str, stdout: bytes, stderr: bytes) -> str:
@@ -80,36 +96,40 @@ def _returned_files(written: Written) -> tuple[dict[str, bytes], tuple[str, ...]
     return files, tuple(name for name, size in entries if size is None)
 
 
-def finished(language: str, payload: bytes, written: Written, bounds: Bounds) -> Outcome:
+def finished(job: CheckedJob, payload: bytes, written: Written) -> Outcome:
     """Returns the outcome of a job whose worker said that it was done."""
-    outcome = _without_files(language, payload, written, bounds)
+    outcome = _without_files(job, payload, written)
     if written.file_list and outcome.failure is None:
         outcome.files, outcome.files_omitted = _returned_files(written)
     return outcome
 
 
-def _without_files(language: str, payload: bytes, written: Written, bounds: Bounds) -> Outcome:
-    """A value that cannot be returned fails the job, unless the script also printed; then it is left out."""
+def _without_files(job: CheckedJob, payload: bytes, written: Written) -> Outcome:
+    """A value that cannot be returned fails the job, unless it is a cell or it also printed; then it is left out."""
+    language, bounds = job.language, job.bounds
     stdout, stderr, value, too_large = written.stdout, written.stderr, written.value, written.value_too_large
-    unfit = None
+    unfit = shown = None
     if payload:
         try:
             report = _read_report(payload)
         except (ValueError, RecursionError):
             raise FrameError("a report that cannot be read") from None
         if report.reason == "output_limit":
-            stdout, stderr = _whole_characters(stdout), _whole_characters(stderr)
+            stdout, stderr = whole_characters(stdout), whole_characters(stderr)
             message = report.message or _over_cap(language, stdout, stderr)
             return Outcome(stdout, stderr, failure=execution_failure(report.reason, message))
         if report.reason:
             return Outcome(stdout, stderr, failure=_failure(report, report.reason, bounds))
-        unfit = report.unfit
+        unfit, shown = report.unfit, report.repr
     if too_large:
         unfit = f"it does not fit within maxOutputBytes ({bounds.max_output_bytes})"
     elif value and unfit is None:
         unfit = json_problem(value)
     if unfit is None:
         return Outcome(stdout, stderr, value or None)
+    if job.cell:
+        shown = shown or value[:_MAX_REPR_BYTES].decode(errors="replace") or None
+        return Outcome(stdout, stderr, value_omitted=unfit, value_repr=shown)
     if stdout:
         return Outcome(stdout, stderr, value_omitted=unfit)
     if too_large:

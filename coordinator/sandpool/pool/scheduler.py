@@ -11,6 +11,7 @@ to a state that it would then have to be woken for. It hands that to another thr
 import itertools
 import math
 import threading
+from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple, Protocol, TypeVar
@@ -21,6 +22,7 @@ from sandpool.model.limits import MIB
 from sandpool.pool.admission import Admission
 from sandpool.pool.state import (
     ANSWERING,
+    BEHIND,
     DERIVE,
     DONE,
     HOLDING,
@@ -32,6 +34,7 @@ from sandpool.pool.state import (
     STORING,
     WAITING,
     Ledger,
+    Resident,
     Ticket,
 )
 
@@ -76,12 +79,13 @@ class Scheduler:
         self._unproven: set[str] = set()  # languages
         self._no_new_workers = False
         self._last_to_start: float = math.inf  # in order of arrival
+        self._sessions: dict[Resident, OrderedDict[Ticket, None]] = {}  # The present requests of each, in order.
         self._watchers: dict[threading.Lock, Callable[[], bool]] = {}
 
     def counts(self) -> Counts:
         with self._lock:
             count = self._count
-            running, queued = count[RUNNING] + count[HOLDING], count[QUEUED] + count[RESUMING]
+            running, queued = count[RUNNING] + count[HOLDING], count[QUEUED] + count[RESUMING] + count[BEHIND]
             return Counts(running, queued, count[PAUSED], count[WAITING], count[STORING])
 
     def has_requests(self) -> bool:
@@ -119,7 +123,7 @@ class Scheduler:
         if not ticket.mark_cancelled():
             return False
         with self._lock:
-            if ticket.state in (WAITING, QUEUED, RESUMING):
+            if ticket.state in (BEHIND, WAITING, QUEUED, RESUMING):
                 self._ledger.move(ticket, ANSWERING)
         ticket.wake()
         self._after_freeing()
@@ -168,6 +172,11 @@ class Scheduler:
         with self._lock:
             if ticket.order < 0:
                 ticket.order = next(self._arrivals)
+            if ticket.session is not None:
+                (line := self._sessions.setdefault(ticket.session, OrderedDict()))[ticket] = None
+                if len(line) > 1:
+                    self._ledger.move(ticket, BEHIND)
+                    return False
             others_wait = count[QUEUED] or count[WAITING] or count[RESUMING]
             if lane.op == DERIVE and not others_wait and self._has_free_slot() and self._may_start(ticket):
                 self._grant(ticket)
@@ -246,6 +255,7 @@ class Scheduler:
         with self._lock:
             if ticket.state < ANSWERING:
                 self._ledger.move(ticket, ANSWERING)
+            self._end_turn(ticket)
             self._no_new_workers = False
         self._after_freeing()
 
@@ -255,6 +265,7 @@ class Scheduler:
             with self._lock:
                 if ticket.state is not DONE:
                     self._ledger.move(ticket, DONE)
+                self._end_turn(ticket)
                 self._no_new_workers = False
         if ticket.worker is not None:  # It may have been granted one just before the lock was taken.
             assert self._workers is not None
@@ -271,6 +282,16 @@ class Scheduler:
             with suppress(threads.NoThreadError):
                 return threads.start(self._dispatch_here)
         return self._dispatch_here()
+
+    def _end_turn(self, ticket: Ticket) -> None:
+        """Lets the next request of the ticket's session go on. It is safe to call twice."""
+        if ticket.session is None or (line := self._sessions.get(ticket.session)) is None:
+            return
+        line.pop(ticket, None)
+        if not line:
+            del self._sessions[ticket.session]
+        elif (following := next(iter(line))).state is BEHIND:
+            self._ledger.move(following, QUEUED if following.lane.nested else WAITING)
 
     def _after_freeing(self) -> None:
         count = self._count
@@ -324,7 +345,7 @@ class Scheduler:
         return self._count[RUNNING] + self._count[HOLDING] < self.slots
 
     def _has_room(self, op: str, spare: float) -> bool:
-        return self._admission.has_room(self._ledger, op, spare=spare)
+        return self._admission.has_room(self._ledger, op, spare=spare) and self._admission.has_room_behind(self._ledger)
 
     def _may_admit(self, ticket: Ticket) -> bool:
         # A batch op was admitted with its steps, and runs only a few at once. If they had to wait for room, they could

@@ -1,9 +1,9 @@
 """Where each request stands, and the moves that it may make. There is no I/O, lock or clock here.
 
     NEW ──> WAITING ──> QUEUED ──> RUNNING ──> STORING ──> ANSWERING ──> DONE
-               │                    │   ↑
-               └──> SERVING         ↓   └────── RESUMING
-                                 HOLDING ──> PAUSED ──┘
+     │       ↑ │                    │   ↑
+     ↓       │ └──> SERVING         ↓   └────── RESUMING
+    BEHIND ──┘                   HOLDING ──> PAUSED ──┘
 
 The picture shows the usual paths, and `TRANSITIONS` has them all. `scheduler.py` decides when each move is made.
 """
@@ -12,11 +12,12 @@ import enum
 import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 
 if TYPE_CHECKING:
+    from sandpool.layers.chain import Change
     from sandpool.pool.processes.worker import Worker
 
 DERIVE = "derive"  # The op of a job. Any other op is served by the coordinator itself.
@@ -24,6 +25,7 @@ DERIVE = "derive"  # The op of a job. Any other op is served by the coordinator 
 
 class State(enum.IntEnum):
     NEW = enum.auto()
+    BEHIND = enum.auto()  # An earlier request of its session has not ended yet.
     WAITING = enum.auto()  # The pool had no room for it, so it waits outside the queue.
     QUEUED = enum.auto()  # It has been admitted, and waits for a slot and a worker.
     RUNNING = enum.auto()  # It has a slot. It has a worker too, or is starting one.
@@ -36,11 +38,12 @@ class State(enum.IntEnum):
     DONE = enum.auto()
 
 
-NEW, WAITING, QUEUED, RUNNING, HOLDING, PAUSED, RESUMING, STORING, SERVING, ANSWERING, DONE = State
+NEW, BEHIND, WAITING, QUEUED, RUNNING, HOLDING, PAUSED, RESUMING, STORING, SERVING, ANSWERING, DONE = State
 
 # A request may also go from any state to ANSWERING or DONE, since it can be cancelled or fail at any point.
 TRANSITIONS: dict[State, set[State]] = {
-    NEW: {WAITING, QUEUED, RUNNING, SERVING},
+    NEW: {BEHIND, WAITING, QUEUED, RUNNING, SERVING},
+    BEHIND: {WAITING, QUEUED},
     WAITING: {QUEUED, RUNNING, SERVING},  # It needs no place in the queue if no queued job can use a free slot.
     QUEUED: {RUNNING},
     RUNNING: {HOLDING, STORING, QUEUED},  # It goes back to the queue if no worker can be started for it yet.
@@ -63,6 +66,18 @@ class Lane(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
     part_of_batch: bool = False  # It is a step of a `batch` op, which was admitted with all of its steps' bytes.
 
 
+class Resident(Protocol):
+    """What the pool needs to know of a session, to choose a worker for its next cell."""
+
+    @property
+    def latest(self) -> "Change | None":
+        """The last change that made its state."""
+
+    @property
+    def needs_image(self) -> bool:
+        """Whether that cell will compare its memory with the image, which a dedicated worker has given up."""
+
+
 def _nothing() -> None:
     """Stands in for `Ticket.wake` while no task is there to be woken."""
 
@@ -70,13 +85,13 @@ def _nothing() -> None:
 class Ticket:
     """One request's place in the pool, and the means to cancel it."""
 
-    __slots__ = ("_ended", "_lock", "cancelled", "lane", "order", "size", "state", "wake", "worker")
+    __slots__ = ("_ended", "_lock", "cancelled", "lane", "order", "session", "size", "state", "wake", "worker")
 
-    def __init__(self, lane: Lane, size: int = 0) -> None:
+    def __init__(self, lane: Lane, size: int = 0, session: Resident | None = None) -> None:
         self.lane = lane
-        self.size = (
-            size  # The bytes that it holds in memory: its request's, and then its output's while that is stored.
-        )
+        self.session = session  # The requests of one session go one at a time, in the order that they entered.
+        # The bytes that it holds in memory: its request's, and then its output's while that is stored.
+        self.size = size
         self.state = NEW
         self.order = -1  # Its place among all arrivals, once it has entered. A step has its batch's place.
         self.worker: Worker | None = None

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from sandpool.model.json_check import json_problem
+from sandpool.model.suspension import Approve
 from sandpool.model.tools import SendReply
 from sandpool.tools.calls import check_names
 from sandpool.wire.answers import Answer
@@ -87,8 +88,12 @@ class _Toolbox(NamedTuple):
     request_id: str | int | None
     names: Collection[str]
 
-    def start(self, name: str, args: bytes, keywords: bytes, reply: SendReply) -> Callable[[], object]:
+    def start(
+        self, name: str, args: bytes, keywords: bytes, reply: SendReply, approval: Approve | None
+    ) -> Callable[[], object]:
         fields: Answer = {"name": name, "args": msgspec.Raw(args)}
         if keywords != b"{}":
             fields["kwargs"] = msgspec.Raw(keywords)
+        if approval:
+            fields["approval"] = {"data": approval.data}
         return self.remote.call(self, fields, reply)

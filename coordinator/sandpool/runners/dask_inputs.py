@@ -6,7 +6,6 @@ from pathlib import Path
 from sandpool.model.checked_job import CheckedJob
 from sandpool.model.errors import invalid
 from sandpool.model.job import Output, Source
-from sandpool.sources.files import HostFile
 from sandpool.sources.reader import Inputs, RequestedPath, SourceReader
 from sandpool_workers.wire.buffer import FIRST_FILE
 
@@ -33,11 +32,11 @@ def _contents(job: CheckedJob, inputs: Inputs) -> dict[str, Source]:
         raise invalid(f"{why}, and this job's input is {size} bytes; {advice}", "input_limit")
     contents: dict[str, Source] = {}
     for name, file in files.items():
-        if isinstance(file, HostFile):
+        if isinstance(file, bytes):
+            contents[name] = file
+        else:
             file.read_into(memoryview(data := bytearray(len(file))), 0)
             contents[name] = bytes(data)
-        else:
-            contents[name] = file
     return contents
 
 

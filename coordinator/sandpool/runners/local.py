@@ -1,13 +1,16 @@
 """Runs jobs on this machine's own workers."""
 
+import dataclasses
+import hashlib
 from collections.abc import Collection
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from sandpool.concurrency.tasks import MAX_INLINE_BYTES, Offload, Task
 from sandpool.gate.gate import Gate
 from sandpool.model.checked_job import CheckedJob
 from sandpool.model.errors import SandpoolError, UnavailableError, error_for, invalid
+from sandpool.model.failure import Failure
 from sandpool.model.languages import enabled_languages
 from sandpool.model.settings import Settings
 from sandpool.pool import attempt
@@ -16,15 +19,26 @@ from sandpool.pool.outcome import Outcome
 from sandpool.pool.processes.workers import Workers
 from sandpool.pool.scheduler import Scheduler
 from sandpool.pool.state import Ticket
+from sandpool.recordings import container, files
+from sandpool.recordings.format import Recording
 from sandpool.runners.runner import Survey
-from sandpool.sources.reader import SourceReader
+from sandpool.sources.files import GivenFiles
+from sandpool.sources.reader import Inputs, SourceReader
+from sandpool_workers.engines import ENGINES
 
 if TYPE_CHECKING:
     from sandpool.vault import Vault
 
 
+class Image(NamedTuple):
+    """What a language's jobs start from."""
+
+    sha256: str  # Of the engine, its image and the packages' files: all that a layer depends on.
+    packages: str  # The hash of the owner's packages, or nothing if there are none.
+
+
 class LocalRunner:
-    """A `Runner`. It starts no process until a language is prepared."""
+    """A `Runner`, and the only one that can have sessions. It starts no process until a language is prepared."""
 
     def __init__(self, settings: Settings, vault: "Vault | None") -> None:
         slots = settings.worker_count()
@@ -49,14 +63,69 @@ class LocalRunner:
                 raise UnavailableError(failure)
             if memory < (least := group.facts.least_memory):
                 raise invalid(f"limits.maxMemoryBytes is {memory}, but {job.language} needs {least} to start")
-            if job.size > MAX_INLINE_BYTES or job.needs_reading:
-                inputs = yield Offload(partial(self._sources.read_all, job, lambda: ticket.cancelled))
+            if job.size > MAX_INLINE_BYTES or job.needs_reading or job.replay:
+                inputs = yield Offload(partial(self._inputs, job, ticket))
             else:
-                inputs = self._sources.read_all(job)
+                inputs = self._inputs(job, ticket)
         except SandpoolError:
             group.put_back(ticket)  # The worker has not been used, so it need not be killed.
             raise
-        return (yield from attempt.run(group, self.scheduler, ticket, job, inputs))
+        outcome = yield from attempt.run(group, self.scheduler, ticket, job, inputs)
+        if job.replay and outcome.failure and outcome.failure.reason == "replay_diverged":
+            outcome.failure = self._with_causes(outcome.failure, job)
+        if job.cell:
+            outcome.given_files = inputs.files
+        elif outcome.run:
+            if job.record or outcome.pending:
+                outcome.recording = yield Offload(partial(self._recording, job, outcome, inputs))
+            outcome.run = None
+        return outcome
+
+    def _inputs(self, job: CheckedJob, ticket: Ticket) -> Inputs:
+        inputs = self._sources.read_all(job, lambda: ticket.cancelled)
+        if not (job.cell or job.replay):
+            return inputs
+        sources = job.replay.run.sources if job.replay else inputs.sources
+        if job.cell:
+            return Inputs(sources, job.cell.files.followed_by(inputs.files))
+        assert job.replay is not None
+        return Inputs(sources, GivenFiles(files.rebound(job.replay.files, inputs.files)))
+
+    def read_files(self, job: CheckedJob) -> GivenFiles:
+        """Finds a job's files without running it, for a session. This may block."""
+        return self._sources.read_all(job).files
+
+    def give_back(self, ticket: Ticket) -> None:
+        """Takes back the worker of a job that is refused before it is executed, so that it need not be killed."""
+        self._workers.groups[ticket.lane.language].put_back(ticket)
+
+    def packages_sha256(self, language: str) -> str:
+        packages = self._workers.groups[language].packages
+        return packages.sha256 if packages else ""
+
+    def _with_causes(self, failure: Failure, job: CheckedJob) -> Failure:
+        assert job.replay is not None
+        if job.replay.packages == self.packages_sha256(job.language):
+            return failure
+        return dataclasses.replace(failure, message=f"{failure.message}; it was recorded with other packages")
+
+    def _recording(self, job: CheckedJob, outcome: Outcome, inputs: Inputs) -> bytes:
+        assert outcome.run is not None
+        packages = self.packages_sha256(job.language)
+        return container.pack(Recording(outcome.run, files.stored(inputs.files), packages, job.record))
+
+    def image(self, language: str) -> Image:
+        """Waits until an enabled language is ready. Raises UnavailableError if it cannot run."""
+        self._gate.prove([language])
+        if failure := self._gate.failure(language):
+            raise UnavailableError(failure)
+        packages = self.packages_sha256(language)
+        parts = (ENGINES[language].record().sha256, self._workers.groups[language].facts.image_sha256, packages)
+        return Image(hashlib.sha256(" ".join(parts).encode()).hexdigest(), packages)
+
+    def wipe_stale(self, language: str) -> None:
+        """Takes from the workers each state that no session has any more."""
+        self._workers.groups[language].wipe_stale()
 
     def survey(self) -> Survey:
         groups = self._workers.groups

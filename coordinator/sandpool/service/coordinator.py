@@ -1,39 +1,38 @@
 """The path of every request, from every door: check, admit, run, store, respond."""
 
-import hashlib
 import logging
 import os
 import threading
-import time
 import weakref
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from sandpool.concurrency.event_loop import EventLoop
+from sandpool.concurrency.event_loop import EventLoop, LoopDriver
 from sandpool.concurrency.tasks import MAX_INLINE_BYTES, Offload, Task
 from sandpool.concurrency.threads import NoThreadError
-from sandpool.model.checked_job import CheckedJob, check_job
-from sandpool.model.errors import SandpoolError, failure_of, invalid
-from sandpool.model.failure import CANCELLED, Failure
-from sandpool.model.job import Job
+from sandpool.layers.account import Account
+from sandpool.model.errors import SandpoolError, error_for, failure_of, invalid
+from sandpool.model.failure import Failure
 from sandpool.model.languages import enabled_languages, not_enabled
+from sandpool.model.limits import Limits
 from sandpool.model.settings import Settings
-from sandpool.model.tools import Toolbox
-from sandpool.pool.outcome import Outcome
-from sandpool.pool.state import RUNNING, Lane, Ticket
+from sandpool.pool.state import Lane, Ticket
 from sandpool.result import Result
 from sandpool.runners.local import LocalRunner
 from sandpool.runners.runner import Runner
 from sandpool.service import persistence
-from sandpool.service.requests import Batch, Derive, Refused, Request
+from sandpool.service.jobs import Jobs, refused
+from sandpool.service.requests import Batch, JobRequest, Refused, Request, SessionRequest
 from sandpool.service.responses import Response
+from sandpool.service.session_ops import SessionOps
 from sandpool.sources.reader import no_vault
 from sandpool.tools.functions import NESTING
 
 if TYPE_CHECKING:
     from sandpool.service.operations import Operation
     from sandpool.service.status import StatusReport
+    from sandpool.sessions.session import Session
     from sandpool.vault import Vault
 
 Respond = Callable[[Response], object]
@@ -42,11 +41,6 @@ MakeRunner = Callable[[Settings, "Vault | None"], Runner]
 # A cancelled job ends at once. This bounds the wait for one whose response is stuck, as in a callback that never ends.
 _CLOSING_SECONDS = 2.0
 _living: "weakref.WeakSet[Coordinator]" = weakref.WeakSet()
-
-
-def refused(job: Job, failure: Failure) -> Result:
-    """The result of a job that never entered the pool."""
-    return Result(id=job.id, language=str(job.language), status=failure.status, failure=failure)
 
 
 class Coordinator:
@@ -62,6 +56,7 @@ class Coordinator:
         self.allowance = settings.allowance()
         self.vault = persistence.open_vault(settings)
         self._closed = False
+        self._account = Account(settings.max_session_bytes)
         self._start_afresh()
         _living.add(self)
         self.packages: dict[str, tuple[str, ...]] = {}  # What scripts can import, by language.
@@ -83,8 +78,17 @@ class Coordinator:
         """This also runs after the caller forks: the parent keeps its jobs and workers, and the child gets its own."""
         self.runner = self._make_runner(self.settings, self.vault)
         self.scheduler = self.runner.scheduler
+        self._account.renew_lock()
+        self._jobs = Jobs(self.runner, self.allowance, self.vault, self.prepare)
+        self._session_ops = SessionOps(
+            self.runner, self._jobs, self._account, self.allowance, self.prepare, self._start_step
+        )
         self._loop = EventLoop()
         self._responding = threading.local()
+
+    @property
+    def is_closed(self) -> bool:
+        return self._closed
 
     def require_vault(self) -> "Vault":
         if self.vault is None:
@@ -108,15 +112,26 @@ class Coordinator:
     def status(self) -> "StatusReport":
         from sandpool.service.status import report_status
 
-        return report_status(self.settings, self.runner, self.vault)
+        return report_status(self.settings, self.runner, self.vault, self._account)
 
-    def run(self, job: Job, toolbox: Toolbox | None = None) -> Result:
+    def run(self, request: JobRequest) -> Result:
         """Runs a job on the calling thread."""
         try:
-            ticket, task = self._job_task(job, toolbox)
+            ticket, task = self._job_task(request, False)
         except SandpoolError as error:
-            return refused(job, error.failure)
+            return refused(request, error.failure)
         return self.scheduler.run_inline(ticket, task)
+
+    def perform(self, request: SessionRequest) -> Response:
+        """Carries out an op on the calling thread. Raises a SandpoolError if it fails."""
+        response = self.scheduler.run_inline(*self._task(request, 0, False))
+        if isinstance(response, Failure):
+            raise error_for(response)
+        return response
+
+    def open_at_once(self, language: str, limits: Limits | None = None) -> "Session":
+        """Opens a session for a door that names sessions itself. It has no files, and cannot be dumped."""
+        return self._session_ops.open_at_once(language, limits)
 
     def start(
         self, request: Request, respond: Respond, *, size: int = 0, may_block: bool = False, batch: Ticket | None = None
@@ -125,7 +140,7 @@ class Coordinator:
 
         Args:
             respond: Called once, from any thread, and perhaps before this returns.
-            size: The bytes that the request holds, unless it is a derive, whose job is measured here.
+            size: The bytes that the request holds, unless it is a job, which is measured here.
             may_block: `respond` may take long, or run the owner's code, so it is given a thread. Otherwise a job keeps
                 its slot until `respond` returns, so a door can count the response before the next job starts.
             batch: The ticket of the `batch` op, if the request is one of its steps.
@@ -135,12 +150,19 @@ class Coordinator:
             driver = self._loop.add(self._then_respond(ticket, task, respond, may_block))
         except Exception as error:
             failure = failure_of(error)
-            respond(refused(request.job, failure) if isinstance(request, Derive) else failure)
+            respond(refused(request, failure) if isinstance(request, JobRequest) else failure)
             (unentered := Ticket(Lane(request.op))).end()
             return unentered
+        self._enter(ticket, driver, batch)
+        return ticket
+
+    def _start_step(self, ticket: Ticket, task: Task[Response], respond: Respond, whole: Ticket) -> None:
+        self._enter(ticket, self._loop.add(self._then_respond(ticket, task, respond, False)), whole)
+
+    def _enter(self, ticket: Ticket, driver: LoopDriver, whole: Ticket | None) -> None:
         ticket.wake = driver.wake
-        if batch is not None:  # Otherwise a door that is waiting for the batch could hold back the batch's own steps.
-            ticket.order = batch.order
+        if whole is not None:  # Otherwise a door that is waiting for a request could hold back that request's steps.
+            ticket.order = whole.order
         try:
             if self.scheduler.enter(ticket):
                 driver.wake()
@@ -148,7 +170,6 @@ class Coordinator:
             self.scheduler.cancel(ticket)
             driver.wake()
             raise
-        return ticket
 
     def close(self, cancel: bool = False) -> None:
         """Finishes or cancels the requests in flight, and leaves no process."""
@@ -169,12 +190,14 @@ class Coordinator:
 
     def _task(self, request: Request, size: int, is_step: bool) -> tuple[Ticket, Task[Response]]:
         """Raises a SandpoolError for a request that is refused before it enters."""
-        if isinstance(request, Derive):
-            return self._job_task(request.job, request.toolbox, is_step)
+        if isinstance(request, JobRequest):
+            return self._job_task(request, is_step)
         if isinstance(request, Refused):
             raise SandpoolError(request.failure)
         if self._closed:
             raise invalid("the pool is closed")
+        if isinstance(request, SessionRequest):
+            return self._session_ops.task(request, size)
         ticket = Ticket(Lane(request.op, part_of_batch=is_step), size)
         if isinstance(request, Batch):
             from sandpool.service.batch import run_steps
@@ -184,55 +207,18 @@ class Coordinator:
         ticket.end()  # Nothing can interrupt these ops, so they cannot be cancelled.
         return ticket, self._perform(request)
 
-    def _job_task(self, job: Job, toolbox: Toolbox | None, is_step: bool = False) -> tuple[Ticket, Task[Result]]:
-        nested = NESTING.get() > 0
-        if self._closed and not nested:
+    def _job_task(self, request: JobRequest, is_step: bool) -> tuple[Ticket, Task[Result]]:
+        if self._closed and not NESTING.get():
             raise invalid("the pool is closed")
-        checked = check_job(job, self.allowance, toolbox)
-        self.prepare(checked.language)
-        stores = self.vault is not None and bool(job.persist)
-        ticket = Ticket(Lane(Derive.op, checked.language, nested, stores, is_step), checked.size)
-        return ticket, self._run_job(ticket, job.id, checked, time.monotonic())
-
-    def _run_job(self, ticket: Ticket, job_id: str | int | None, job: CheckedJob, arrived: float) -> Task[Result]:
-        if ticket.state is not RUNNING:
-            yield from self.scheduler.turn(ticket)
-        began = time.monotonic()
-        try:
-            outcome = Outcome() if ticket.cancelled else (yield from self.runner.execute(ticket, job))
-        except Exception as error:
-            outcome = Outcome(failure=failure_of(error))
-        if not ticket.end():
-            outcome.value, outcome.value_omitted, outcome.failure = None, None, CANCELLED
-            outcome.files, outcome.files_omitted = {}, ()
-        failure = outcome.failure
-        result = Result(
-            id=job_id,
-            language=job.dialect,
-            status=failure.status if failure else "success",
-            stdout_bytes=outcome.stdout,
-            stderr_bytes=outcome.stderr,
-            value_json=outcome.value,
-            value_omitted=outcome.value_omitted,
-            files=outcome.files,
-            files_omitted=outcome.files_omitted,
-            failure=failure,
-            truncated=failure is not None and failure.reason == "output_limit",
-            duration_ms=outcome.seconds * 1000,
-            queue_ms=(began - arrived) * 1000,
-            tool_calls=outcome.tool_calls,
-            code_sha256="sha256_" + hashlib.sha256(job.script).hexdigest(),
-        )
-        if self.vault and ticket.lane.stores and failure is None:
-            self.scheduler.begin_storing(ticket, outcome.size)
-            result = yield from persistence.store(self.vault, job, result)
-        return result
+        return self._jobs.task(request, is_step)
 
     def _perform(self, request: "Operation") -> Task[Response]:
         """The task begins only when its ticket is admitted, since it cannot be cancelled, and nothing else wakes it."""
         from sandpool.service.operations import perform
 
-        response: Response = yield Offload(partial(perform, request, self.settings, self.runner, self.vault))
+        response: Response = yield Offload(
+            partial(perform, request, self.settings, self.runner, self.vault, self._account)
+        )
         return response
 
     def _then_respond(self, ticket: Ticket, task: Task[Response], respond: Respond, may_block: bool) -> Task[None]:
@@ -265,6 +251,7 @@ class Coordinator:
 
 def _output_size(result: Result) -> int:
     streams = len(result.stdout_bytes) + len(result.stderr_bytes) + len(result.value_json or b"")
+    streams += len(result.recording or b"")
     return streams + sum(map(len, result.files.values())) if result.files else streams
 
 

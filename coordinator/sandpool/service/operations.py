@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from sandpool.layers.account import Account
 from sandpool.model.settings import Settings
 from sandpool.runners.runner import Runner
 from sandpool.service.requests import Retrieve, Search, Status, Store
@@ -15,10 +16,12 @@ if TYPE_CHECKING:
 Operation = Status | Store | Retrieve | Search
 
 
-def perform(request: Operation, settings: Settings, runner: Runner, vault: "Vault | None") -> Response:
+def perform(
+    request: Operation, settings: Settings, runner: Runner, vault: "Vault | None", account: Account
+) -> Response:
     """Raises a SandpoolError if it cannot be done."""
     if isinstance(request, Status):
-        return report_status(settings, runner, vault)
+        return report_status(settings, runner, vault, account)
     if vault is None:
         raise no_vault()
     if isinstance(request, Store):

@@ -1,20 +1,98 @@
 """What a door may ask of the coordinator. Each request names its `op`, and says what it gets in response."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from sandpool.model.failure import Failure
-from sandpool.model.job import Job
+from sandpool.model.job import Job, Source
+from sandpool.model.limits import Limits
 from sandpool.model.tools import Toolbox
+
+if TYPE_CHECKING:
+    from sandpool.sessions.session import Session
 
 
 @dataclass(frozen=True, slots=True)
 class Derive:
-    """Runs a job. The response is a `Result`, even if the job could not start."""
+    """Runs a job, or a cell of a session. The response is a `Result`, even if the job could not start."""
 
     op: ClassVar[str] = "derive"
     job: Job
     toolbox: Toolbox | None = None
+    session: "Session | None" = None
+    variables: Any = None  # For a cell: a dict, or a JSON object as a `msgspec.Raw`.
+
+
+@dataclass(frozen=True, slots=True)
+class Rerun:
+    """Replays a recording or, given answers, resumes it. The response is a `Result`, even if it could not start."""
+
+    op: ClassVar[str] = "derive"
+    recording: bytes
+    answers: Mapping[str, Any] | None = None  # See `tools.answers.checked_answers`.
+    toolbox: Toolbox | None = None
+    files: Mapping[str, Source] | None = None
+    limits: Limits | None = None
+    persist: bool = True
+    id: str | int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ResumeCell:
+    """Resumes a session's suspended cell. The response is a `Result`, even if it could not start."""
+
+    op: ClassVar[str] = "derive"
+    session: "Session"
+    answers: Mapping[str, Any]
+    toolbox: Toolbox | None = None
+    limits: Limits | None = None
+    persist: bool = True
+    id: str | int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Open:
+    """The response is a new `Session`."""
+
+    op: ClassVar[str] = "open"
+    language: str
+    files: Mapping[str, Source] | None = None
+    limits: Limits | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Fork:
+    """The response is a new `Session`, with this one's state as it is once its earlier requests have ended."""
+
+    op: ClassVar[str] = "fork"
+    session: "Session"
+
+
+@dataclass(frozen=True, slots=True)
+class Dump:
+    """The response is bytes for `Restore`."""
+
+    op: ClassVar[str] = "dump"
+    session: "Session"
+
+
+@dataclass(frozen=True, slots=True)
+class Restore:
+    """The response is a new `Session`."""
+
+    op: ClassVar[str] = "restore"
+    dump: bytes
+    files: Mapping[str, Source] | None = None
+    limits: Limits | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    """Ends a session, once its earlier requests have ended. The response is whether it was still open."""
+
+    op: ClassVar[str] = "release"
+    session: "Session"
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,4 +148,6 @@ class Batch:
     queries: tuple[str, ...]
 
 
-Request = Derive | Status | Store | Retrieve | Search | Refused | Batch
+JobRequest = Derive | Rerun | ResumeCell
+SessionRequest = Open | Fork | Dump | Restore | Release
+Request = JobRequest | SessionRequest | Status | Store | Retrieve | Search | Refused | Batch

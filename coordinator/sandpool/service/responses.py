@@ -1,4 +1,4 @@
-"""What the coordinator gives back. Any request but a derive may get a `Failure` in place of its usual response."""
+"""What the coordinator gives back. Any request that is not a job may get a `Failure` in place of its usual response."""
 
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -8,9 +8,12 @@ from sandpool.result import Result
 if TYPE_CHECKING:  # A process that only runs jobs does not load these.
     from sandpool.rows.batch import BatchResult
     from sandpool.service.status import StatusReport
+    from sandpool.sessions.session import Session
     from sandpool.vault.values import Excerpt, Matches, Stored
 
-Response: TypeAlias = "Result | StatusReport | Stored | Excerpt | Matches | BatchResult | Failure"
+Response: TypeAlias = (
+    "Result | StatusReport | Stored | Excerpt | Matches | BatchResult | Session | bytes | bool | Failure"
+)
 
 
 def has_failed(response: Response) -> bool:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from sandpool.layers.account import Account
 from sandpool.model.failure import Failure
 from sandpool.model.limits import Bounds, wire_name
 from sandpool.model.settings import Settings
@@ -56,6 +57,8 @@ class PoolStatus(_Part, frozen=True):
     waiting_for_room: int
     storing: int
     processes: list[WorkerStatus]
+    session_bytes: int
+    max_session_bytes: int
 
 
 class VaultStatus(_Part, frozen=True):
@@ -116,7 +119,7 @@ def _vault_status(vault: "Vault") -> VaultStatus:
     return VaultStatus(os.fsencode(vault.directory).decode(errors="backslashreplace"), vault.policy, vault.max_bytes)
 
 
-def report_status(settings: Settings, runner: Runner, vault: "Vault | None") -> StatusReport:
+def report_status(settings: Settings, runner: Runner, vault: "Vault | None", account: Account) -> StatusReport:
     """Waits until each enabled language has been proven or refused."""
     slots, languages, processes = runner.survey()
     available = {name: facts for name, facts in languages.items() if isinstance(facts, Facts)}
@@ -143,6 +146,8 @@ def report_status(settings: Settings, runner: Runner, vault: "Vault | None") -> 
             max_jobs_per_worker=settings.max_jobs_per_worker,
             **runner.scheduler.counts()._asdict(),
             processes=[WorkerStatus(*process) for process in processes],
+            session_bytes=account.used,
+            max_session_bytes=account.max_bytes,
         ),
         vault=_vault_status(vault) if vault else None,
     )

@@ -73,9 +73,9 @@ class SourceReader:
     def read_all(self, job: CheckedJob, cancelled: Callable[[], bool] = bool) -> Inputs:
         """The sources, the args and the files that are not paths share the job's `max_input_bytes`."""
         max_bytes = job.bounds.max_input_bytes
-        room = max_bytes - (len(job.args) if job.args != b"{}" else 0)
+        room = max_bytes - (len(job.args) if job.args != b"{}" else 0) - len(job.variables or b"")
         if room < 0:
-            raise over_input_limit("args", max_bytes)
+            raise over_input_limit("variables" if job.variables else "args", max_bytes)
         texts = {}
         for alias, source in job.sources.items():
             try:
@@ -86,7 +86,7 @@ class SourceReader:
                 named = f" ({os.fspath(source)})" if isinstance(source, os.PathLike) else ""
                 as_file = ", or give it in files (--with-file), where it is read on demand" if named else ""
                 raise over_input_limit(f"the source {alias}{named}", max_bytes, as_file) from None
-        return Inputs(texts, GivenFiles(self._files(job, room))) if job.files else Inputs(texts)
+        return Inputs(texts, GivenFiles(self._files(job, room).items())) if job.files else Inputs(texts)
 
     def _files(self, job: CheckedJob, room: int) -> dict[str, bytes | HostFile]:
         files: dict[str, bytes | HostFile] = {}

@@ -8,17 +8,18 @@ from dataclasses import dataclass
 
 import msgspec
 
+from sandpool.model.checked_job import CheckedJob
 from sandpool.model.errors import ScriptError, invalid
 from sandpool.model.failure import execution_failure
 from sandpool.model.json_check import json_problem
-from sandpool.model.limits import Bounds
-from sandpool.model.tools import Toolbox, ToolCall
+from sandpool.model.suspension import Approve
+from sandpool.model.tools import MAX_TOOLS, TOOL_NAME, Reply, Suspension, ToolCall
+from sandpool.recordings import format as stored
+from sandpool.recordings.tape import Tape, TapeEndedError, call_event
 from sandpool_workers.wire import messages
 from sandpool_workers.wire.frames import FrameError
 from sandpool_workers.wire.messages import ToolFailure, ToolReply
 
-MAX_TOOLS = 4096
-_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _MAX_MESSAGE_CHARACTERS = 10_000
 _read_call = msgspec.json.Decoder(messages.ToolCall).decode
 _POSITIONAL_CALL = re.compile(rb'\{"id":(\d{1,18}),"name":"(\w{1,64})","args":(.*),"kwargs":\{\}\}')
@@ -26,16 +27,19 @@ _POSITIONAL_CALL = re.compile(rb'\{"id":(\d{1,18}),"name":"(\w{1,64})","args":(.
 
 def check_names(names: Iterable[object]) -> None:
     for count, name in enumerate(names):
-        if not (isinstance(name, str) and _NAME.fullmatch(name)):
-            raise invalid(f"the tool name {name!r:.80} must match {_NAME.pattern}, so that scripts can spell it")
+        if not (isinstance(name, str) and TOOL_NAME.fullmatch(name)):
+            raise invalid(f"the tool name {name!r:.80} must match {TOOL_NAME.pattern}, so that scripts can spell it")
         if count == MAX_TOOLS:
             raise invalid(f"a job can have at most {MAX_TOOLS} tools")
 
 
 @dataclass(slots=True)
 class _Call:
-    id: int
+    number: int  # Its place among the job's calls.
+    id: int  # What the guest knows it by.
     name: str
+    args: bytes  # These two are let go once the script has its reply.
+    keywords: bytes
     began: float
     drop: Callable[[], object] | None = None
     record: ToolCall | None = None
@@ -57,26 +61,38 @@ def _parsed(payload: bytes) -> messages.ToolCall:
         raise ScriptError(execution_failure("script_error", "a tool call's arguments have no JSON form")) from None
 
 
+def _stored(call: _Call, reply: Reply) -> stored.Reply:
+    if isinstance(reply, bytes):
+        return stored.Reply(call.number, reply)
+    message = reply.message[:_MAX_MESSAGE_CHARACTERS].encode(errors="replace").decode()
+    return stored.Reply(call.number, None, reply.type, message)
+
+
 class Calls:
-    """The tool calls of one attempt at one job.
+    """The tool calls of one attempt at one job, each of which goes on its tape.
 
     Each attempt has its own, so a late reply cannot reach another. `on_reply` is called when a reply is ready, and must
-    not block.
+    not block. A job that repeats an earlier run is answered from the tape, under the same checks and limits, and calls
+    no tool until `go_live`.
     """
 
-    def __init__(self, toolbox: Toolbox, bounds: Bounds, on_reply: Callable[[], object]) -> None:
-        self._toolbox, self._bounds, self._on_reply = toolbox, bounds, on_reply
+    def __init__(self, job: CheckedJob, tape: Tape, on_reply: Callable[[], object]) -> None:
+        self._toolbox, self._bounds, self._replay = job.toolbox, job.bounds, job.replay
+        self._names = job.toolbox.names if job.toolbox and not job.replay else frozenset(job.tool_names)
+        self._tape, self._on_reply = tape, on_reply
         self._made: list[_Call] = []
-        self._answered: list[tuple[_Call, bytes | ToolFailure]] = []
+        self._answered: list[tuple[_Call, Reply]] = []
+        self._suspended: list[tuple[_Call, Suspension]] = []
         self._lock = threading.Lock()
         self.outstanding = 0  # The calls whose replies the script has not been given.
+        self.is_live = job.replay is None
 
     def start(self, payload: bytes) -> None:
         """Checks a call from the worker against the job's tools and limits, and starts it."""
         bounds = self._bounds
         asked = _parsed(payload)
         name, args, keywords = asked.name, bytes(asked.args), bytes(asked.kwargs)
-        if name not in self._toolbox.names or (args[:1], keywords[:1]) != (b"[", b"{"):
+        if name not in self._names or (args[:1], keywords[:1]) != (b"[", b"{"):
             raise FrameError("a call of a tool that this job does not have")
         if (size := len(args) + len(keywords) - 2) > bounds.max_tool_bytes:
             raise _limit_error(
@@ -86,22 +102,70 @@ class Calls:
             raise _limit_error(f"the script made more than maxToolCalls ({bounds.max_tool_calls}) tool calls")
         if self.outstanding >= bounds.max_concurrent_tool_calls:
             raise _limit_error("the script went around the queue that keeps it within maxConcurrentToolCalls")
-        self._made.append(call := _Call(asked.id, name, time.monotonic()))
+        event = call_event(name, args, keywords)
+        if not self.is_live:
+            self._tape.expect_call(event)
+        self._tape.add(event)
+        self._made.append(call := _Call(len(self._made), asked.id, name, args, keywords, time.monotonic()))
         self.outstanding += 1
-        if why := json_problem(args) or json_problem(keywords):
+        if self.is_live:
+            self._call_tool(call, None)
+
+    def _call_tool(self, call: _Call, approval: Approve | None) -> None:
+        name, toolbox = call.name, self._toolbox
+        if toolbox is None or name not in toolbox.names:
+            message = f"the script called {name}, a tool that it had before it was suspended but was not given again"
+            raise ScriptError(execution_failure("tool_missing", message))
+        if why := json_problem(call.args) or json_problem(call.keywords):
             self._reply(call, ToolFailure("TypeError", f"an argument of {name} cannot be passed: {why}"))
         else:
-            call.drop = self._toolbox.start(name, args, keywords, lambda answer: self._reply(call, answer))
+            call.drop = toolbox.start(name, call.args, call.keywords, lambda reply: self._reply(call, reply), approval)
 
-    def _reply(self, call: _Call, answer: bytes | ToolFailure) -> None:
+    def _reply(self, call: _Call, reply: Reply | Suspension) -> None:
         with self._lock:
             if call.record is None:
-                status = "error" if isinstance(answer, ToolFailure) else "ok"
-                call.record = ToolCall(call.name, status, (time.monotonic() - call.began) * 1000)
-                self._answered.append((call, answer))
+                if isinstance(reply, Suspension):
+                    status = "suspended"
+                    self._suspended.append((call, reply))
+                else:
+                    status = "error" if isinstance(reply, ToolFailure) else "ok"
+                    self._answered.append((call, reply))
+                call.record = ToolCall(call.name, status, (time.monotonic() - call.began) * 1000 * self.is_live)
         self._on_reply()
 
-    def has_replies(self) -> bool:
+    def replay_wait(self) -> bool:
+        """Makes ready the replies that the earlier run had at this wait. Returns False if it was suspended here."""
+        assert self._replay is not None
+        replies = self._tape.expect_wait()
+        for reply in self._replay.run.held if replies is None else replies:
+            failure = ToolFailure(reply.error_type, reply.error_message)
+            self._reply(self._made[reply.call], failure if reply.value is None else reply.value)
+        if replies is None and self._replay.answers is None:
+            for pending in self._replay.run.pending:
+                self._reply(self._made[pending.call], Suspension(pending.payload))
+            raise TapeEndedError
+        return replies is not None
+
+    def go_live(self) -> None:
+        """Gives each pending call its answer. One that has none stays pending, and so suspends the job again."""
+        assert self._replay is not None and self._replay.answers is not None
+        self.is_live = True
+        for pending in self._replay.run.pending:
+            call, answer = self._made[pending.call], self._replay.answers.get(pending.call, Suspension(pending.payload))
+            call.began = time.monotonic()
+            if isinstance(answer, Approve):
+                self._call_tool(call, answer)
+            else:
+                self._reply(call, answer)
+
+    @property
+    def is_suspending(self) -> bool:
+        return bool(self._suspended)
+
+    def has_news(self) -> bool:
+        """Whether a wait is over: there is a reply or, if a tool has suspended the job, no call is still in flight."""
+        if self._suspended:
+            return len(self._answered) + len(self._suspended) == self.outstanding
         return bool(self._answered)
 
     def take_replies(self) -> bytes:
@@ -113,27 +177,39 @@ class Calls:
             answered, self._answered = self._answered, []
         self.outstanding -= len(answered)
         max_bytes = self._bounds.max_tool_bytes
-        replies = []
+        replies, event = [], stored.Waited([])
         for call, answer in answered:
-            call.drop = None
-            if isinstance(answer, ToolFailure):
-                message = answer.message[:_MAX_MESSAGE_CHARACTERS].encode(errors="replace").decode()
-                replies.append(ToolReply(call.id, error=ToolFailure(answer.type, message)))
-            elif len(answer) > max_bytes:
+            call.drop, call.args, call.keywords = None, b"", b""
+            event.replies.append(reply := _stored(call, answer))
+            if reply.value is None:
+                replies.append(ToolReply(call.id, error=ToolFailure(reply.error_type, reply.error_message)))
+            elif len(reply.value) > max_bytes:
                 raise _limit_error(
-                    f"the reply of {call.name} takes {len(answer)} bytes, above maxToolBytes ({max_bytes})"
+                    f"the reply of {call.name} takes {len(reply.value)} bytes, above maxToolBytes ({max_bytes})"
                 )
             else:
-                replies.append(ToolReply(call.id, msgspec.Raw(answer)))
+                replies.append(ToolReply(call.id, msgspec.Raw(reply.value)))
+        self._tape.add(event)
         return messages.encode(replies) if replies else b""
 
+    def held(self) -> list[stored.Reply]:
+        """For a suspended job: the replies that its script has not been given."""
+        return [_stored(call, reply) for call, reply in self._answered]
+
+    def pending(self) -> list[stored.Pending]:
+        """For a suspended job: the calls that suspended it, in order."""
+        suspended = sorted(self._suspended, key=lambda entry: entry[0].number)
+        return [
+            stored.Pending(call.number, call.name, call.args, call.keywords, why.payload) for call, why in suspended
+        ]
+
     def close(self) -> tuple[ToolCall, ...]:
-        """Drops the calls that are pending, and lists all that were made."""
+        """Drops the calls that are in flight, and lists all that were made."""
         with self._lock:
-            pending = [call for call in self._made if call.record is None]
-            for call in pending:
-                call.record = ToolCall(call.name, "dropped", (time.monotonic() - call.began) * 1000)
-        for call in pending:
+            in_flight = [call for call in self._made if call.record is None]
+            for call in in_flight:
+                call.record = ToolCall(call.name, "dropped", (time.monotonic() - call.began) * 1000 * self.is_live)
+        for call in in_flight:
             if call.drop:
                 call.drop()
         return tuple(call.record for call in self._made if call.record)

@@ -16,7 +16,9 @@ from sandpool.concurrency import threads
 from sandpool.model import json_text
 from sandpool.model.errors import ToolError, invalid
 from sandpool.model.job import Tools
-from sandpool.model.tools import SendReply
+from sandpool.model.json_check import json_problem
+from sandpool.model.suspension import APPROVAL, Approve, Suspend
+from sandpool.model.tools import SendReply, Suspension
 from sandpool.tools import signatures
 from sandpool.tools.calls import check_names
 from sandpool_workers.wire.messages import ToolFailure
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
 # How many tool calls enclose the running code. A job that a tool starts skips the queue, because otherwise it and the
 # job that called the tool could wait for each other.
 NESTING: contextvars.ContextVar[int] = contextvars.ContextVar("sandpool_nesting", default=0)
+# The sessions whose cells made those calls. Each can do nothing else until the tool has replied.
+WAITING_SESSIONS: contextvars.ContextVar[tuple[object, ...]] = contextvars.ContextVar("sandpool_sessions", default=())
 
 # The loops that run async tools when the caller has none. There is one for each depth of nesting, since a tool may
 # block its own loop while it waits for a nested job.
@@ -54,21 +58,35 @@ def check_tools(tools: Tools) -> None:
             raise invalid(f"the tool {name} must be a function, not {type(function).__name__}")
 
 
+def failure_for(name: str, error: BaseException) -> ToolFailure:
+    """Returns what a script learns of an exception in this tool."""
+    if isinstance(error, ToolError):
+        with suppress(Exception):  # The error's own __str__ may raise.
+            return ToolFailure(type(error).__name__, str(error))
+    return ToolFailure(type(error).__name__, f"the tool {name} failed")
+
+
 class FunctionTools:
     """A job's tools. Create this on the caller's thread, since every call sees that thread's context variables."""
 
-    def __init__(self, tools: Tools, loop: "asyncio.AbstractEventLoop | None" = None) -> None:
+    def __init__(self, tools: Tools, loop: "asyncio.AbstractEventLoop | None" = None, session: object = None) -> None:
         self.names = dict(tools)
         self._loop = loop
         self._context = contextvars.copy_context()
         self._context.run(NESTING.set, NESTING.get() + 1)
+        if session is not None:
+            self._context.run(WAITING_SESSIONS.set, (*WAITING_SESSIONS.get(), session))
 
-    def start(self, name: str, args: bytes, keywords: bytes, reply: SendReply) -> Callable[[], object]:
+    def start(
+        self, name: str, args: bytes, keywords: bytes, reply: SendReply, approval: Approve | None
+    ) -> Callable[[], object]:
         """Starts a call on another thread or loop, and returns a function that drops it.
 
         The tool never runs on this thread, which has to enforce the script's deadline.
         """
         function, context = self.names[name], self._context.copy()
+        if approval or APPROVAL in context:  # A job that an approved tool starts does not inherit the approval.
+            context.run(APPROVAL.set, approval)
         call = _FunctionCall(
             name, function, msgspec.json.decode(args), msgspec.json.decode(keywords), reply, self._loop
         )
@@ -153,12 +171,22 @@ class _FunctionCall:
     def misuse(self, why: str) -> ToolFailure:
         return ToolFailure("TypeError", f"tools.{self.name} was called wrongly: {why}")
 
+    def _suspend(self, payload: object) -> None:
+        try:
+            if problem := json_problem(text := json_text.dumps(payload)):
+                raise ValueError(f"the payload of Suspend cannot be passed: {problem}")
+        except Exception as error:
+            self._fail(error)
+        else:
+            self.reply(Suspension(text))
+
     def _fail(self, error: BaseException) -> None:
-        failure = ToolFailure(type(error).__name__, f"the tool {self.name} failed")
+        if isinstance(error, Suspend):
+            self._suspend(error.payload)
+            return
+        failure = failure_for(self.name, error)
         try:
             if isinstance(error, ToolError):
-                with suppress(Exception):  # The error's own __str__ may raise.
-                    failure = ToolFailure(failure.type, str(error))
                 return
             # The error's message may hold the owner's secrets, so it is logged and not shown to the script.
             logging.getLogger("sandpool").warning("the tool %s failed", self.name, exc_info=error)

@@ -30,6 +30,7 @@ def rows_of(message: Message, response: Response) -> str:
             return batch_rows(response)
         case StatusReport():
             return _status_rows(response)
+    raise TypeError(f"{type(response).__name__} has no rows")
 
 
 def _status_rows(report: StatusReport) -> str:

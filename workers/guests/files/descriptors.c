@@ -76,8 +76,10 @@ int fs_close(int descriptor) {
 
 void close_descriptors(void) {
   for (int index = 0; index < opened_count; index++) fs_close(STANDARD_COUNT + index);
-  standard[0].position = 0;
+  rewind_stdin();
 }
+
+void rewind_stdin(void) { standard[0].position = 0; }
 
 int fs_flags(int descriptor) {
   description *open = description_of(descriptor);

@@ -65,6 +65,7 @@ int contents_write(contents *bytes, int64_t offset, const char *from, size_t cou
 void contents_resize(contents *bytes, int64_t size);
 
 // paths.c
+bool has_file_system(void); // Whether a script has used it yet.
 node *working_folder(void);
 int find_place(int folder, const char *path, place *result);
 int create_at(place *empty, node_kind kind);
@@ -73,5 +74,6 @@ void note_change(node *changed);
 // descriptors.c
 int node_of(int descriptor, node **result);
 void close_descriptors(void);
+void rewind_stdin(void);
 
 #endif

@@ -31,14 +31,34 @@ static void make_standard_folders(int64_t now) {
   set_current(fs.working);
 }
 
-// The coordinator has checked that no two paths clash. Only a package's is absolute.
+static void empty_folder(node *top) {
+  for (node *each = top; top->first;) {
+    while (each->first) each = each->first;
+    node *parent = each->parent;
+    node_remove(each);
+    each = parent;
+  }
+}
+
+static void remove_all(node *top) {
+  if (!top) return;
+  empty_folder(top);
+  node_remove(top);
+}
+
+// Only a package's path is absolute. A file that a cell brings takes the place of whatever is in its way.
 static void add_given_file(const char *path, int part, int64_t size, int64_t now) {
   node *folder = *path == '/' ? fs.root : fs.working;
   path += *path == '/';
   for (const char *slash; (slash = strchr(path, '/')); path = slash + 1) {
     node *inner = node_child(folder, path, slash - path);
-    folder = inner ? inner : add(folder, path, slash - path, FOLDER, now);
+    bool is_folder = inner && inner->kind == FOLDER;
+    if (!is_folder) remove_all(inner);
+    folder->modified = now;
+    folder = is_folder ? inner : add(folder, path, slash - path, FOLDER, now);
   }
+  remove_all(node_child(folder, path, strlen(path)));
+  folder->modified = now;
   add(folder, path, strlen(path), REGULAR, now)->bytes = (contents){.size = size, .given_size = size, .part = part};
 }
 
@@ -65,13 +85,12 @@ node *working_folder(void) {
   return fs.working;
 }
 
-static void empty_folder(node *top) {
-  for (node *each = top; top->first;) {
-    while (each->first) each = each->first;
-    node *parent = each->parent;
-    node_remove(each);
-    each = parent;
-  }
+bool has_file_system(void) { return fs.has_job_files; }
+
+// The worker calls this before each cell of a session. Its files cannot wait for their first use, which may come later.
+EXPORT("begin_cell") void begin_cell(void) {
+  rewind_stdin();
+  if (host_size(PART_FILE_LIST)) add_job_files();
 }
 
 // The worker calls this before it keeps the memory as a layer, so that later jobs find only the packages' files.

@@ -14,6 +14,7 @@ static void write_contents(const contents *bytes) {
 
 // Writes each file that the script made or changed, if it fits, and the list that sandpool_workers/wire/files.py reads.
 EXPORT("collect_files") void collect_files(void) {
+  if (!has_file_system()) return;
   node *top = working_folder();
   int returned = 0;
   for (node *file = top; file; file = node_after(file, top)) {
@@ -30,6 +31,7 @@ EXPORT("collect_files") void collect_files(void) {
     io_write(CHANNEL_FILE_LIST, &entry, entry_size);
     if (fits) write_contents(&file->bytes);
     returned += fits;
+    file->is_changed = false; // In a session, a later cell returns it only if that changes it again.
   }
 }
 

@@ -91,6 +91,7 @@ function sendCalls() {
 
 const toolCaller = (name) => (...values) =>
   new Promise((resolve, reject) => {
+    if (!(name in toolbox)) throw new TypeError(`the tool ${name} was an earlier cell's, and this cell does not have it`);
     unsent.push(toJson({ id: lastCall + 1, name, args: values, kwargs: {} }));
     // Made now, so that its stack names the line of the call.
     unanswered.set(++lastCall, { resolve, reject, failure: new Error() });
@@ -120,7 +121,7 @@ const tools = new Proxy(toolbox, {
 });
 
 function loadContext() {
-  // Only the args, which come last, can hold a long number. Most jobs have none, and are spared the search for one.
+  // Only the args and what follows them can hold a long number. Most jobs have none, and are spared the search for one.
   const text = get(CONTEXT);
   const context = text.endsWith("{}}") ? parse(text) : fromJson(text);
   aliases = context.aliases;
@@ -129,7 +130,7 @@ function loadContext() {
   globalThis.sources = context.sources;
   globalThis.args = context.args;
   for (let i = 0; i < toolNames.length; i++) toolbox[toolNames[i]] = toolCaller(toolNames[i]);
-  return context.flags;
+  return context;
 }
 
 define(globalThis, {

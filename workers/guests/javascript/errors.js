@@ -18,7 +18,7 @@ const cut = (text, length) => (text.length > length ? slice(text, 0, length - 3)
 const textOf = (read, length) => attempt(() => cut(`${read()}`, length), "(unreadable)");
 const isError = (value) => attempt(() => value instanceof Error, false);
 
-const IN_SCRIPT = /[ (](script\.[jt]s):(\d{1,10})/;
+const IN_SCRIPT = /[ (](script\.[jt]s|cell \d{1,10}):(\d{1,10})/;
 const IN_FILE = /(?:at |\()\/(?:sandbox|tmp|node_modules)\//;
 
 // The frames of an error's stack that are in the script, its files or the packages. The script's first is always kept,
@@ -36,7 +36,8 @@ function readError(error, maxText) {
   const frames = attempt(() => framesOf(error), []);
   const place = attempt(() => IN_SCRIPT.exec(frames.join("\n")));
   const line = place ? Number(place[2]) : undefined;
-  return { type, text, frames, line, summary: `${type}: ${text}${line ? ` (${place[1]}:${line})` : ""}` };
+  const where = line ? ` (${place[1]}${place[1][0] === "c" ? ", line " : ":"}${line})` : "";
+  return { type, text, frames, line, summary: `${type}: ${text}${where}` };
 }
 
 // The errors directly inside this one, each with a label.

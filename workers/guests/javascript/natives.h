@@ -51,6 +51,11 @@ ENTRY(moduleState, 1)
 ENTRY(moduleNamespace, 1)
 ENTRY(callerFile, 0)
 
+// cells.c
+ENTRY(beginCell, 0)
+ENTRY(endCell, 1)
+ENTRY(forgetGlobal, 1)
+
 // json.c
 ENTRY(skipPlainData, 1)
 

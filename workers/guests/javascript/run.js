@@ -40,13 +40,18 @@ function report(fields) {
   put(REPORT, stringify({ __proto__: null, ...fields }, (key, value) => (typeof value === "string" ? wellFormed(value) : value)));
 }
 
-function putValue(value) {
+function putValue(value, isCell) {
+  if (value === undefined) return;
   try {
-    if (value !== undefined) put(VALUE, (hasPrinted() ? toJson(value) : toJsonWithCollections(value)) ?? "null");
+    const json = (hasPrinted() ? toJson(value) : toJsonWithCollections(value)) ?? "null";
+    put(VALUE, json);
+    // Only the coordinator knows whether it was too large.
+    if (isCell && json.length > MAX_REPR) report({ repr: cut(json, MAX_REPR) });
   } catch (problem) {
     const described = describe(problem, "script_error");
     if (described.reason === "memory_limit") return report(described);
-    report({ unfit: described.reason === "stack_overflow" ? "it is nested too deeply" : textOf(() => problem?.message, MAX_TEXT) });
+    const unfit = described.reason === "stack_overflow" ? "it is nested too deeply" : textOf(() => problem?.message, MAX_TEXT);
+    report({ unfit, repr: isCell ? reprOf(value) : undefined });
   }
 }
 
@@ -61,23 +66,27 @@ function loadPackages() {
 // Returns true if the engine's memory is to be kept, for other jobs to start from.
 function run() {
   let reason = "script_error";
+  let cell, script;
   try {
-    const flags = loadContext();
-    if (flags.includes("--load-packages")) {
+    const context = loadContext();
+    if (context.flags.includes("--load-packages")) {
       loadPackages();
       return true;
     }
+    if ((cell = context.cell)) startCell(context);
     const code = get(SCRIPT);
-    const isTypeScript = flags.includes("--typescript");
+    const isTypeScript = context.flags.includes("--typescript");
+    const filename = cell ? `cell ${cell}` : isTypeScript ? "script.ts" : "script.js";
     reason = "syntax_error";
-    const script = compile(code, isTypeScript);
+    script = compile(code, isTypeScript, filename);
     reason = "script_error";
-    const value = chooseValue(script, code, settle(start(script, code, isTypeScript)));
-    internals.atExit?.();
-    putValue(value);
+    const value = chooseValue(script, code, settle(start(script, code, filename)));
+    internals.atExit?.(cell);
+    putValue(value, cell);
   } catch (problem) {
     report(describe(problem, reason));
   }
+  if (cell) finishCell(script);
   return false;
 }
 

@@ -5,21 +5,21 @@ const MAX_GUESSED_CHARACTERS = 128 << 10;
 const typeScript = () => fromLibrary("typescript/compile.js");
 
 // Runs nothing. Returns {handle}, and for an ES module also {requests, meta}.
-function compile(code, isTypeScript) {
+function compile(code, isTypeScript, filename) {
   if (code.startsWith("```")) throw new SyntaxError("the script's Markdown fence is not closed, or is one of several; send only the code");
-  if (isTypeScript) return compileJob(typeScript().stripTypes(code, "script.ts"), "script.ts");
+  if (isTypeScript) return compileJob(typeScript().stripTypes(code, filename), filename);
   try {
-    return compileJob(code, "script.js");
+    return compileJob(code, filename);
   } catch (problem) {
     if (!(problem instanceof SyntaxError) || code.length > MAX_GUESSED_CHARACTERS) throw problem;
-    return typeScript().retryAsTypeScript(code, "script.js", compileJob, problem);
+    return typeScript().retryAsTypeScript(code, filename, compileJob, problem);
   }
 }
 
 // Returns a promise of the script's last expression, or of what it returns.
-function start(script, code, isTypeScript) {
+function start(script, code, filename) {
   if (!script.requests) return runCompiled(script.handle);
-  return moduleLoader().runAsMain(script, code, isTypeScript ? "script.ts" : "script.js");
+  return moduleLoader().runAsMain(script, code, filename);
 }
 
 const isFunction = (value) => typeof value === "function";

@@ -29,7 +29,9 @@
   (import "libcomponentize_py_bindings.so" "cabi_post_run" (func $after_run))
 
   (global $idle (mut i64) (i64.const 0)) ;; nanoseconds spent asleep or waiting for tools
+  (global $busy (mut i64) (i64.const 0)) ;; the processor time of a session's earlier cells
   (global $deep_stack_bytes (mut i32) (i32.const 0))
+  (global $deep_stack_top (mut i32) (i32.const 0))
 
   (func (export "setup") (param $pages i32) (result i32)
     (drop (call $grow (local.get $pages)))
@@ -37,22 +39,29 @@
     (call $after_settle) ;; which puts the stack pointer back
     (call $pages))
 
-  ;; The stock stack, 1 MiB, holds 2,400 calls that pass through C, as those under functools.cache do. Part -1 is a 32-bit
-  ;; number: how many pages of the job's memory to use for a deeper one, if any. It is read into the unused stack.
+  ;; The stock stack, 1 MiB, holds 2,400 calls that pass through C, as those under functools.cache do. Part -1 is two 32-bit
+  ;; numbers, which are read into the unused stack: how many pages of the job's memory to use for a deeper one, if any, and
+  ;; whether the job is a cell. A session keeps its deeper stack for the cells that follow.
   (func (export "run")
-    (local $pages i32) (local $scratch i32)
+    (local $pages i32) (local $scratch i32) (local $is_cell i32)
     (local.set $scratch (i32.sub (global.get $stack_pointer) (i32.const 16)))
-    (drop (call $read (i32.const -1) (i64.const 0) (local.get $scratch) (i32.const 4)))
-    (if (local.tee $pages (i32.load (local.get $scratch)))
-      (then
-        (if (i32.ne (call $grow (local.get $pages)) (i32.const -1))
-          (then
-            (global.set $deep_stack_bytes (i32.shl (local.get $pages) (i32.const 16)))
-            (global.set $stack_pointer (i32.shl (call $pages) (i32.const 16)))
-            (call $measure_stack (call $thread_state))))))
-    (global.set $idle (i64.const 0))
+    (drop (call $read (i32.const -1) (i64.const 0) (local.get $scratch) (i32.const 8)))
+    (local.set $pages (i32.load (local.get $scratch)))
+    (local.set $is_cell (i32.load offset=4 (local.get $scratch)))
+    (if (global.get $deep_stack_top)
+      (then (global.set $stack_pointer (global.get $deep_stack_top)))
+      (else (if (local.get $pages) (then (call $move_to_deep_stack (local.get $pages))))))
+    (global.set $idle (if (result i64) (local.get $is_cell) (then (i64.sub (call $elapsed) (global.get $busy))) (else (i64.const 0))))
     (call $run)
-    (call $after_run))
+    (call $after_run)
+    (if (local.get $is_cell) (then (global.set $busy (call $processor_time)))))
+
+  (func $move_to_deep_stack (param $pages i32)
+    (if (i32.eq (call $grow (local.get $pages)) (i32.const -1)) (then (return)))
+    (global.set $deep_stack_bytes (i32.shl (local.get $pages) (i32.const 16)))
+    (global.set $deep_stack_top (i32.shl (call $pages) (i32.const 16)))
+    (global.set $stack_pointer (global.get $deep_stack_top))
+    (call $measure_stack (call $thread_state)))
 
   ;; How $measure_stack learns of it. CPython raises RecursionError near the end that it is told, which is short of the
   ;; real one, for the sake of C code that does not check.

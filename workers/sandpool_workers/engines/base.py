@@ -25,6 +25,7 @@ class JobInput(msgspec.Struct):
     context: Part
     sources: Mapping[str, Part]
     file_list: Part = b""
+    is_cell: bool = False
 
 
 class Ending(NamedTuple):
@@ -62,6 +63,7 @@ class Engine:
     guide: str  # the guest API, for a model's prompt
     stack_bytes: int
     tool_guide = ""  # how a script calls tools; empty if it cannot
+    has_sessions = False  # whether its guest can run one cell after another
     memory_advice = ""
     idle_script = b""  # warms a new worker: it does what small jobs do, and writes nothing
 

@@ -9,6 +9,7 @@ class JavaScript(Engine):
     short_names = ("js",)
     suffixes = (".js", ".mjs", ".cjs")
     dialects = (Dialect("typescript", ("ts",), (".ts", ".mts", ".cts"), TYPESCRIPT),)
+    has_sessions = True
     stack_bytes = 16 << 20
     idle_script = b"const n = JSON.stringify(JSON.parse('[1, {}]').filter(n => n).map(n => `${n}`.split('')))"
     tool_guide = "Arguments are positional. Calls under `Promise.all` overlap. A failed call throws an error."

@@ -1,6 +1,7 @@
 """CPython. Its guest API is in guests/python."""
 
 import re
+import struct
 
 from sandpool_workers.engines.base import Engine, JobInput, Part
 from sandpool_workers.wire.buffer import WASM_PAGE
@@ -12,6 +13,7 @@ _DEEPEST_STACK_BYTES = 32 << 20
 class Python(Engine):
     language = "python"
     suffixes = (".py",)
+    has_sessions = True
     stack_bytes = 64 << 20  # for scripts that raise the recursion limit
     idle_script = b"import json\nn = json.dumps([str(n).split() for n in json.loads('[1, {\"a\": 2.5}]') if n])"
     tool_guide = "Calls under `asyncio.gather` overlap. A failed call raises a `ToolError`."
@@ -27,7 +29,7 @@ returned; /tmp is for scratch.
 network, threads, processes or environment. The clock is in UTC, and `sys.maxsize` is only 2**31 - 1."""
 
     def load(self, job: JobInput, memory: memoryview) -> list[Part]:
-        """Adds a last part for guests/python/glue.wat, which says how many pages to use for a deeper stack."""
+        """Adds a last part for guests/python/glue.wat, with the pages for a deeper stack, and whether it is a cell."""
         wants_deep_stack = _RAISES_RECURSION_LIMIT.search(job.script)
         stack_pages = min(_DEEPEST_STACK_BYTES, len(memory) // 8) // WASM_PAGE if wants_deep_stack else 0
-        return [*super().load(job, memory), stack_pages.to_bytes(4, "little")]
+        return [*super().load(job, memory), struct.pack("<II", stack_pages, job.is_cell)]

@@ -3,10 +3,11 @@
 import ctypes
 import mmap
 import os
+import sys
 import tempfile
 
 READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
-_FIXED, _CLOSE_ON_EXEC = 0x10, 1
+_FIXED, _CLOSE_ON_EXEC, _MAY_MOVE_TO_FIXED = 0x10, 1, 3
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_ssize_t
 _libc.mmap.argtypes = (ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64)
@@ -31,6 +32,21 @@ def protect(address: int, size: int, protection: int) -> None:
 def discard(address: int, size: int) -> None:
     """Drops private pages, so that they read as the file's content or as zeros again. This works only on Linux."""
     _checked(_libc.madvise(address, size, mmap.MADV_DONTNEED))
+
+
+def zero(address: int, size: int) -> None:
+    """Makes private pages that no file backs read as zeros again, and gives them back to the system."""
+    if sys.platform == "linux":
+        discard(address, size)
+    elif size:
+        map_at(address, size, mmap.MAP_PRIVATE | mmap.MAP_ANON)
+
+
+def move(address: int, size: int, to: int) -> None:
+    """Moves a mapping over whatever is at another address. This works only on Linux."""
+    _libc.mremap.restype = ctypes.c_ssize_t
+    _libc.mremap.argtypes = (ctypes.c_size_t, ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int, ctypes.c_size_t)
+    _checked(_libc.mremap(address, size, size, _MAY_MOVE_TO_FIXED, to))
 
 
 def prefer_huge_pages(address: int, size: int) -> None:

@@ -12,13 +12,13 @@ import mmap
 import os
 import struct
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
 from sandpool_workers.memory import mappings
 from sandpool_workers.runtime import view
 from sandpool_workers.wire.buffer import WASM_PAGE
-from sandpool_workers.wire.layer import PAGE
 
 PAGEMAP_SCAN = 0xC0606610  # This ioctl exists in Linux 6.7 and later.
 _IS_FILE, _IS_PRESENT, _IS_SWAPPED = 4, 8, 16
@@ -29,7 +29,7 @@ _MAX_RANGES = 1024
 # intervals in any case.
 _COPIED_BYTES, _MORE_BYTES_A_SECOND, _MAX_COPIED_BYTES = 2 << 20, 2 << 30, 32 << 20
 _RESTORES_BETWEEN_DISCARDS = 512
-_RANGE = struct.Struct("2Q8x")
+RANGE = struct.Struct("2Q8x")
 
 
 class _Plan(NamedTuple):
@@ -39,8 +39,11 @@ class _Plan(NamedTuple):
 
 
 class Snapshot:
-    def __init__(self, base: int, size: int) -> None:
-        """Takes the `size` bytes at `base` as the image. Everything after them must be zero."""
+    def __init__(self, base: int, size: int, share: Callable[[int, int], None] | None = None) -> None:
+        """Takes the `size` bytes at `base` as the image. Everything after them must be zero.
+
+        `share` is lent the descriptor of the image's file, and is told its size.
+        """
         self._base, self._size, self._end = base, size, size
         self._pagemap: int | None = None
         self._restores = 0
@@ -58,8 +61,10 @@ class Snapshot:
         mappings.map_at(base, size, mmap.MAP_PRIVATE, image)
         self._image = view(mappings.map_at(0, size, mmap.MAP_PRIVATE, image, mmap.PROT_READ), size)
         self._live = live
+        if share:
+            share(image, size)
         os.close(image)
-        self._ranges = memoryview(bytearray(_RANGE.size * _MAX_RANGES))
+        self._ranges = memoryview(bytearray(RANGE.size * _MAX_RANGES))
         self._prepare_scan()
         self._planned = b""
         self._plan = _Plan([], 0, False)
@@ -79,13 +84,15 @@ class Snapshot:
         mappings.discard(self._base, self._end)
         self._live[0:1] = self._image[0:1]  # Write one page as a test. The kernel must then report exactly that page.
         with suppress(OSError):
-            if self._written() == _RANGE.pack(self._base, self._base + mmap.PAGESIZE):
+            if self._written() == RANGE.pack(self._base, self._base + mmap.PAGESIZE):
                 return
         os.close(descriptor)
         self._pagemap = None
 
     def bound(self, end: int, reserved: int) -> None:
         """Makes only the first `end` of the `reserved` bytes accessible, whatever the guest's allocator believes."""
+        if end < self._end:  # No later restore would reach these pages.
+            mappings.zero(self._base + end, self._end - end)
         self._end = end
         self._prepare_scan()
         mappings.protect(self._base + self._size, end - self._size, mappings.READ_WRITE)
@@ -101,10 +108,10 @@ class Snapshot:
         self._scan_request = bytearray(struct.pack("12Q", 96, 0, *span, *categories))
 
     def _written(self) -> bytes:
-        """Returns a packed _RANGE for each run of pages that were written in the image, or touched in the tail."""
+        """Returns a packed RANGE for each run of pages that were written in the image, or touched in the tail."""
         assert self._pagemap is not None
         count = fcntl.ioctl(self._pagemap, PAGEMAP_SCAN, self._scan_request)
-        return self._ranges[: _RANGE.size * count].tobytes()
+        return self._ranges[: RANGE.size * count].tobytes()
 
     def _plan_for(self, written: bytes) -> _Plan:
         """Returns the copies that restore these ranges.
@@ -113,28 +120,44 @@ class Snapshot:
         takes longer than copying.
         """
         if written != self._planned:
-            ranges = [slice(start - self._base, end - self._base) for start, end in _RANGE.iter_unpack(written)]
+            ranges = [slice(start - self._base, end - self._base) for start, end in RANGE.iter_unpack(written)]
             # A range in the tail gives empty slices, since both views end where the image does.
             copies = [(self._live[pages], self._image[pages]) for pages in ranges]
             tail_written = bool(ranges) and ranges[-1].stop > self._size
             self._planned, self._plan = written, _Plan(copies, sum(len(live) for live, _ in copies), tail_written)
         return self._plan
 
-    def changed_pages(self, end: int) -> list[int]:
-        """Returns the number of each page, among the first `end` bytes, that is not as a clean engine has it."""
-        live, zeros, changed = view(self._base, end), bytes(PAGE), []
-        for at in range(0, end, PAGE):
-            if live[at : at + PAGE].tobytes() != (self._image[at : at + PAGE].tobytes() or zeros):
-                changed.append(at // PAGE)
-        return changed
+    @property
+    def is_tracked(self) -> bool:
+        return self._pagemap is not None
+
+    def written_ranges(self) -> bytes | None:
+        """Returns a packed RANGE for each run of pages that may differ from their file, or None if unknown."""
+        if self._pagemap is None or len(written := self._written()) == len(self._ranges):
+            return None
+        return written
+
+    def restore_copy(self, address: int) -> None:
+        """Undoes every write to another private mapping of the image.
+
+        Each page that was written there must have been written in the engine's memory too, since its last `restore`.
+        """
+        copy, written = view(address, self._size), self.written_ranges()
+        if sys.platform != "linux":
+            copy[:] = self._image
+        elif written is None or self._plan_for(written).size > _COPIED_BYTES:
+            mappings.discard(address, self._size)
+        else:
+            for start, end in RANGE.iter_unpack(written):
+                pages = slice(start - self._base, end - self._base)
+                copy[pages] = self._image[pages]
 
     def restore(self, job_seconds: float = 0.0) -> None:
         """Undoes every write since the snapshot. The longer the job ran, the more pages it is worth copying back."""
         base, size, tail = self._base, self._size, self._end - self._size
         if sys.platform != "linux":
             self._live[:] = self._image
-            if tail:
-                mappings.map_at(base + size, tail, mmap.MAP_PRIVATE | mmap.MAP_ANON)
+            mappings.zero(base + size, tail)
             return
         self._restores += 1
         if self._pagemap is not None and self._restores % _RESTORES_BETWEEN_DISCARDS:

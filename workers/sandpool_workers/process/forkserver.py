@@ -111,8 +111,8 @@ def main() -> None:
 
     def host() -> None:
         try:
-            sandbox = Sandbox(engine, compiler, module, launch.layer)
-            launch.layer = b""  # The image has it now.
+            sandbox = Sandbox(engine, compiler, module, launch.packages)
+            launch.packages = None  # The image has them now.
             imports = [f"{entry.module}.{entry.name}" for entry in module.imports]
             _say(
                 messages.Progress(

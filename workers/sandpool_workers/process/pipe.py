@@ -1,7 +1,6 @@
 """A worker's end of its pipe to the coordinator, and the requests that it makes there in the middle of a job."""
 
 import os
-import time
 
 from sandpool_workers.engines.base import Stop
 from sandpool_workers.process.confinement import PIPE
@@ -9,7 +8,6 @@ from sandpool_workers.wire import frames, messages
 from sandpool_workers.wire.buffer import WINDOW_BYTES
 
 _ANY_SIZE = 1 << 62  # The coordinator is trusted, so its frames may have any size.
-_MAX_WAIT_MS = 1e12
 _LEAST_READ_BYTES = 1 << 16
 
 
@@ -26,37 +24,37 @@ class Pipe:
         self.begin_job(0)
 
     def begin_job(self, max_tool_bytes: int) -> None:
-        self._max_tool_bytes, self._has_called = max_tool_bytes, False
+        self._max_tool_bytes, self.has_called = max_tool_bytes, False
         self._in_window = (0, 0, 0)  # The file's part, and where the bytes in the window start and end.
 
     def send(self, kind: int, payload: bytes = b"") -> None:
-        data = memoryview(frames.pack(kind, payload))
+        self.write(frames.pack(kind, payload))
+
+    def write(self, packed: bytes) -> None:
+        data = memoryview(packed)
         while data:
             data = data[os.write(PIPE, data) :]
 
-    def receive(self, kind: int) -> bytes:
-        """Waits for a frame of this kind. The process ends if the coordinator has closed the pipe."""
-        while (frame := self._reader.take({kind: _ANY_SIZE})) is None:
+    def receive(self, *kinds: int) -> frames.Frame:
+        """Waits for a frame of one of these kinds. The process ends if the coordinator has closed the pipe."""
+        allowed = dict.fromkeys(kinds, _ANY_SIZE)
+        while (frame := self._reader.take(allowed)) is None:
             if not (data := os.read(PIPE, 1 << 16)):
                 os._exit(0)
             self._reader.feed(data)
-        return frame.payload
+        return frame
 
     def call(self, request: memoryview) -> None:
         if len(request) > self._max_tool_bytes + messages.CALL_ENVELOPE_BYTES:
             message = f"a tool call's arguments take {len(request)} bytes, above maxToolBytes ({self._max_tool_bytes})"
             raise Stop("tool_limit", message)
-        self._has_called = True
+        self.has_called = True
         self.send(messages.CALL, bytes(request))
 
-    def wait(self, milliseconds: float) -> bytes:
-        """Returns the tools' replies, or empty bytes if the time passes first. A negative time means no timeout."""
-        milliseconds = min(_MAX_WAIT_MS, milliseconds)
-        if not self._has_called:  # No reply can come, so the coordinator need not be involved.
-            time.sleep(max(0.0, milliseconds) / 1000)
-            return b""
-        self.send(messages.WAIT, messages.encode(messages.Wait(milliseconds if milliseconds >= 0 else None)))
-        return self.receive(messages.REPLIES)
+    def wait(self, milliseconds: float | None) -> bytes:
+        """Returns the tools' replies, or empty bytes if this time passes first."""
+        self.send(messages.WAIT, messages.encode(messages.Wait(milliseconds)))
+        return self.receive(messages.REPLIES).payload
 
     def read_file(self, part: int, offset: int, max_bytes: int) -> memoryview:
         """Returns some of a file's bytes from this offset on. They are valid until the next call."""
@@ -66,5 +64,5 @@ class Pipe:
             ahead = 2 * (end - start) if (held, end) == (part, offset) else 0
             count = min(WINDOW_BYTES, max(_LEAST_READ_BYTES, max_bytes, ahead))
             self.send(messages.READ, messages.encode(messages.Read(part, offset, count)))
-            _, start, end = self._in_window = (part, offset, offset + int(self.receive(messages.FILLED)))
+            _, start, end = self._in_window = (part, offset, offset + int(self.receive(messages.FILLED).payload))
         return self.window[offset - start : min(end, offset + max_bytes) - start]

@@ -1,15 +1,13 @@
-"""A worker's life: confine itself, say hello, then run each job and clean up after it."""
+"""A worker's life: confine itself, say hello, and then run jobs."""
 
 import fcntl
 import os
 from collections.abc import Callable
 from typing import NoReturn
 
-import msgspec
-
-from sandpool_workers.engines.base import JobInput
 from sandpool_workers.process import confinement
 from sandpool_workers.process.confinement import LIFELINE, PAGEMAP, PIPE
+from sandpool_workers.process.jobs import Jobs
 from sandpool_workers.process.lifeline import Lifeline
 from sandpool_workers.process.pipe import Pipe
 from sandpool_workers.sandbox import Sandbox
@@ -17,7 +15,6 @@ from sandpool_workers.wire import frames, messages
 from sandpool_workers.wire.buffer import Layout
 
 _DESCRIPTOR_LIMIT = 64  # The fork server inherits no descriptors and opens only a few, so all of them are below this.
-_read_run = msgspec.json.Decoder(messages.Run).decode
 
 
 def _keep_only(pipe_fd: int, lifeline_fd: int | None) -> None:
@@ -45,6 +42,7 @@ def serve(
     try:
         lifeline_fd = lifeline.attach()
         pipe.window, inputs = sandbox.attach(buffer_fd, layout, pipe)
+        sandbox.layers.prepare_file()
         _keep_only(pipe_fd, lifeline_fd)
         pipe_fd = PIPE
         sandbox.snapshot.track_writes(PAGEMAP)
@@ -57,17 +55,4 @@ def serve(
         os.write(pipe_fd, frames.pack(messages.HELLO, messages.encode(hello)))
         os._exit(1)
     pipe.send(messages.HELLO, messages.encode(messages.Hello(pid, confinement.denied() if confine else [])))
-
-    def part(span: messages.Span) -> memoryview:
-        return inputs[span.offset : span.offset + span.size]
-
-    while True:
-        run = _read_run(pipe.receive(messages.RUN))
-        sources = {alias: part(span) for alias, span in run.sources.items()}
-        pipe.begin_job(run.max_tool_bytes)
-        job = JobInput(part(run.script), part(run.context), sources, part(run.file_list) if run.file_list else b"")
-        report = sandbox.run(job, run.max_output_bytes, run.memory_pages)
-        if run.keeps_layer and report is None and (layer := sandbox.take_layer()):
-            pipe.send(messages.LAYER, layer.encode())
-        pipe.send(messages.DONE, messages.encode(report) if report else b"")
-        sandbox.reset()  # This comes after the report, so that it overlaps with the coordinator's own work.
+    Jobs(sandbox, pipe, inputs).serve()

@@ -1,9 +1,10 @@
 """The layout of the memory that one worker shares with the coordinator. guests/io.wat knows it too.
 
-    header | report | list of files | stdout | stderr | value | files | window | the job's parts
+    header | report | list of files | stdout | stderr | value | files | clock | window | the job's parts
 
 Each output has `stride` bytes of room, so each can be read in one piece after a kill. Untouched room costs nothing. The
-window is where the coordinator puts a piece of a given file that the worker has asked for.
+window is where the coordinator puts a piece of a given file that the worker has asked for. The clock is the log of
+the times that a recorded job has read.
 """
 
 import enum
@@ -16,13 +17,19 @@ FILE_LIST_AT = WASM_PAGE
 FILE_LIST_ROOM = 4 * WASM_PAGE
 OUTPUT_AT = FILE_LIST_AT + FILE_LIST_ROOM
 WINDOW_BYTES = 1 << 20
+CLOCK_ROOM = 16 << 20
+MAX_MEMORY_BYTES = 1 << 31
 
 # The header as it is read after a job: when the script started, on the monotonic clock; the length of each
 # channel; the flags below; and an exit code.
 PROGRESS = struct.Struct("<d7Ii")
 # The header as it is written before a job: the start time; zeros for the rest of PROGRESS; and then the output limit,
-# the limit on memory pages, and the stride.
-START = struct.Struct("<d32x3I")
+# the limit on memory pages, and the stride; and the start time as the script is to see it.
+START = struct.Struct("<d32x3I4xd")
+CLOCK_ENTRIES_AT = 52  # This is where the header counts the entries of the clock's log.
+# One such entry: a time on the monotonic clock, how far the wall clock was ahead of it, and how many readings it stands
+# for. Recordings hold these, so the layout cannot change.
+CLOCK_ENTRY = struct.Struct("<qqI")
 
 
 class Part(enum.IntEnum):
@@ -72,8 +79,12 @@ class Layout(NamedTuple):
     input_room: int
 
     @property
-    def window_at(self) -> int:
+    def clock_at(self) -> int:
         return OUTPUT_AT + 4 * self.stride
+
+    @property
+    def window_at(self) -> int:
+        return self.clock_at + CLOCK_ROOM
 
     @property
     def input_at(self) -> int:

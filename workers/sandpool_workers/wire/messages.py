@@ -1,4 +1,4 @@
-"""Every message that crosses to or from a worker or a fork server, defined once for both ends. Each is JSON.
+"""Every message that crosses to or from a worker or a fork server, defined once for both ends.
 
 A job's conversation is `Run`, then any number of requests from the worker, then `Report`:
 
@@ -6,19 +6,23 @@ A job's conversation is `Run`, then any number of requests from the worker, then
                 <─ ToolCall ─────          which needs no answer
                 <─ Wait ─────────          which is answered by a list of ToolReply
                 <─ Read ─────────          which is answered by a count, once those bytes are in the buffer's window
-                <─ a layer ──────          if the Run asked for one
+                <─ patches, Kept          if the Run asked it to keep what the job left in memory
                 <─ Report ───────
+
+A session's cell starts from a layer. Unless the worker still has that from the cell before, the coordinator first sends
+`Enter` and the layer's patches. A patch, which guests/layer.wat describes, is the only message that is not JSON.
 
 The coordinator decodes what a worker sends with these types, so their constraints are part of distrusting it. The
 guests read `Context` and `ToolReply`, and write `ToolCall` and `Report`, by the names that the fields have in camel
 case.
 """
 
+import enum
 from typing import Annotated, Literal
 
 import msgspec
 
-from sandpool_workers.wire.buffer import WINDOW_BYTES
+from sandpool_workers.wire.buffer import MAX_MEMORY_BYTES, WASM_PAGE, WINDOW_BYTES
 
 # The kinds of frame on a worker's pipe, and what each holds.
 RUN = 1  # Run
@@ -29,12 +33,17 @@ CALL = 5  # ToolCall
 WAIT = 6  # Wait
 READ = 7  # Read
 FILLED = 8  # How many bytes were read
-LAYER = 9  # See layer.py. It alone is not JSON.
+ENTER = 9  # Enter
+PATCH = 10  # A patch, in either direction
+KEPT = 11  # Kept
+LEAVE = 12  # Nothing. The worker is to wipe the layer that it has, since no session needs it any more.
 
 MAX_HELLO_BYTES = 4096
 MAX_REPORT_BYTES = 1 << 17
 MAX_WAIT_BYTES = 64
 MAX_READ_BYTES = 128
+MAX_PATCH_BYTES = 1 << 20
+MAX_KEPT_BYTES = 1 << 15
 CALL_ENVELOPE_BYTES = 256  # What a ToolCall may hold besides its arguments.
 
 # Flags that the coordinator alone gives a guest. With the first, it runs no script, but loads the packages that its
@@ -43,14 +52,63 @@ LOAD_PACKAGES = "--load-packages"
 TYPESCRIPT = "--typescript"
 
 Reason = Literal["syntax_error", "script_error", "output_limit", "memory_limit", "stack_overflow", "tool_limit"]
+LIMIT_REASONS = ("output_limit", "memory_limit", "tool_limit")  # A cell that ends for one of these is undone.
 _Text = Annotated[str, msgspec.Meta(max_length=10_000)]
 _Int32 = Annotated[int, msgspec.Meta(ge=-(1 << 31), lt=1 << 31)]
+
+Globals = Annotated[list[Annotated[int, msgspec.Meta(ge=-(1 << 63), le=(1 << 63) - 1)]], msgspec.Meta(max_length=1024)]
+HeapPages = Annotated[int, msgspec.Meta(ge=0, le=MAX_MEMORY_BYTES // WASM_PAGE)]
+# A recorded job's monotonic clock starts here, and so does a session's.
+CLOCK_ORIGIN_NS = 10**12
 
 encode = msgspec.json.Encoder().encode
 
 
 class _Message(msgspec.Struct, rename="camel", gc=False):
     pass
+
+
+class Keep(enum.IntEnum):
+    """What a worker is to send of the memory that a job leaves."""
+
+    NOTHING = 0
+    PACKAGES = 1  # How it differs from the image, without the job's own files.
+    CHANGES = 2  # How it differs from the layer that this cell started from.
+    EVERYTHING = 3  # How it differs from the image, which then takes the place of all that layer's patches.
+
+
+class Kept(_Message):
+    """The part of an engine's state that is not in its memory. It follows the last patch."""
+
+    heap_pages: HeapPages
+    globals: Globals
+    is_dedicated: bool = False  # The worker has given up its image, and can run only cells from this state.
+
+
+class Layer(_Message):
+    """How an engine differs from its image. The patches are applied in order."""
+
+    patches: list[bytes]
+    kept: Kept
+
+
+class Enter(_Message):
+    """Makes the engine clean, and ready for a layer's patches. A session's first cell has no globals to set."""
+
+    memory_pages: int
+    globals: list[int] | None
+
+
+class Chance(_Message):
+    """Decides a recorded job's random bytes and its clocks. See sandpool_workers/world.py."""
+
+    seed: bytes
+    started_ns: int  # The monotonic time at its start.
+    wall_lead_ns: int  # How far the wall clock is then ahead of that.
+    # When the clock's log has been read, the wall clock becomes the host's plus this. With None, it just goes on.
+    wall_skew_ns: int | None = None
+    clock_entries: int = 0  # How many entries of an earlier run the log begins with.
+    waits_to_skip: int = 0  # Sleeps take no time until so many waits have been answered.
 
 
 class Launch(_Message):
@@ -62,7 +120,7 @@ class Launch(_Message):
     cache_folder: bytes | None
     output_stride: int
     input_room: int
-    layer: bytes = b""  # What to put on top of the image, so that every job starts from that.
+    packages: Layer | None = None  # What to put on top of the image, so that every job starts from that.
 
 
 class Facts(_Message):
@@ -108,10 +166,11 @@ class Run(_Message, omit_defaults=True):
     memory_pages: int
     max_tool_bytes: int
     file_list: Span | None = None
-    keeps_layer: bool = False  # If the job succeeds, send what it leaves in memory as a layer.
+    keep: Keep = Keep.NOTHING
+    chance: Chance | None = None
 
 
-class Context(_Message):
+class Context(_Message, omit_defaults=True):
     """What a guest needs to know besides its script and the text of its sources."""
 
     aliases: list[str]  # The alias of every source, in the order of their parts.
@@ -120,6 +179,8 @@ class Context(_Message):
     max_concurrent_calls: int
     flags: tuple[str, ...]
     args: msgspec.Raw
+    cell: int = 0  # The cell's number in its session, from 1. A plain job has none.
+    variables: msgspec.Raw | None = None  # An object, whose members a cell has as globals.
 
 
 class ToolCall(_Message):
@@ -169,3 +230,4 @@ class Report(_Message, omit_defaults=True):
     line: _Int32 | None = None
     exit_code: _Int32 | None = None
     unfit: _Text | None = None
+    repr: _Text | None = None  # A cell's value as a REPL would show it, if it cannot be returned.

@@ -14,13 +14,14 @@ from sandpool.model.limits import MIB, Bounds
 from sandpool.model.settings import Settings
 from sandpool.pool.processes.backoff import Backoff
 from sandpool.pool.processes.forkserver import ForkServer, StartError
+from sandpool.pool.processes.idle import choose
 from sandpool.pool.processes.worker import Worker
 from sandpool.pool.state import Lane, Ticket
 from sandpool.sources.files import GivenFiles
 from sandpool_workers.engines import ENGINES
 from sandpool_workers.engines.base import BINARIES
 from sandpool_workers.wire.buffer import Layout, whole_pages
-from sandpool_workers.wire.messages import Facts, Launch
+from sandpool_workers.wire.messages import Facts, Launch, Layer
 
 # The pause before each try at a worker. A kill from outside rarely strikes twice, so the first tries come at once.
 _PAUSES = (0, 0, 0, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1, 1, 1)
@@ -31,7 +32,7 @@ _BLOATED_BYTES = 96 * MIB
 # Checking a worker's memory costs as much as a small job. Long jobs are what bloat a worker, so it is checked after
 # each of those, and otherwise only now and then.
 _LONG_JOB_SECONDS, _JOBS_BETWEEN_MEMORY_CHECKS = 0.02, 256
-_CONTEXT_ROOM = 6 * MIB  # This is for aliases, and the names of tools and files.
+_CONTEXT_ROOM = 12 * MIB  # This is for aliases, and the names of tools and files.
 
 
 class OutOfDescriptorsError(Exception):
@@ -49,9 +50,10 @@ class Process(NamedTuple):
 class LoadedPackages(NamedTuple):
     """The owner's packages: the engine's state once it has imported them, and the files that a job may still read."""
 
-    layer: bytes
+    layer: Layer
     files: GivenFiles
     names: tuple[str, ...]
+    sha256: str  # Of their files.
 
 
 class Tries:
@@ -117,10 +119,11 @@ class WorkerGroup:
     def assign(self, ticket: Ticket) -> None:
         """Gives the ticket an idle worker, if there is one. It may be a spare whose hello has not been read yet."""
         with self._lock:
-            if self._idle:  # There is no call among these lines, so Ctrl-C cannot leave a worker without an owner.
-                ticket.worker = worker = self._idle[-1]
+            if (index := choose(self._idle, ticket.session)) is not None:
+                # There is no call among these lines, so Ctrl-C cannot leave a worker without an owner.
+                ticket.worker = worker = self._idle[index]
                 self._busy[worker] = None
-                del self._idle[-1]
+                del self._idle[index]
 
     def try_to_provide(self, ticket: Ticket, tries: Tries) -> None:
         """Makes one try at giving the ticket a worker that is ready. If that fails, the ticket is left with none.
@@ -192,7 +195,8 @@ class WorkerGroup:
         worker.jobs += 1
         max_jobs = self._settings.max_jobs_per_worker
         check_memory = seconds > _LONG_JOB_SECONDS or worker.jobs % _JOBS_BETWEEN_MEMORY_CHECKS == 0
-        if worker.jobs == max_jobs or (check_memory and worker.memory().private > _BLOATED_BYTES):
+        most_memory = _BLOATED_BYTES + 2 * worker.layer_bytes  # It has a session's state, and a copy to compare with.
+        if worker.jobs == max_jobs or worker.is_stale or (check_memory and worker.memory().private > most_memory):
             self.discard(ticket)
             return
         wants_spare = worker.jobs == 1 or worker.jobs + 1 == max_jobs  # Read now, before another job can have it.
@@ -203,6 +207,8 @@ class WorkerGroup:
     def put_back(self, ticket: Ticket) -> None:
         """Makes the ticket's worker idle, if it has one. From now on it is too late to cancel the job."""
         if (worker := ticket.worker) and ticket.end():
+            if worker.has_layer:
+                self._make_room()
             with self._lock:
                 if len(self._idle) <= self._slots and worker.server is self._server:
                     del self._busy[worker]
@@ -210,6 +216,26 @@ class WorkerGroup:
                     self._idle.append(worker)
                     return
         self.discard(ticket)
+
+    def _make_room(self) -> None:
+        """A worker that has just run a cell is likely to run the next, so the one that was idle longest gives way."""
+        self.wipe_stale()
+        with self._lock:
+            oldest = self._idle.popleft() if len(self._idle) > self._slots else None
+        if oldest:
+            oldest.close()
+
+    def wipe_stale(self) -> None:
+        """Takes from the idle workers each state that no session has any more."""
+        with self._lock:
+            useless = [worker for worker in self._idle if worker.is_stale and worker.is_dedicated]
+            for worker in useless:
+                self._idle.remove(worker)
+            for worker in self._idle:
+                if worker.is_stale and not worker.is_dedicated:
+                    worker.leave_layer()
+        for worker in useless:
+            worker.close()
 
     def discard(self, ticket: Ticket, *, lost: bool = False) -> None:
         """Ends the ticket's worker, if it has one. `lost` says that it died or stalled through no doing of ours."""
@@ -279,7 +305,7 @@ class WorkerGroup:
             raise unavailable(self.language, "engine_unusable", why) from None
         file = (self._settings.engines or BINARIES).absolute() / f"{self.language}.wasm"
         cache = self._settings.cache_folder()
-        folder, layer = os.fsencode(cache) if cache else None, self.packages.layer if self.packages else b""
+        folder, layer = os.fsencode(cache) if cache else None, self.packages.layer if self.packages else None
         return Launch(self.language, os.fsencode(file), sha256, folder, *self._layout, layer)
 
     def _checked(self, facts: Facts) -> Facts:

@@ -8,6 +8,7 @@ import os
 import select
 import socket
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,10 +16,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import msgspec
 
 from sandpool.concurrency.sockets import NO_SIGNAL, close_in_forks
+from sandpool.layers.chain import Chain, Change, flattened
 from sandpool.model.checked_job import CheckedJob
 from sandpool.model.pacing import let_other_threads_run
 from sandpool.pool.processes.forkserver import ForkServer, StartError
-from sandpool.sources.files import HostFile
+from sandpool.sources.files import Content
 from sandpool.sources.reader import Inputs
 from sandpool_workers.memory.mappings import unnamed_file
 from sandpool_workers.wire import buffer, frames, messages
@@ -63,6 +65,10 @@ class Worker:
         self._input_at, self._input_bytes = layout.input_at, 0
         self._window_bytes = 0  # The most that the job has had in the window.
         self._hello: messages.Hello | None = None
+        # The state of a session that is still in its memory, by the last change that made it, and that memory's size.
+        self._held: weakref.ref[Change] | None = None
+        self.layer_bytes = 0
+        self.is_dedicated = False  # It can run nothing but a cell that starts from that state.
         self.unread = frames.FrameReader()
         self._pipe, theirs = socket.socketpair()
         close_in_forks(self._pipe)
@@ -109,21 +115,65 @@ class Worker:
         poller.register(self._pipe, event)
         return bool(poller.poll(max(0.0, deadline - time.monotonic()) * 1000))
 
-    def begin(self, job: CheckedJob, inputs: Inputs) -> None:
+    def holds(self, change: Change | None) -> bool:
+        return change is not None and self._held is not None and self._held() is change
+
+    def now_holds(self, change: Change) -> None:
+        self._held, self.layer_bytes = weakref.ref(change), change.kept.heap_pages * buffer.WASM_PAGE
+        self.is_dedicated = self.is_dedicated or change.kept.is_dedicated
+
+    @property
+    def has_layer(self) -> bool:
+        return self._held is not None
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether it holds a state that no session has any more, or is dedicated to a state that it has lost."""
+        return self.is_dedicated if self._held is None else self._held() is None
+
+    def leave_layer(self) -> None:
+        """Has an idle worker that is not dedicated wipe the state that it holds."""
+        self._held, self.layer_bytes = None, 0
+        with suppress(EOFError):  # The next job finds out that it is dead.
+            self.send(messages.LEAVE, b"")
+
+    def _wake(self, layer: Chain | None, pages: int) -> bytes:
+        """Sends a session's layer, and returns the last of it, which can go in one write with the cell."""
+        whole = flattened(layer) if layer else None
+        entry = messages.Enter(pages, whole.kept.globals if whole else None)
+        unsent = bytearray(frames.pack(messages.ENTER, messages.encode(entry)))
+        for patch in whole.patches if whole else ():
+            unsent += frames.pack(messages.PATCH, patch)
+            if len(unsent) >= _STEP:
+                self._send_all(bytes(unsent))
+                unsent.clear()
+        return bytes(unsent)
+
+    def _send_all(self, data: bytes) -> None:
+        if (unsent := self._send_some(data)) and self.send_rest(unsent, time.monotonic() + _STARTING_SECONDS):
+            raise EOFError
+
+    def begin(self, job: CheckedJob, inputs: Inputs, chance: messages.Chance | None = None, clock: bytes = b"") -> None:
         """Copies the job into the worker's buffer, and tells the worker to run it."""
-        self._input_bytes, bounds = 0, job.bounds
+        self._input_bytes, bounds, first = 0, job.bounds, b""
+        pages = bounds.max_memory_bytes // buffer.WASM_PAGE
+        if (cell := job.cell) and not (cell.layer and self.holds(cell.layer.item)):
+            first = self._wake(cell.layer, pages)
+        self._held, self.layer_bytes = None, 0
+        if clock:
+            self._buffer[self._layout.clock_at : self._layout.clock_at + len(clock)] = clock
         run = messages.Run(
             self._place(job.script),
             self._place(messages.encode(job.context())),
             {alias: self._place(text) for alias, text in inputs.sources.items()},
             bounds.max_output_bytes,
-            bounds.max_memory_bytes // buffer.WASM_PAGE,
+            pages,
             bounds.max_tool_bytes,
             self._place(inputs.files.listing) if inputs.files.listing else None,
-            job.keeps_layer,
+            job.keep,
+            chance,
         )
-        if unsent := self.send(messages.RUN, messages.encode(run)):
-            self.send_rest(unsent, time.monotonic() + _STARTING_SECONDS)
+        self._send_all(first + frames.pack(messages.RUN, messages.encode(run)))
 
     def _place(self, part: bytes) -> messages.Span:
         offset, size = self._input_bytes, len(part)
@@ -136,24 +186,25 @@ class Worker:
                 self._buffer[start:end] = memoryview(part)[start - at : end - at]
         return messages.Span(offset, size)
 
-    def fill_window(self, file: bytes | HostFile, offset: int, count: int) -> None:
+    def fill_window(self, file: Content, offset: int, count: int) -> None:
         """Puts these bytes of a file where the worker can read them. They must lie within the file and the window."""
         at = self._layout.window_at
         self._window_bytes = max(self._window_bytes, count)
         with memoryview(self._buffer) as whole, whole[at : at + count] as window:
-            if isinstance(file, HostFile):
-                file.read_into(window, offset)
-            else:
+            if isinstance(file, bytes):
                 window[:] = memoryview(file)[offset : offset + count]
+            else:
+                file.read_into(window, offset)
 
     def send(self, kind: int, payload: bytes) -> bytes | memoryview:
         """Sends as much of a frame as the pipe has room for, and returns what is left for `send_rest`."""
         return self._send_some(frames.pack(kind, payload))
 
-    def send_rest(self, unsent: bytes | memoryview, deadline: float) -> None:
-        """Blocks, but gives up silently at the deadline. The wait for the worker's answer then meets it too."""
+    def send_rest(self, unsent: bytes | memoryview, deadline: float) -> bytes | memoryview:
+        """Blocks, but gives up at the deadline, and returns what is left then."""
         while unsent and self._is_ready(select.POLLOUT, deadline):
             unsent = self._send_some(unsent)
+        return unsent
 
     def _send_some(self, data: bytes | memoryview) -> bytes | memoryview:
         try:
@@ -182,8 +233,24 @@ class Worker:
     def bytes_in_use(self) -> int:
         """How much `take_output` will have to copy and wipe, by the worker's own account."""
         _, stdout, stderr, value, files, _, file_list, _, _ = buffer.PROGRESS.unpack_from(self._buffer)
-        size: int = stdout + stderr + value + files + file_list + self._input_bytes
+        size: int = stdout + stderr + value + files + file_list + self._input_bytes + self._clock_bytes()
         return size
+
+    def _clock_bytes(self) -> int:
+        entries = int.from_bytes(self._buffer[buffer.CLOCK_ENTRIES_AT : buffer.CLOCK_ENTRIES_AT + 4], "little")
+        return entries * buffer.CLOCK_ENTRY.size
+
+    def take_clock(self) -> bytes | None:
+        """Takes and wipes the log of a recorded job's clock. It is None if that overflowed. Call this first."""
+        size = self._clock_bytes()
+        log = self._take(self._layout.clock_at, min(size, buffer.CLOCK_ROOM))
+        return log if size <= buffer.CLOCK_ROOM else None
+
+    def printed(self, cap: int) -> tuple[bytes, bytes]:
+        """Returns the stdout and stderr of a job that is still running, and at most `cap` bytes of each."""
+        _, stdout, stderr, *_ = buffer.PROGRESS.unpack_from(self._buffer)
+        first, second = buffer.OUTPUT_AT, buffer.OUTPUT_AT + self._layout.stride
+        return self._buffer[first : first + min(stdout, cap)], self._buffer[second : second + min(stderr, cap)]
 
     def take_output(self, cap: int) -> Written:
         """Takes at most `cap` bytes, whatever the worker claims, and wipes the job from the buffer."""

@@ -14,6 +14,11 @@ FILENAME = "script.py"
 aliases: list[str] = []
 
 
+def is_script(filename: str) -> bool:
+    """Whether code of this file name is the job's script, or one of its session's cells."""
+    return filename == FILENAME or filename.startswith("<cell ")
+
+
 def read_bytes(alias: str) -> bytes:
     if alias not in aliases:
         known = f"the sources are {', '.join(aliases)}" if aliases else "this job has none"

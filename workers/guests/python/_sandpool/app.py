@@ -8,6 +8,7 @@ from _sandpool import (
     clocks,
     executor,
     files,
+    generators,
     heap,
     imports,
     library,
@@ -45,6 +46,7 @@ sampling.install()
 executor.install()
 sqlite.install()
 files.install()
+generators.install()
 
 library.install()
 imports.install()

@@ -12,7 +12,7 @@ from typing import Any
 from wit_world import missing_file_advice
 
 from _sandpool import files, packages
-from _sandpool.api import FILENAME, aliases
+from _sandpool.api import FILENAME, aliases, is_script
 from _sandpool.tools import calls
 
 _MOST_FRAMES = 10
@@ -37,13 +37,13 @@ _ABSENT_PATTERNS = [(re.compile(pattern), advice) for pattern, advice in _ABSENT
 
 def _is_own(filename: str) -> bool:
     """Whether this is the script, or a module among its files, whose path may be relative."""
-    return files.is_writable(filename) if filename.startswith("/") else filename.endswith(".py")
+    return files.is_writable(filename) if filename.startswith("/") else filename.endswith(".py") or is_script(filename)
 
 
-def _script_line(error: BaseException) -> int | None:
-    """The line of the script that was running last."""
-    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == FILENAME]
-    return lines[-1] if lines else vars(error).get("script_line")
+def _script_place(error: BaseException) -> tuple[str | None, int | None]:
+    """The file name and the line of the script, or of the cell, that was running last."""
+    places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    return next((place for place in reversed(places) if is_script(place[0])), (None, vars(error).get("script_line")))
 
 
 def _keep_script_frames(summary: traceback.TracebackException, depth: int = 0) -> None:
@@ -123,18 +123,23 @@ def _advice(error: BaseException, text: str) -> str:
     return ""
 
 
-def describe(error: BaseException, source: bytes, started: bool) -> dict[str, Any]:
+def remember_source(filename: str, source: bytes) -> None:
+    """Lets tracebacks show this code's lines."""
+    linecache.cache[filename] = (len(source), None, source.decode().splitlines(keepends=True), filename)
+
+
+def describe(error: BaseException, source: bytes, started: bool, filename: str = FILENAME) -> dict[str, Any]:
     if isinstance(error, SystemExit):
         code = error.code if isinstance(error.code, int) else 1
         said = "" if isinstance(error.code, int) else f": {error.code!s:.{_MOST_TEXT}}"
         message = f"SystemExit: the script exited with status {code:d}{said}"
         return {"reason": "script_error", "type": "SystemExit", "message": message, "exitCode": int(code)}
     sys.setrecursionlimit(1000)
-    linecache.cache[FILENAME] = (len(source), None, source.decode().splitlines(keepends=True), FILENAME)
+    remember_source(filename, source)
     # Only the innermost frames are read, however deep the script had gone.
     summary = traceback.TracebackException.from_exception(error, limit=-100, lookup_lines=False, max_group_width=3)
     _keep_script_frames(summary)
-    line = _script_line(error)
+    failed_in, line = _script_place(error)
     reason = "script_error"
     if isinstance(error, RecursionError):
         reason = "stack_overflow"
@@ -144,7 +149,8 @@ def describe(error: BaseException, source: bytes, started: bool) -> dict[str, An
         reason, line = "syntax_error", getattr(error, "lineno", None)
     name = type(error).__name__[:100]
     text = str(error.msg if isinstance(error, SyntaxError) else vars(summary)["_str"])[:_MOST_TEXT]
-    headline = f"{name}{': ' if text else ''}{text}{f' (line {line})' if line else ''}{_advice(error, text)}"
+    cell = "" if filename == FILENAME else f"{(failed_in or filename).strip('<>')}, "
+    headline = f"{name}{': ' if text else ''}{text}{f' ({cell}line {line})' if line else ''}{_advice(error, text)}"
     trace = "".join(part if len(part) < _MOST_TEXT else part[:_MOST_TEXT] + "...\n" for part in summary.format())
     message = f"{headline}\n{trace[-3 * _MOST_TEXT :].rstrip()}" if line else headline
     return {"reason": reason, "type": name, "line": line, "message": message}

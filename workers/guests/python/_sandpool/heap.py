@@ -50,3 +50,15 @@ def make_code_immortal() -> None:
             make_immortal(id(vars(found)))
         if type(found) in _LASTING or issubclass(type(found), type):
             make_immortal(id(found))
+
+
+def freeze_cell() -> None:
+    """Call this last in a cell. The next then searches and collects only its own objects, however large the session.
+
+    What a later cell lets go of is collected when one makes enough objects to thaw the heap.
+    """
+    if _thaw in gc.callbacks:
+        gc.callbacks.remove(_thaw)
+    gc.collect(0)
+    gc.freeze()
+    gc.callbacks.append(_thaw)

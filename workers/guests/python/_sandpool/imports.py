@@ -36,7 +36,8 @@ def find_before_library(name: str) -> ModuleSpec | None:
 
 def _can_be_shadowed(name: str) -> bool:
     origin = getattr(getattr(sys.modules[name], "__spec__", None), "origin", None)
-    return name not in _NEVER_SHADOWED and origin not in ("built-in", "frozen")
+    is_own = str(origin).startswith(f"{WORKING_FOLDER}/")  # An earlier cell has imported it.
+    return name not in _NEVER_SHADOWED and origin not in ("built-in", "frozen") and not is_own
 
 
 def hide_shadowed_modules() -> None:

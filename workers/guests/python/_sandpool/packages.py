@@ -11,44 +11,15 @@ import io
 import linecache
 import logging
 import os
-import random
 import sqlite3
 import sys
 import weakref
-from collections.abc import Iterator
 from typing import Any
 
-from _sandpool import dateutil_zones, heap, package_rehearsals, sqlite, streams
+from _sandpool import dateutil_zones, generators, heap, package_rehearsals, sqlite, streams
 from _sandpool.imports import SITE_PACKAGES
 
 names: list[str] = []  # what a script can import
-
-_seed = random.Random.seed
-_unseeded: list[random.Random] = []  # the packages' generators that were given no seed
-
-
-def reseed() -> None:
-    for generator in _unseeded:
-        _seed(generator, int.from_bytes(os.urandom(32)))
-
-
-@contextlib.contextmanager
-def _noting_unseeded_generators() -> Iterator[None]:
-    alive: weakref.WeakValueDictionary[int, random.Random] = weakref.WeakValueDictionary()
-
-    def seed(self: random.Random, a: Any = None, version: int = 2) -> None:
-        _seed(self, a, version)
-        if a is None:
-            alive[id(self)] = self
-        else:
-            alive.pop(id(self), None)
-
-    random.Random.seed = seed  # type: ignore[method-assign]
-    try:
-        yield
-    finally:
-        random.Random.seed = _seed  # type: ignore[method-assign]
-    _unseeded.extend(alive.values())
 
 
 class _Refusal(Exception):
@@ -132,6 +103,7 @@ def _forget_job() -> None:
     if tempfile := sys.modules.get("tempfile"):
         vars(tempfile).update(_name_sequence=None)
     sqlite.random_bytes.forget()
+    generators.unseed_shared()
     for folder in [each for each in sys.path_importer_cache if not each.startswith(SITE_PACKAGES)]:
         del sys.path_importer_cache[folder]
     if metadata := sys.modules.get("importlib.metadata"):
@@ -145,17 +117,16 @@ def load(loading: dict[str, Any]) -> str | None:
     names[:] = loading["names"]
     importer = _Importer()
     sys.meta_path.append(importer)
-    with _noting_unseeded_generators():
-        try:
-            for package in loading["packages"]:
-                importer.load(package)
-        except _Refusal as refusal:
-            return str(refusal)
-        sys.meta_path.remove(importer)
-        dateutil_zones.install()
-        package_rehearsals.run()
-        streams.flush()
-        _forget_job()
+    try:
+        for package in loading["packages"]:
+            importer.load(package)
+    except _Refusal as refusal:
+        return str(refusal)
+    sys.meta_path.remove(importer)
+    dateutil_zones.install()
+    package_rehearsals.run()
+    streams.flush()
+    _forget_job()
     heap.make_code_immortal()
     heap.freeze()
     return None

@@ -6,22 +6,19 @@ import atexit
 import builtins
 import inspect
 import linecache
-import os
-import random
 import sys
 from types import CodeType, ModuleType
 from typing import Any
 
 from wit_world import get, has_files, has_open_files, put
 
-from _sandpool import api, files, imports, packages, returns, streams, unawaited, write_counts
+from _sandpool import api, cells, files, generators, imports, packages, returns, streams, unawaited, write_counts
 from _sandpool.api import FILENAME
 from _sandpool.errors import describe
 from _sandpool.tools import ToolError, Tools, calls
 from _sandpool.values import from_json, to_json, value_to_json
 
 _main = ModuleType("__main__")
-_reseed = random.seed
 _reserve = [bytes(1 << 20)]  # given back before a MemoryError is described
 _LAST = returns.VALUE
 _REHEARSALS = (
@@ -48,15 +45,15 @@ def install() -> None:
     atexit._clear()
 
 
-def _compile_tree(tree: ast.Module) -> CodeType:
-    code: CodeType = compile(tree, FILENAME, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+def _compile_tree(tree: ast.Module, filename: str) -> CodeType:
+    code: CodeType = compile(tree, filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     return code
 
 
-def _compile(source: bytes) -> CodeType:
+def _compile(source: bytes, filename: str = FILENAME) -> CodeType:
     """A last expression becomes an assignment, to a name that no script can spell."""
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT | ast.PyCF_ONLY_AST
-    tree: Any = compile(source.decode(), FILENAME, "exec", flags, dont_inherit=True)
+    tree: Any = compile(source.decode(), filename, "exec", flags, dont_inherit=True)
     if tree.body and isinstance(last := tree.body[-1], ast.Expr):
         if b"write" in source:
             write_counts.drop(last.value)
@@ -64,12 +61,12 @@ def _compile(source: bytes) -> CodeType:
         place.update(end_lineno=last.end_lineno, end_col_offset=last.end_col_offset)
         tree.body[-1] = ast.Assign([ast.Name(_LAST, ast.Store(), **place)], last.value, **place)
     try:
-        return _compile_tree(tree)
+        return _compile_tree(tree, filename)
     except SyntaxError as error:
         if error.msg != "'return' outside function":
             raise
     returns.rewrite(tree)
-    return _compile_tree(tree)
+    return _compile_tree(tree, filename)
 
 
 async def _finish(script: Any) -> Any:
@@ -106,7 +103,7 @@ def rehearse() -> None:
     for _ in range(20):
         for source in _REHEARSALS:
             try:
-                _reseed(int.from_bytes(os.urandom(32)))
+                generators.reseed()
                 from_json(value_to_json([_execute(_compile(source)), {"a": 1.5}]))
             except (ArithmeticError, SyntaxError) as error:
                 describe(error, source, True)
@@ -129,13 +126,72 @@ def _load_packages(loading: dict[str, Any]) -> None:
     vars(_main).update(names)
 
 
+def _why_unfit(error: Exception) -> str:
+    return "it is nested too deeply" if isinstance(error, RecursionError) else f"{error!s:.2000}"
+
+
 def _give(value: Any, source: bytes) -> None:
     try:
         put(api.VALUE, value_to_json(value))
     except MemoryError as error:
         _report(describe(error, source, True))
     except Exception as error:
-        _report({"unfit": "it is nested too deeply" if isinstance(error, RecursionError) else f"{error!s:.2000}"})
+        _report({"unfit": _why_unfit(error)})
+
+
+def _execute_cell(code: CodeType) -> Any:
+    names = vars(_main)
+    try:
+        script = cells.call(eval, code, names)
+        value = names.get(_LAST)
+        if script is not None or hasattr(type(value), "__await__"):
+            value = cells.run_to_end(_finish(script))
+    except SystemExit as error:
+        if error.code not in (None, 0):
+            raise
+        value = None
+    finally:
+        names.pop(_LAST, None)
+    if calls.watched:
+        unawaited.finish()
+    return value
+
+
+def _give_or_show(value: Any) -> None:
+    try:
+        text = value_to_json(value)
+    except MemoryError:
+        raise
+    except Exception as error:
+        _report({"unfit": _why_unfit(error), "repr": cells.shown(value)})
+        return
+    put(api.VALUE, text)
+    if len(text) > cells.MAX_REPR:  # Only the coordinator knows whether it was too large.
+        _report({"repr": cells.cut(text[: 4 * cells.MAX_REPR].decode(errors="ignore"))})
+
+
+def _run_cell(source: bytes, number: int, variables: dict[str, Any]) -> None:
+    filename, started = cells.begin(number, source), False
+    try:
+        vars(_main).update(variables)
+        code = _compile(source, filename)
+        started, calls.watched = True, bool(calls.names)
+        if get(api.FILE_LIST):
+            imports.hide_shadowed_modules()
+        try:
+            value = _execute_cell(code)
+        finally:
+            cells.flush()
+        if value is not None:
+            _give_or_show(value)
+    except BaseException as error:
+        if isinstance(error, MemoryError):
+            _reserve.clear()
+        recursion_limit = sys.getrecursionlimit()
+        with imports.library_only():
+            _report(describe(error, source, started, filename))
+        sys.setrecursionlimit(recursion_limit)
+    cells.end()
 
 
 def run() -> None:
@@ -147,8 +203,10 @@ def run() -> None:
             return
         api.aliases[:], calls.names, calls.free = context["aliases"], context["tools"], context["maxConcurrentCalls"]
         vars(builtins).update(args=context["args"], sources=context["sources"])
-        _reseed(int.from_bytes(os.urandom(32)))  # its state was fixed when the engine was built
-        packages.reseed()
+        generators.reseed()
+        if "cell" in context:
+            _run_cell(source, context["cell"], context.get("variables", {}))
+            return
         code = _compile(source)
         started = True
         calls.watched = bool(calls.names) and b"tools" in source

@@ -5,7 +5,7 @@ import encodings.utf_8_sig
 import gc
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 
@@ -40,13 +40,18 @@ def install() -> None:
         vars(sys).update({name: stream, f"__{name}__": stream})
 
 
-def flush() -> None:
-    """Empties the buffers that a script made itself, as `open(1, "w")` does. The interpreter never gets to exit."""
+def made_by_script() -> list[io.IOBase]:
+    """The streams with buffers that a script has made itself, as `open(1, "w")` does."""
     # An instance refers to its type, and this search skips the frozen objects that the engine was built with.
     kinds: list[type] = [io.TextIOWrapper, io.BufferedWriter]
     for kind in kinds:
         kinds += kind.__subclasses__()
-    made = [found for found in gc.get_referrers(*kinds) if isinstance(found, io.IOBase)]
+    return [found for found in gc.get_referrers(*kinds) if isinstance(found, io.IOBase)]
+
+
+def flush(made: Iterable[io.IOBase] | None = None) -> None:
+    """Empties the script's buffers, since the interpreter never gets to exit."""
+    made = made_by_script() if made is None else made
     for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__, *made):
         if stream is not None:
             with suppress(ValueError, AttributeError):  # closed, detached, or no real stream

@@ -6,6 +6,7 @@ that needs a further call fails the job, since the script may have left it behin
 
 import ast
 import asyncio
+import linecache
 import sys
 from collections.abc import Iterator
 from types import FrameType
@@ -13,7 +14,7 @@ from typing import Any
 
 from wit_world import get
 
-from _sandpool.api import FILENAME, SCRIPT
+from _sandpool.api import FILENAME, SCRIPT, is_script
 from _sandpool.tools import calls
 
 # A task that needs no tool for this many turns of the loop is taken to be idle.
@@ -28,7 +29,7 @@ class _Watched(asyncio.Future[Any]):
 
     def add_done_callback(self, callback: Any, /, **options: Any) -> None:
         # The script's own callbacks wait for nothing.
-        if sys._getframe(1).f_code.co_filename != FILENAME:
+        if not is_script(sys._getframe(1).f_code.co_filename):
             _unawaited.pop(self, None)
         super().add_done_callback(callback, **options)
 
@@ -79,9 +80,16 @@ def _awaited_calls(forgotten: list[Any]) -> list[Any]:
 def _script_frames(task: Any) -> Iterator[FrameType]:
     coroutine = task.get_coro() if isinstance(task, asyncio.Task) else None
     while frame := getattr(coroutine, "cr_frame", None):
-        if frame.f_code.co_filename == FILENAME:
+        if is_script(frame.f_code.co_filename):
             yield frame
         coroutine = getattr(coroutine, "cr_await", None)
+
+
+def _is_in_while_loop(frame: FrameType) -> bool:
+    filename = frame.f_code.co_filename
+    source = get(SCRIPT).decode() if filename == FILENAME else "".join(linecache.getlines(filename))
+    loops = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.While)]
+    return any(loop.lineno <= frame.f_lineno <= (loop.end_lineno or 0) for loop in loops)
 
 
 def _note_if_abandoned(task: Any) -> None:
@@ -92,8 +100,7 @@ def _note_if_abandoned(task: Any) -> None:
     frames = list(_script_frames(task))
     if not any("tools" in frame.f_code.co_names for frame in frames):
         return
-    loops = [node for node in ast.walk(ast.parse(get(SCRIPT).decode())) if isinstance(node, ast.While)]
-    if not any(loop.lineno <= frame.f_lineno <= (loop.end_lineno or 0) for loop in loops for frame in frames):
+    if not any(map(_is_in_while_loop, frames)):
         name, line = frames[0].f_code.co_name, frames[-1].f_lineno
         message = f"the task for {name}() was never awaited, and was still waiting at line {line}; await or cancel it"
         _abandoned.append(RuntimeError(message))
@@ -132,6 +139,11 @@ def finish() -> None:
             raise future.exception()
     if _abandoned:
         raise _abandoned[0]
+
+
+def forget() -> None:
+    _unawaited.clear()
+    _abandoned.clear()
 
 
 def _exit_runner(runner: Any, kind: object, error: BaseException | None, traceback: object) -> None:

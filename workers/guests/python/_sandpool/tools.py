@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from wit_world import get, put, wait
 
-from _sandpool.api import FILENAME, REPLIES, TOOL_CALL
+from _sandpool.api import REPLIES, TOOL_CALL, is_script
 from _sandpool.values import from_json, to_json
 
 
@@ -55,6 +55,8 @@ class Calls:
         self._ids = itertools.count(1)
 
     def enqueue(self, call: Call, future: Any) -> None:
+        if call.name not in self.names:
+            raise AttributeError(f"the tool {call.name} was an earlier cell's, and this cell does not have it")
         request_id = next(self._ids)
         request = to_json({"id": request_id, "name": call.name, "args": call.args, "kwargs": call.kwargs})
         self.unanswered[request_id] = future
@@ -68,6 +70,14 @@ class Calls:
             else:
                 self.free -= 1
                 put(TOOL_CALL, request)
+
+    def drop_all(self) -> None:
+        """Cancels the calls that a cell has left, whose replies will never come."""
+        for future in self.unanswered.values():
+            if not future.get_loop().is_closed():
+                future.cancel()
+        self.unanswered.clear()
+        self._unsent.clear()
 
     def unsent_futures(self) -> set[Any]:
         return {self.unanswered[request_id] for request_id, _ in self._unsent}
@@ -112,7 +122,7 @@ class Tools:
 
         def call(*args: Any, **kwargs: Any) -> Coroutine[Any, Any, Any]:
             caller = sys._getframe(1)
-            line = caller.f_lineno if caller.f_code.co_filename == FILENAME else None
+            line = caller.f_lineno if is_script(caller.f_code.co_filename) else None
             coroutine: Any = perform(Call(name, args, kwargs, line, calls.interruptions))
             coroutine.__name__, coroutine.__qualname__ = call.__name__, call.__qualname__
             return coroutine  # type: ignore[no-any-return]

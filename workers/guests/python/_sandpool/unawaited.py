@@ -12,7 +12,7 @@ from types import CoroutineType, FrameType
 from typing import Any
 
 from _sandpool import tasks
-from _sandpool.api import FILENAME
+from _sandpool.api import is_script
 from _sandpool.tools import calls, perform
 
 _POP_EXCEPT, _POP_TOP = opcode.opmap["POP_EXCEPT"], opcode.opmap["POP_TOP"]
@@ -30,7 +30,7 @@ def _note_if_forgotten(coroutine: Any, discarded: bool) -> None:
         call = coroutine.cr_frame.f_locals["call"]
         if call.interruptions == calls.interruptions:
             _forgotten.append((coroutine.__qualname__, call.line))
-    elif coroutine.cr_code.co_filename == FILENAME and (discarded or not calls.interruptions):
+    elif is_script(coroutine.cr_code.co_filename) and (discarded or not calls.interruptions):
         _forgotten.append((coroutine.__qualname__, None))
 
 
@@ -65,6 +65,12 @@ def finish() -> None:
         )
         vars(error)["script_line"] = line
         raise error
+
+
+def forget() -> None:
+    """Keeps a cell from answering for what the cells before it left undone."""
+    _forgotten.clear()
+    tasks.forget()
 
 
 def install() -> None:

@@ -25,10 +25,11 @@ function nextTick(callback, ...values) {
   ticks.push(callback, values);
 }
 
+const owedDrains = new Set();
+
 // Output is never held back, so this needs none of the machinery of a Writable.
 class Output extends EventEmitter {
   writable = true;
-  #owesDrain = false;
 
   constructor(fd) {
     super();
@@ -42,10 +43,10 @@ class Output extends EventEmitter {
     if (typeof data === "string" && !encoding) put(this.fd, data);
     else fsWrite(this.fd, toBytes(data, encoding, "chunk"), -1);
     if (callback) nextTick(callback, null);
-    if (this.#owesDrain) return;
-    this.#owesDrain = true;
+    if (owedDrains.has(this)) return;
+    owedDrains.add(this);
     nextTick(() => {
-      this.#owesDrain = false;
+      owedDrains.delete(this);
       this.emit("drain");
     });
   }
@@ -129,15 +130,32 @@ Object.defineProperty(process, "exitCode", {
     exitCode = code === undefined || code === null ? undefined : checkInteger("code", number, -Number.MAX_SAFE_INTEGER);
   },
 });
-defineLazily(process, { stdin: () => new (require("./internal/file-streams.js").ReadStream)(null, { fd: 0 }) });
-Object.defineProperty(process, "stdin", { enumerable: true }); // For `import *`.
+
+function openStdinLazily() {
+  defineLazily(process, { stdin: () => new (require("./internal/file-streams.js").ReadStream)(null, { fd: 0 }) });
+  Object.defineProperty(process, "stdin", { enumerable: true }); // For `import *`.
+}
+openStdinLazily();
 
 // The prelude calls this once the script has nothing left to wait for.
-internals.atExit = () => {
+internals.atExit = (isCell) => {
+  if (isCell) {
+    // A session's process goes on, so nothing hears of an exit.
+    if (exitCode & 0xff) throw new Error(`the cell set process.exitCode to ${exitCode}`);
+    return;
+  }
   process.emit("beforeExit", exitCode ?? 0);
   announceExit();
   isExiting = false; // The engine's memory may be kept, for more jobs to start from.
   if (exitCode & 0xff) exitJob(exitCode & 0xff);
+};
+
+// Each cell of a session has standard input and an exit code of its own, and no callback that an earlier one left.
+internals.afterCell = () => {
+  ticks = [];
+  exitCode = undefined;
+  owedDrains.clear();
+  openStdinLazily();
 };
 
 module.exports = process;

@@ -67,7 +67,7 @@ function refuseNamespaces(code, tokens) {
   }
 }
 
-function transform(code) {
+function transform(code, isCell) {
   const { tokens, scopes } = parse(code, false, true, false);
   // Sucrase would run `f(size: 5)` as `f(size)`. The build has it mark such a colon.
   const stray = tokens.find(({ isStray }) => isStray);
@@ -76,9 +76,12 @@ function transform(code) {
   const nameManager = new NameManager(code, tokens);
   const helperManager = new HelperManager(nameManager);
   const tokenProcessor = new TokenProcessor(code, tokens, false, true, helperManager);
-  identifyShadowedGlobals(tokenProcessor, scopes, getTSImportedNames(tokenProcessor));
+  const imported = getTSImportedNames(tokenProcessor);
+  identifyShadowedGlobals(tokenProcessor, scopes, imported);
+  // A cell's imports are for later cells too. But if one is used as a type, the module may have no such export.
+  const keepUnusedImports = isCell && !tokens.some(({ isType, start, end }) => isType && imported.has(code.slice(start, end)));
   const context = { tokenProcessor, scopes, nameManager, helperManager, importProcessor: null };
-  return new StatementKeeper(context, OPTIONS.transforms, false, OPTIONS).transform().code;
+  return new StatementKeeper(context, OPTIONS.transforms, false, { ...OPTIONS, keepUnusedImports }).transform().code;
 }
 
 // Returns the offset of the outermost brace that was open where the parser failed, or undefined.
@@ -94,9 +97,9 @@ function openBraceAt(position) {
 
 // A job may end with an object such as `{a: 1, b: 2}`, which sucrase takes for a broken block. So it is shown an
 // assignment there instead, which is taken out again, and the engine then decides what the braces are.
-function transformWithLastObject(code, brace) {
+function transformWithLastObject(code, brace, isCell) {
   try {
-    return transform(code.slice(0, brace) + OBJECT_MARK + code.slice(brace)).replace(OBJECT_MARK, "");
+    return transform(code.slice(0, brace) + OBJECT_MARK + code.slice(brace), isCell).replace(OBJECT_MARK, "");
   } catch {
     return undefined;
   }
@@ -105,13 +108,14 @@ function transformWithLastObject(code, brace) {
 // Returns the JavaScript, or throws a SyntaxError whose stack has its place. `hasTypes` on that says whether the parser
 // had met anything that only TypeScript has.
 export function stripTypes(code, filename) {
+  const isCell = filename.startsWith("cell ");
   try {
-    return transform(code);
+    return transform(code, isCell);
   } catch (problem) {
     if (problem.pos === undefined) throw problem;
     const hasTypes = problem.message === NO_NAMESPACES || state.tokens.some(({ isType, start }) => isType && start < problem.pos);
     const brace = filename[0] === "/" ? undefined : openBraceAt(problem.pos);
-    const stripped = brace === undefined ? undefined : transformWithLastObject(code, brace);
+    const stripped = brace === undefined ? undefined : transformWithLastObject(code, brace, isCell);
     if (stripped !== undefined) return stripped;
     const error = syntaxError(problem.message.replace(/ \(\d+:\d+\)$/, ""), code, problem.pos, filename);
     throw Object.defineProperty(error, "hasTypes", { value: hasTypes });

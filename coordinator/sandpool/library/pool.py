@@ -1,29 +1,28 @@
 """`Pool`, the door through which a Python program runs scripts."""
 
 import os
-import queue
 import weakref
 from collections.abc import Generator, Iterable, Mapping, Sequence
-from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
+from concurrent.futures import Future
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
 
-from sandpool.model.errors import SandpoolError, error_for, invalid
+from sandpool.library import mapping, waiting
+from sandpool.library.session import Session
+from sandpool.model.errors import invalid
 from sandpool.model.job import Job, Source, Tools
 from sandpool.model.languages import engine_named
 from sandpool.model.limits import GIB, Limits
 from sandpool.model.settings import Settings, checked_packages
-from sandpool.pool.state import Ticket
 from sandpool.result import Result
-from sandpool.service.coordinator import Coordinator, refused
-from sandpool.service.requests import Derive
-from sandpool.service.responses import Response
+from sandpool.service.coordinator import Coordinator
+from sandpool.service.requests import Derive, Open, Rerun, Restore
 from sandpool.tools.describe import describe
-from sandpool.tools.functions import NESTING, FunctionTools, check_tools
+from sandpool.tools.functions import NESTING, check_tools
 
 if TYPE_CHECKING:
     import asyncio
+    from datetime import datetime
 
     from sandpool.vault import Vault
 
@@ -40,6 +39,31 @@ class _JobOptions(TypedDict, total=False):
     tools: Tools | None
     persist: bool
     id: str | int | None
+    record: bool
+    seed: int | None
+    now: "datetime | None"
+
+
+class _Given(TypedDict, total=False):
+    """What a session, or a job that is run again, takes from its caller."""
+
+    files: Mapping[str, Source] | None
+    tools: Tools | None
+    limits: Limits | None
+
+
+def _given(options: _Given) -> tuple[Mapping[str, Source] | None, Tools | None, Limits | None]:
+    if unknown := options.keys() - _Given.__annotations__.keys():
+        raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
+    if (tools := options.get("tools")) is not None:
+        check_tools(tools)
+    return options.get("files"), tools, options.get("limits")
+
+
+def _answers(answers: object) -> object:
+    if answers is None:
+        raise invalid("answers must be a dict by the id of each pending call, not None")
+    return answers
 
 
 def _job(language: str | Job, code: str | None, options: _JobOptions) -> Job:
@@ -48,13 +72,6 @@ def _job(language: str | Job, code: str | None, options: _JobOptions) -> Job:
     if code is not None or options:
         raise invalid("give either a Job or its fields, not both")
     return language
-
-
-def _if_started(result: Result) -> Result:
-    """Returns the result, or raises its failure if the job never started."""
-    if result.failure and result.status in ("rejected", "unavailable"):
-        raise error_for(result.failure, result)
-    return result
 
 
 class Pool:
@@ -83,6 +100,7 @@ class Pool:
         encoding_errors: "strict" refuses a source that does not decode, and "replace" reads each bad byte as U+FFFD.
         packages: What scripts may import, by language: the names of installed Python distributions, and paths. See
             docs/packages.md.
+        max_session_bytes: The most memory that all of the pool's sessions may hold together.
     """
 
     def __init__(
@@ -105,6 +123,7 @@ class Pool:
         cache: _Folder | None = None,
         encoding_errors: str = "strict",
         packages: Mapping[str, Sequence[str | os.PathLike[str]]] | None = None,
+        max_session_bytes: int = GIB,
     ) -> None:
         if languages is None:
             languages = os.environ.get("SANDPOOL_ENABLE", "")
@@ -128,15 +147,13 @@ class Pool:
             engines=None if engines is None else Path(engines).absolute(),
             cache=None if cache is None else Path(cache).absolute(),
             packages={} if packages is None else checked_packages(packages),
+            max_session_bytes=max_session_bytes,
         )
         self._coordinator = Coordinator(settings)
         self._finalize = weakref.finalize(self, self._coordinator.close, cancel=True)
 
-    def _toolbox(self, job: Job, loop: "asyncio.AbstractEventLoop | None" = None) -> FunctionTools | None:
-        if job.tools is not None:
-            check_tools(job.tools)
-        tools = self._tools if job.tools is None else job.tools
-        return FunctionTools(tools, loop) if tools else None
+    def _derive(self, job: Job, loop: "asyncio.AbstractEventLoop | None" = None) -> Derive:
+        return Derive(job, waiting.toolbox(job.tools, self._tools, loop))
 
     def run(self, language: str | Job, code: str | None = None, **options: Unpack[_JobOptions]) -> Result:
         """Runs a job, and waits for its result. A script's failure is a result too.
@@ -150,46 +167,21 @@ class Pool:
             RejectedError: The job is invalid, or passes a limit on its input.
             UnavailableError: Its language is not enabled or not proven, or a source cannot be had.
         """
-        job = _job(language, code, options)
-        return _if_started(self._coordinator.run(job, self._toolbox(job)))
+        return waiting.if_started(self._coordinator.run(self._derive(_job(language, code, options))))
 
     def submit(self, language: str | Job, code: str | None = None, **options: Unpack[_JobOptions]) -> Future[Result]:
         """As `run`, but it waits only for room in the queue. Cancelling the future kills the job, even as it runs."""
         if not NESTING.get():
             self._coordinator.scheduler.wait_for_room(Derive.op)
-        return self._start(_job(language, code, options), None)
+        return waiting.start(self._coordinator, self._derive(_job(language, code, options)), self, may_block=True)
 
     async def arun(self, language: str | Job, code: str | None = None, **options: Unpack[_JobOptions]) -> Result:
         """As `run`, without blocking the loop, even while it waits for room in the queue.
 
         Cancelling it kills the job.
         """
-        import asyncio
-
-        return await asyncio.wrap_future(self._start(_job(language, code, options), asyncio.get_running_loop()))
-
-    def _start(self, job: Job, loop: "asyncio.AbstractEventLoop | None") -> Future[Result]:
-        # The future is never marked as running, since a running future cannot be cancelled.
-        future: Future[Result] = Future()
-
-        def respond(result: Response, _alive: Pool = self) -> None:  # A pool with jobs in flight must not be collected.
-            assert isinstance(result, Result)
-            if result.status == "cancelled":
-                future.cancel()
-            with suppress(InvalidStateError):  # The caller may have cancelled the future meanwhile.
-                try:
-                    future.set_result(_if_started(result))
-                except SandpoolError as error:
-                    future.set_exception(error)
-            if future.cancelled():
-                future.set_running_or_notify_cancel()  # `wait` and `as_completed` see the cancellation only after this.
-
-        # Resolving the future of `submit` runs the owner's callbacks, which may block. Resolving that of `arun` only
-        # notifies the caller's loop.
-        ticket = self._coordinator.start(Derive(job, self._toolbox(job, loop)), respond, may_block=loop is None)
-        scheduler = self._coordinator.scheduler
-        future.add_done_callback(lambda done: done.cancelled() and scheduler.cancel(ticket))
-        return future
+        request = self._derive(_job(language, code, options), waiting.running_loop())
+        return cast(Result, await waiting.response_to(self._coordinator, request, self))
 
     def map(self, jobs: Iterable[Job], *, ordered: bool = True) -> Generator[Result, None, None]:
         """Yields a result for each job, even one that could not start. Closing the generator cancels the rest.
@@ -198,44 +190,79 @@ class Pool:
             jobs: These are taken lazily, a few ahead of the results.
             ordered: Yield results in the order of the jobs, and not as they finish.
         """
-        ahead = max(16, 4 * self._coordinator.scheduler.slots)
-        done: queue.SimpleQueue[tuple[int, Result]] = queue.SimpleQueue()
-        tickets: dict[int, Ticket | None] = {}
-        early: dict[int, Result] = {}
-        yielded = 0
+        return mapping.results(self._coordinator, jobs, self._derive, ordered)
 
-        def collect() -> Result:
-            nonlocal yielded
-            while not (yielded in early if ordered else early):
-                early.update([done.get()])
-            number = yielded if ordered else next(iter(early))
-            yielded += 1
-            del tickets[number]
-            return early.pop(number)
+    def _session(self, session: object, tools: Tools | None) -> Session:
+        return Session(self, self._coordinator, session, self._tools if tools is None else dict(tools))
 
-        try:
-            for number, job in enumerate(jobs):
-                tickets[number] = self._start_mapped(job, number, done)
-                while not done.empty():
-                    early.update([done.get()])
-                while len(tickets) >= ahead or (yielded in early if ordered else early):
-                    yield collect()
-            while tickets:
-                yield collect()
-        finally:
-            # Cancel the newest first, so that no queued job starts in a slot that a cancelled one has just freed.
-            for ticket in filter(None, reversed(tickets.values())):
-                self._coordinator.scheduler.cancel(ticket)
+    def session(self, language: str, **options: Unpack[_Given]) -> Session:
+        """Opens a session of JavaScript, TypeScript or Python.
 
-    def _start_mapped(self, job: Job, number: int, done: "queue.SimpleQueue[tuple[int, Result]]") -> Ticket | None:
-        if not isinstance(job, Job):
-            raise invalid(f"map takes Job objects, not {type(job).__name__}")
-        try:
-            toolbox = self._toolbox(job)
-        except SandpoolError as error:
-            done.put((number, refused(job, error.failure)))
-            return None
-        return self._coordinator.start(Derive(job, toolbox), lambda result: done.put((number, cast(Result, result))))
+        Args:
+            language: Its language.
+            **options: The `files` that it starts with, and the `tools` and `limits` of each cell that gives none.
+        """
+        files, tools, limits = _given(options)
+        return self._session(self._coordinator.perform(Open(language, files, limits)), tools)
+
+    async def asession(self, language: str, **options: Unpack[_Given]) -> Session:
+        """As `session`, without blocking the loop."""
+        files, tools, limits = _given(options)
+        return self._session(await waiting.response_to(self._coordinator, Open(language, files, limits), self), tools)
+
+    def restore(self, dump: bytes, **options: Unpack[_Given]) -> Session:
+        """Makes a session again. If this pool's engine or packages differ, it replays the cells, and calls no tool.
+
+        Args:
+            dump: What `Session.dump` gave, in any process.
+            **options: The `files` that it was given by path, and its `tools` and `limits`. None is taken from the dump.
+
+        Raises:
+            RejectedError: The dump cannot be used, or a file is missing or has changed.
+            ScriptError: A cell did not do the same when it was replayed.
+        """
+        files, tools, limits = _given(options)
+        return self._session(self._coordinator.perform(Restore(dump, files, limits)), tools)
+
+    async def arestore(self, dump: bytes, **options: Unpack[_Given]) -> Session:
+        """As `restore`, without blocking the loop."""
+        files, tools, limits = _given(options)
+        return self._session(await waiting.response_to(self._coordinator, Restore(dump, files, limits), self), tools)
+
+    def _rerun(
+        self, recording: bytes, answers: Any, options: _Given, loop: "asyncio.AbstractEventLoop | None" = None
+    ) -> Rerun:
+        files, tools, limits = _given(options)
+        toolbox = None if answers is None else waiting.toolbox(tools, self._tools, loop)
+        return Rerun(recording, answers, toolbox, files, limits)
+
+    def replay(self, recording: bytes, **options: Unpack[_Given]) -> Result:
+        """Runs a recorded job again, and calls no tool. The result is the same, or else fails with `replay_diverged`.
+
+        Args:
+            recording: A result's `recording`, from any process.
+            **options: The `files` that the job was given by path, and its `limits`.
+        """
+        return waiting.if_started(self._coordinator.run(self._rerun(recording, None, options)))
+
+    async def areplay(self, recording: bytes, **options: Unpack[_Given]) -> Result:
+        """As `replay`, without blocking the loop."""
+        return cast(Result, await waiting.response_to(self._coordinator, self._rerun(recording, None, options), self))
+
+    def resume(self, recording: bytes, answers: Mapping[str, Any], **options: Unpack[_Given]) -> Result:
+        """Goes on with a suspended job. No call that was answered is made again, and the result has all its output.
+
+        Args:
+            recording: The suspended result's `recording`, from any process.
+            answers: By the id of each pending call: an `Approve`, or a value or an exception for the tool's reply.
+            **options: The `files` that the job was given by path, and its `tools` and `limits`.
+        """
+        return waiting.if_started(self._coordinator.run(self._rerun(recording, _answers(answers), options)))
+
+    async def aresume(self, recording: bytes, answers: Mapping[str, Any], **options: Unpack[_Given]) -> Result:
+        """As `resume`, without blocking the loop."""
+        request = self._rerun(recording, _answers(answers), options, waiting.running_loop())
+        return cast(Result, await waiting.response_to(self._coordinator, request, self))
 
     def status(self) -> dict[str, Any]:
         """Returns the answer to a `status` request.

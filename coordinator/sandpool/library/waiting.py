@@ -1,0 +1,75 @@
+"""How the library waits for a response: on the caller's thread, through a future, or in asyncio."""
+
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from sandpool.model.errors import SandpoolError, error_for
+from sandpool.model.failure import Failure
+from sandpool.model.job import Tools
+from sandpool.result import Result
+from sandpool.service.coordinator import Coordinator
+from sandpool.service.requests import Request
+from sandpool.service.responses import Response
+from sandpool.tools.functions import FunctionTools, check_tools
+
+if TYPE_CHECKING:
+    import asyncio
+
+
+def toolbox(
+    own: Tools | None, usual: Tools, loop: "asyncio.AbstractEventLoop | None" = None, session: object = None
+) -> FunctionTools | None:
+    """Returns a job's own tools or, if it has none of its own, the usual ones."""
+    if own is not None:
+        check_tools(own)
+    tools = usual if own is None else own
+    return FunctionTools(tools, loop, session) if tools else None
+
+
+def running_loop() -> "asyncio.AbstractEventLoop":
+    import asyncio
+
+    return asyncio.get_running_loop()
+
+
+def if_started(result: Result) -> Result:
+    """Returns the result, or raises its failure if the job never started."""
+    if result.failure and result.status in ("rejected", "unavailable"):
+        raise error_for(result.failure, result)
+    return result
+
+
+def start(coordinator: Coordinator, request: Request, owner: object, *, may_block: bool) -> Future[Any]:
+    """Starts a request. Cancelling the future cancels it.
+
+    Args:
+        owner: It is kept alive until the response, since collecting a pool cancels its jobs.
+        may_block: Resolving the future may run the caller's callbacks, and not only notify a loop.
+    """
+    # The future is never marked as running, since a running future cannot be cancelled.
+    future: Future[Any] = Future()
+
+    def respond(response: Response, _alive: object = owner) -> None:
+        if isinstance(response, Result | Failure) and response.status == "cancelled":
+            future.cancel()
+        with suppress(InvalidStateError):  # The caller may have cancelled the future meanwhile.
+            try:
+                if isinstance(response, Failure):
+                    raise error_for(response)
+                future.set_result(if_started(response) if isinstance(response, Result) else response)
+            except SandpoolError as error:
+                future.set_exception(error)
+        if future.cancelled():
+            future.set_running_or_notify_cancel()  # `wait` and `as_completed` see the cancellation only after this.
+
+    ticket, scheduler = coordinator.start(request, respond, may_block=may_block), coordinator.scheduler
+    future.add_done_callback(lambda done: done.cancelled() and scheduler.cancel(ticket))
+    return future
+
+
+async def response_to(coordinator: Coordinator, request: Request, owner: object) -> Any:
+    """Waits without blocking the loop, even while there is no room in the queue. Cancelling it cancels the request."""
+    import asyncio
+
+    return await asyncio.wrap_future(start(coordinator, request, owner, may_block=False))

@@ -1,0 +1,22 @@
+"""Which idle worker a job is given. A worker may still hold the state of a session, which saves sending it again."""
+
+from collections.abc import Sequence
+
+from sandpool.pool.processes.worker import Worker
+from sandpool.pool.state import Resident
+
+
+def choose(idle: Sequence[Worker], session: Resident | None) -> int | None:
+    """Returns the index of the best worker, or None if none will do. The last was used most recently.
+
+    Best is one that holds this session's state; then one that holds none; then the one that was used longest ago.
+    """
+    newest_first = range(len(idle) - 1, -1, -1)
+    if session is not None:
+        for index in newest_first:
+            if idle[index].holds(session.latest) and not (idle[index].is_dedicated and session.needs_image):
+                return index
+    for index in newest_first:
+        if not idle[index].has_layer:
+            return index
+    return next((index for index, worker in enumerate(idle) if not worker.is_dedicated), None)

@@ -1,0 +1,147 @@
+"""The ops that make, save and end sessions. Those that use a session take their turn among its cells."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from sandpool.concurrency.tasks import Offload, Task, Wait
+from sandpool.layers.account import Account
+from sandpool.model.checked_job import CheckedJob
+from sandpool.model.errors import ScriptError, error_for
+from sandpool.model.failure import CANCELLED, Failure
+from sandpool.model.limits import Allowance, Limits
+from sandpool.pool.state import Lane, Ticket
+from sandpool.recordings.replaying import read_dump
+from sandpool.result import Result
+from sandpool.runners.runner import Runner
+from sandpool.service.jobs import Jobs, local, refuse_if_waiting
+from sandpool.service.requests import Dump, Fork, Open, Release, Restore, SessionRequest
+from sandpool.service.responses import Response
+from sandpool.sessions import saving
+from sandpool.sessions.session import Session, as_refusal
+from sandpool.sources.files import NO_FILES
+from sandpool.tools.functions import NESTING
+
+# Starts a task as a step of another request, and calls the function with its response.
+StartStep = Callable[[Ticket, Task[Response], Callable[[Response], object], Ticket], None]
+
+
+class SessionOps:
+    """Makes the ticket and the task of each such request.
+
+    Args:
+        prepare: Raises unless a language is enabled, and begins to get it ready.
+    """
+
+    def __init__(
+        self,
+        runner: Runner,
+        jobs: Jobs,
+        account: Account,
+        allowance: Allowance,
+        prepare: Callable[[str], None],
+        start_step: StartStep,
+    ) -> None:
+        self._runner, self._scheduler, self._jobs = runner, runner.scheduler, jobs
+        self._account, self._allowance, self._prepare, self._start_step = account, allowance, prepare, start_step
+
+    def open_at_once(self, language: str, limits: Limits | None) -> Session:
+        """Opens a session that has no files and is never dumped, without blocking. Raises a SandpoolError."""
+        opening = self._opening(Open(language, None, limits))
+        try:
+            return saving.opened(self._account, opening.dialect, limits, NO_FILES, can_be_dumped=False)
+        except ScriptError as error:
+            raise as_refusal(error) from None
+
+    def task(self, request: SessionRequest, size: int) -> tuple[Ticket, Task[Response]]:
+        """Raises a SandpoolError for a request that is refused before it enters."""
+        session = None if isinstance(request, Open | Restore) else request.session
+        if session is not None:
+            refuse_if_waiting(session)
+        ticket = Ticket(Lane(request.op), size, session)
+        if isinstance(request, Release):
+            ticket.end()  # Its door has forgotten the session already, so nothing else would ever end it.
+        return ticket, self._in_turn(ticket, request, NESTING.get() > 0)
+
+    def _in_turn(self, ticket: Ticket, request: SessionRequest, nested: bool) -> Task[Response]:
+        if not (yield from self._scheduler.turn(ticket)):
+            return CANCELLED
+        try:
+            if isinstance(request, Restore):
+                response = yield from self._restore(ticket, request, nested)
+            else:
+                response = yield from self._perform(request)
+        except ScriptError as error:
+            raise as_refusal(error) if error.failure.reason == "session_limit" else error from None
+        return response if ticket.end() else CANCELLED
+
+    def _perform(self, request: Open | Fork | Dump | Release) -> Task[Response]:
+        runner = local(self._runner)
+        if isinstance(request, Open):
+            opening = self._opening(request)
+            files = (yield Offload(partial(runner.read_files, opening))) if opening.files else NO_FILES
+            return saving.opened(self._account, opening.dialect, request.limits, files, can_be_dumped=True)
+        session = request.session
+        if isinstance(request, Fork):
+            return session.fork()
+        if isinstance(request, Dump):
+            dump: bytes = yield Offload(partial(saving.dumped, session, runner))
+            return dump
+        was_open = session.is_open
+        session.close()
+        runner.wipe_stale(session.language)
+        return was_open
+
+    def _opening(self, request: Open) -> CheckedJob:
+        opening = saving.checked_opening(request.language, request.files, request.limits, self._allowance)
+        self._prepare(opening.language)
+        return opening
+
+    def _begin_restoring(self, request: Restore) -> saving.Restoring:
+        dump, patches = read_dump(request.dump, self._account.max_bytes)
+        opening = self._opening(Open(dump.language, request.files, request.limits))
+        return saving.begin_restoring(dump, patches, opening, request.limits, local(self._runner), self._account)
+
+    def _restore(self, ticket: Ticket, request: Restore, nested: bool) -> Task[Response]:
+        restoring: saving.Restoring = yield Offload(partial(self._begin_restoring, request))
+        session = restoring.session
+        try:
+            for run, job, files in saving.cells_to_replay(restoring, self._allowance) if restoring.needs_replay else ():
+                result = yield from self._step(ticket, *self._jobs.replay_cell(session, job, files, nested))
+                if failure := _failure_to_rebuild(result, run.cell):
+                    raise error_for(failure)
+        except BaseException:
+            session.close()  # The error's traceback would otherwise keep its bytes charged.
+            raise
+        session.finish_rebuilding(restoring.dump.cells_run, restoring.suspended)
+        return session
+
+    def _step(self, ticket: Ticket, step: Ticket, task: Task[Result]) -> Task[Response]:
+        """Runs a job as a part of this request, and cancels it if the request is cancelled."""
+        responses: list[Response] = []
+
+        def respond(response: Response) -> None:
+            responses.append(response)
+            ticket.wake()
+
+        self._start_step(step, task, respond, ticket)
+        try:
+            while not responses:
+                if ticket.cancelled:
+                    self._scheduler.cancel(step)
+                yield Wait()
+        finally:
+            if not responses:
+                self._scheduler.cancel(step)
+        return responses[0]
+
+
+def _failure_to_rebuild(response: Response, cell: int) -> Failure | None:
+    """A cell that raised is replayed as well as any other, so long as it is kept again."""
+    if isinstance(response, Result):
+        if response.failure is None or not (response.rolled_back or response.status in ("rejected", "unavailable")):
+            return None
+        response = response.failure
+    assert isinstance(response, Failure)
+    why = "the session was dumped from another image, and cannot be rebuilt"
+    return replace(response, message=f"{why}; at cell {cell}, {response.message}")

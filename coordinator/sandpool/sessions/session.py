@@ -1,0 +1,167 @@
+"""One session: what it holds, and how a cell's outcome changes that. There is no I/O here.
+
+The scheduler gives a session's requests their turns one at a time, and only the one whose turn it is changes anything.
+"""
+
+import time
+from typing import NamedTuple
+
+from sandpool.layers.account import Account, Link
+from sandpool.layers.chain import Cell, Chain, Change, is_worth_compacting
+from sandpool.model.errors import RejectedError, ScriptError, invalid
+from sandpool.model.languages import engine_named
+from sandpool.model.limits import Limits
+from sandpool.pool.outcome import Outcome
+from sandpool.recordings.format import Run
+from sandpool.recordings.tape import memory_size
+from sandpool.sources.files import GivenFiles
+from sandpool_workers.wire.messages import CLOCK_ORIGIN_NS, Keep
+
+_BYTES_PER_SESSION = 1024
+# If a resumed cell is stopped for one of these before it is back where it was suspended, it can be resumed again.
+_WORTH_ANOTHER_TRY = ("timeout", "cancelled", "worker_crashed")
+
+
+class Suspended(NamedTuple):
+    run: Run
+    files: GivenFiles  # The session's, and then the cell's own.
+
+
+class State(NamedTuple):
+    """It never changes, so a fork shares it, and undoing a cell is only not replacing it."""
+
+    files: GivenFiles
+    # The run of each cell that was kept. A link is also charged for the files that came with it, and may have no run.
+    history: Link[Run | None]
+    layer: Chain | None = None
+    suspended: Link[Suspended] | None = None
+    cells_run: int = 0  # This counts those that were undone, as whoever wrote them does.
+
+
+def as_refusal(error: ScriptError) -> RejectedError:
+    """Passing `max_session_bytes` fails a cell, but refuses any other request."""
+    return invalid(error.failure.message, error.failure.reason)
+
+
+class Session:
+    """A `pool.state.Resident`.
+
+    Args:
+        dialect: The name of its language, or of a dialect of that, for the cells that name none.
+        limits: For the cells that give none.
+        clock_ns: The time on its monotonic clock, which goes on in whatever process it is restored.
+        packages: The hash of the packages that its first cells ran with, if it was restored.
+        can_be_dumped: With False, it keeps no recordings of its cells.
+    """
+
+    __slots__ = (
+        *("_account", "_charge", "_clock_lead_ns", "_own_layer_bytes", "_state"),
+        *("can_be_dumped", "dialect", "language", "limits", "packages"),
+    )
+
+    def __init__(
+        self,
+        account: Account,
+        dialect: str,
+        limits: Limits | None,
+        state: State,
+        *,
+        clock_ns: int = CLOCK_ORIGIN_NS,
+        packages: str | None = None,
+        can_be_dumped: bool = True,
+    ) -> None:
+        self._account, self._clock_lead_ns = account, clock_ns - time.monotonic_ns()
+        self._state: State | None = state
+        self._charge: Link[None] | None = account.link(None, None, _BYTES_PER_SESSION)
+        self._own_layer_bytes = state.layer.total if state.layer else 0  # The part that no fork shares.
+        self.dialect, self.language, self.limits = dialect, engine_named(dialect).language, limits
+        self.packages, self.can_be_dumped = packages, can_be_dumped
+
+    @property
+    def is_open(self) -> bool:
+        return self._state is not None
+
+    @property
+    def state(self) -> State:
+        if (state := self._state) is None:
+            raise invalid("the session is closed", "unknown_session")
+        return state
+
+    @property
+    def clock_ns(self) -> int:
+        return time.monotonic_ns() + self._clock_lead_ns
+
+    @property
+    def latest(self) -> Change | None:
+        state = self._state
+        return state.layer.item if state and state.layer else None
+
+    @property
+    def needs_image(self) -> bool:
+        """Whether its next cell is to compact its layer. That waits while the pool has no room for the new one."""
+        layer = self._state and self._state.layer
+        if not (layer and is_worth_compacting(layer)):
+            return False
+        return layer.total <= self._account.room + self._own_layer_bytes
+
+    def next_cell(self, may_compact: bool) -> tuple[Cell, Keep]:
+        """Returns where the next cell starts from, and what it is to keep."""
+        state, account = self.state, self._account
+        compacts = may_compact and self.needs_image
+        room = account.room + self._own_layer_bytes * compacts
+        cell = Cell(state.cells_run + 1, state.layer, state.files, self.clock_ns, room, account.max_bytes)
+        return cell, Keep.EVERYTHING if compacts else Keep.CHANGES
+
+    def take_up(self, cell: Cell, keep: Keep, outcome: Outcome) -> None:
+        """Keeps, suspends or undoes the cell that has just run. The outcome fails if there is no room for it."""
+        before = self.state
+        state = before._replace(cells_run=max(before.cells_run, cell.number), suspended=None)
+        run, files, change, reason = (
+            outcome.run,
+            outcome.given_files,
+            outcome.change,
+            outcome.failure and outcome.failure.reason,
+        )
+        if run is None or files is None:
+            self._state = before if before.suspended and reason in _WORTH_ANOTHER_TRY else state
+            return
+        file_bytes = files.bytes_held(len(state.files.entries))
+        try:
+            if outcome.pending:
+                size = memory_size(run) + file_bytes
+                state = state._replace(suspended=self._account.link(None, Suspended(run, files), size))
+            elif change:
+                state = self._with_change(state, keep, change, run if self.can_be_dumped else None, file_bytes)
+                state, outcome.is_kept = state._replace(files=files.all_mounted()), True
+        except ScriptError as error:
+            outcome.fail(error.failure)
+        self._state = state
+
+    def _with_change(self, state: State, keep: Keep, change: Change, run: Run | None, file_bytes: int) -> State:
+        history = state.history
+        if run or file_bytes:
+            history = self._account.link(history, run, file_bytes + (memory_size(run) if run else 0))
+        if keep is Keep.EVERYTHING:
+            layer = self._account.link(None, change, change.size, credit=self._own_layer_bytes)
+            self._own_layer_bytes = change.size
+        else:
+            layer = self._account.link(state.layer, change, change.size)
+            self._own_layer_bytes += change.size
+        return state._replace(history=history, layer=layer)
+
+    def finish_rebuilding(self, cells_run: int, suspended: Link[Suspended] | None) -> None:
+        self._state = self.state._replace(cells_run=cells_run, suspended=suspended)
+
+    def fork(self) -> "Session":
+        """Raises ScriptError if the pool has no room for another session."""
+        branch = Session(
+            *(self._account, self.dialect, self.limits, self.state),
+            clock_ns=self.clock_ns,
+            packages=self.packages,
+            can_be_dumped=self.can_be_dumped,
+        )
+        self._own_layer_bytes = branch._own_layer_bytes = 0
+        return branch
+
+    def close(self) -> None:
+        self._state = self._charge = None

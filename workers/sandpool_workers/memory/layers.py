@@ -1,0 +1,127 @@
+"""Puts a layer on an engine's memory, and takes what a job then changed as patches. guests/layer.wat does the work.
+
+A patch is made by comparing the memory with a copy of it, the shadow, but only in the pages that the kernel lists as
+written. While a session stays in a worker that list only grows, so with a large one every cell would compare all of
+it. The worker then *dedicates* itself: it moves the shadow into a file, and makes the engine's memory a private mapping
+of that file. Written pages can then be dropped after each cell, and the list starts afresh.
+"""
+
+import mmap
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import wasmtime
+
+from sandpool_workers import runtime
+from sandpool_workers.memory import mappings
+from sandpool_workers.memory.snapshot import RANGE, Snapshot
+from sandpool_workers.wire.buffer import MAX_MEMORY_BYTES, WASM_PAGE
+from sandpool_workers.wire.messages import MAX_PATCH_BYTES
+
+# The start of the shadow memory, which layer.wat describes.
+_HEADER = struct.Struct("<7I")
+_LENGTH_AT, _RANGES_AT, _PATCH_AT = 12, 64, WASM_PAGE
+_COPY_AT = _PATCH_AT + MAX_PATCH_BYTES
+# Comparing this much costs about what it does to fault in the pages of a small cell again.
+_CHEAP_TO_COMPARE = 3 << 20
+
+
+class BadLayerError(Exception):
+    """A layer does not fit this engine."""
+
+
+class Layers:
+    """One engine's shadow. It is made in the fork server, and each worker inherits a copy."""
+
+    def __init__(self, store: wasmtime.Store, exports: Any, base: int) -> None:
+        self._store, self._shadow, self._base = store, exports["shadow"], base
+        self._address = runtime.address_of(store, self._shadow)
+        self._scratch = runtime.view(self._address, _COPY_AT)
+        self._make_patch = runtime.bind_run(store, exports["make_patch"])
+        self._apply_patch = runtime.bind_run(store, exports["apply_patch"])
+        self._size = self._image_size = 0  # How much of the engine's memory the shadow covers, and how much is image.
+        self._views: tuple[int, int] | None = None  # A shared and a private mapping of the file for `dedicate`.
+        self._last_compared = self._all_compared = 0
+        self.heap_pages = 0  # How many pages the engine held at the last patch.
+        self.is_dedicated = False
+
+    def cover(self, size: int) -> None:
+        """Makes the shadow large enough for so much of the engine's memory."""
+        if size > self._size:
+            self._shadow.grow(self._store, (size - self._size) // WASM_PAGE)
+            self._size = size
+
+    def start_from(self, image: int, size: int) -> None:
+        """Makes the shadow a copy of the image in this file, with zeros after it."""
+        self.cover(size)
+        self._image_size = size
+        mappings.map_at(self._address, _COPY_AT + self._size, mmap.MAP_PRIVATE | mmap.MAP_ANON)
+        mappings.map_at(self._address + _COPY_AT, size, mmap.MAP_PRIVATE, image)
+
+    def prepare_file(self) -> None:
+        """Maps the file that `dedicate` needs, which costs nothing until then. Call this before the worker is confined.
+
+        Without it, as under a limit on the size of files, cells of large sessions are only slower.
+        """
+        with suppress(OSError):
+            file = mappings.unnamed_file(MAX_MEMORY_BYTES)
+            try:
+                shared = mappings.map_at(0, MAX_MEMORY_BYTES, mmap.MAP_SHARED, file)
+                self._views = shared, mappings.map_at(0, MAX_MEMORY_BYTES, mmap.MAP_PRIVATE, file, 0)
+            finally:
+                os.close(file)
+
+    def forget(self, snapshot: Snapshot) -> None:
+        """Makes the shadow the image again, and wipes the last patch."""
+        assert not self.is_dedicated
+        mappings.zero(self._address, _COPY_AT)
+        snapshot.restore_copy(self._address + _COPY_AT)
+        mappings.zero(self._address + _COPY_AT + self._image_size, self._size - self._image_size)
+        self._all_compared = 0
+
+    def apply(self, patch: bytes) -> None:
+        """Applies a patch to the engine's memory, which must be as the shadow is."""
+        self._scratch[_PATCH_AT : _PATCH_AT + len(patch)] = patch
+        struct.pack_into("<I", self._scratch, _LENGTH_AT, len(patch))
+        if self._apply_patch():
+            raise BadLayerError
+
+    def patches(self, written: bytes | None, end: int) -> Iterator[bytes]:
+        """Yields what differs from the shadow in the first `end` bytes, and brings the shadow up to date.
+
+        `written` lists the only ranges that can differ, or is None if they are not known.
+        """
+        ranges = RANGE.pack(self._base, self._base + end) if written is None else written
+        ranges_end = _RANGES_AT + len(ranges)
+        self._scratch[_RANGES_AT:ranges_end] = ranges
+        _HEADER.pack_into(self._scratch, 0, _RANGES_AT, ranges_end, self._base & 0xFFFFFFFF, 0, 0, 0, end)
+        while True:
+            if self._make_patch():
+                raise BadLayerError
+            next_range, _, _, length, self.heap_pages, self._last_compared, _ = _HEADER.unpack_from(self._scratch)
+            if length:
+                yield self._scratch[_PATCH_AT : _PATCH_AT + length].tobytes()
+            if next_range == ranges_end:
+                self._all_compared += self._last_compared
+                return
+
+    def has_much_written(self) -> bool:
+        return self._last_compared > _CHEAP_TO_COMPARE
+
+    def is_worth_dedicating(self) -> bool:
+        """Whether the cells so far have spent about as long comparing as it would take to dedicate the worker."""
+        has_paid = 2 * self._all_compared >= self.heap_pages * WASM_PAGE
+        return self._views is not None and not self.is_dedicated and self.has_much_written() and has_paid
+
+    def dedicate(self, end: int) -> None:
+        """Moves the memory into the file. The image is then gone, so this worker can run only this session's cells."""
+        assert self._views is not None
+        (shared, private), held = self._views, min(end, self.heap_pages * WASM_PAGE)
+        runtime.view(shared, held)[:] = runtime.view(self._base, held)
+        mappings.move(shared, MAX_MEMORY_BYTES, self._address + _COPY_AT)
+        mappings.move(private, MAX_MEMORY_BYTES, self._base)
+        mappings.protect(self._base, end, mappings.READ_WRITE)
+        self.is_dedicated = True

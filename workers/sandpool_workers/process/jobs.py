@@ -1,0 +1,77 @@
+"""A confined worker's work: taking up a session's layer, running each job, and cleaning up after it."""
+
+from typing import NoReturn
+
+import msgspec
+
+from sandpool_workers.engines.base import JobInput
+from sandpool_workers.memory.layers import BadLayerError
+from sandpool_workers.process.pipe import Pipe
+from sandpool_workers.sandbox import Sandbox
+from sandpool_workers.wire import frames, messages
+from sandpool_workers.wire.messages import Keep, Kept, Report
+
+_read_run = msgspec.json.Decoder(messages.Run).decode
+_read_enter = msgspec.json.Decoder(messages.Enter).decode
+_BAD_LAYER = Report("script_error", "the session's saved state does not fit this engine, so its dump was damaged")
+_HELD_BYTES = 1 << 16  # Frames up to this size wait for the report, so that a small cell is answered in one write.
+
+
+class Jobs:
+    def __init__(self, sandbox: Sandbox, pipe: Pipe, inputs: memoryview) -> None:
+        self._sandbox, self._pipe, self._inputs = sandbox, pipe, inputs
+        self._has_bad_layer = False
+
+    def serve(self) -> NoReturn:
+        while True:
+            frame = self._pipe.receive(messages.RUN, messages.ENTER, messages.PATCH, messages.LEAVE)
+            if frame.kind == messages.RUN:
+                self._run(_read_run(frame.payload))
+                continue
+            try:
+                if frame.kind == messages.ENTER:
+                    self._has_bad_layer = False
+                    self._sandbox.enter(_read_enter(frame.payload))
+                elif frame.kind == messages.PATCH:
+                    self._sandbox.layers.apply(frame.payload)
+                else:
+                    self._sandbox.leave()
+            except BadLayerError:
+                self._has_bad_layer = True
+
+    def _part(self, span: messages.Span) -> memoryview:
+        return self._inputs[span.offset : span.offset + span.size]
+
+    def _run(self, run: messages.Run) -> None:
+        sandbox, pipe, part = self._sandbox, self._pipe, self._part
+        sources = {alias: part(span) for alias, span in run.sources.items()}
+        pipe.begin_job(run.max_tool_bytes)
+        file_list = part(run.file_list) if run.file_list else b""
+        job = JobInput(part(run.script), part(run.context), sources, file_list, run.keep > Keep.PACKAGES)
+        if run.keep:
+            self._run_and_keep(job, run)
+            return
+        sandbox.leave()
+        report = sandbox.run(job, run)
+        pipe.send(messages.DONE, messages.encode(report) if report else b"")
+        sandbox.reset()  # This comes after the report, so that it overlaps with the coordinator's own work.
+
+    def _run_and_keep(self, job: JobInput, run: messages.Run) -> None:
+        """The memory is left as it is, in case the session's next cell comes to this worker."""
+        if self._has_bad_layer:
+            self._pipe.send(messages.DONE, messages.encode(_BAD_LAYER))
+            return
+        self._sandbox.has_layer = True
+        report, kept, unsent = self._sandbox.run(job, run), None, b""
+        if not (report and report.reason in messages.LIMIT_REASONS):
+            for piece in self._sandbox.keep(run.keep):
+                if isinstance(piece, Kept):
+                    unsent += frames.pack(messages.KEPT, messages.encode(kept := piece))
+                elif len(unsent := unsent + frames.pack(messages.PATCH, piece)) > _HELD_BYTES:
+                    self._pipe.write(unsent)
+                    unsent = b""
+        self._pipe.write(unsent + frames.pack(messages.DONE, messages.encode(report) if report else b""))
+        if kept:
+            self._sandbox.settle(kept)
+        elif not self._sandbox.layers.is_dedicated:  # The coordinator ends a dedicated worker whose cell was undone.
+            self._sandbox.leave()

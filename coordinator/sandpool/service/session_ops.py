@@ -110,10 +110,10 @@ class SessionOps:
                 result = yield from self._step(ticket, *self._jobs.replay_cell(session, job, files, nested))
                 if failure := _failure_to_rebuild(result, run.cell):
                     raise error_for(failure)
+            session.finish_rebuilding(restoring.dump.cells_run, restoring.suspended)
         except BaseException:
             session.close()  # The error's traceback would otherwise keep its bytes charged.
             raise
-        session.finish_rebuilding(restoring.dump.cells_run, restoring.suspended)
         return session
 
     def _step(self, ticket: Ticket, step: Ticket, task: Task[Result]) -> Task[Response]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from sandpool.layers.account import Account, Link, items
+from sandpool.layers.account import Account, items
 from sandpool.layers.chain import Change, flattened
 from sandpool.model.checked_job import CheckedJob, check_job
 from sandpool.model.errors import invalid
@@ -33,7 +33,7 @@ class Restoring(NamedTuple):
     session: Session
     dump: Dump
     files: GivenFiles
-    suspended: Link[Suspended] | None
+    suspended: Suspended | None
     needs_replay: bool
 
 
@@ -73,11 +73,7 @@ def begin_restoring(
     image = runner.image(opening.language)
     every_file = GivenFiles(rebound(dump.files, runner.read_files(opening)), len(dump.files))
     mounted = dump.cells[-1].file_count if dump.cells else 0
-    suspended = None
-    if dump.suspended:
-        files = GivenFiles(every_file.entries, mounted)
-        size = memory_size(dump.suspended) + files.bytes_held(dump.file_count)
-        suspended = account.link(None, Suspended(dump.suspended, files), size)
+    suspended = dump.suspended and Suspended(dump.suspended, GivenFiles(every_file.entries, mounted))
     needs_replay = dump.layer is not None and dump.layer.image != image.sha256
     files = NO_FILES if needs_replay else GivenFiles(every_file.entries[: dump.file_count], mounted)
     state = State(files, account.link(None, None, files.bytes_held()))

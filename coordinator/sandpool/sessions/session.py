@@ -128,8 +128,7 @@ class Session:
         file_bytes = files.bytes_held(len(state.files.entries))
         try:
             if outcome.pending:
-                size = memory_size(run) + file_bytes
-                state = state._replace(suspended=self._account.link(None, Suspended(run, files), size))
+                state = state._replace(suspended=self._charged(Suspended(run, files)))
             elif change:
                 state = self._with_change(state, keep, change, run if self.can_be_dumped else None, file_bytes)
                 state, outcome.is_kept = state._replace(files=files.all_mounted()), True
@@ -149,8 +148,13 @@ class Session:
             self._own_layer_bytes += change.size
         return state._replace(history=history, layer=layer)
 
-    def finish_rebuilding(self, cells_run: int, suspended: Link[Suspended] | None) -> None:
-        self._state = self.state._replace(cells_run=cells_run, suspended=suspended)
+    def finish_rebuilding(self, cells_run: int, suspended: Suspended | None) -> None:
+        """Raises ScriptError if the pool has no room for the suspended cell."""
+        self._state = self.state._replace(cells_run=cells_run, suspended=suspended and self._charged(suspended))
+
+    def _charged(self, cell: Suspended) -> Link[Suspended]:
+        size = memory_size(cell.run) + cell.files.bytes_held(len(self.state.files.entries))
+        return self._account.link(None, cell, size)
 
     def fork(self) -> "Session":
         """Raises ScriptError if the pool has no room for another session."""

@@ -73,7 +73,7 @@ def begin_restoring(
     image = runner.image(opening.language)
     every_file = GivenFiles(rebound(dump.files, runner.read_files(opening)), len(dump.files))
     mounted = dump.cells[-1].file_count if dump.cells else 0
-    suspended = dump.suspended and Suspended(dump.suspended, GivenFiles(every_file.entries, mounted))
+    suspended = Suspended(dump.suspended, GivenFiles(every_file.entries, mounted)) if dump.suspended else None
     needs_replay = dump.layer is not None and dump.layer.image != image.sha256
     files = NO_FILES if needs_replay else GivenFiles(every_file.entries[: dump.file_count], mounted)
     state = State(files, account.link(None, None, files.bytes_held()))

@@ -98,6 +98,20 @@ def test_a_missing_file_is_reported_with_its_line_and_the_files_that_there_are(p
     assert (failure.line, "ENOENT" in failure.message, "data.csv" in failure.message) == (2, True, True)
 
 
+@pytest.mark.parametrize(
+    ("language", "code", "advice"),
+    [
+        ("javascript", "readText('a.csv')", 'readFileSync(name, "utf8"): the files in the working folder'),
+        ("javascript", "require('fs').readFileSync(process.argv[2])", "are a.csv"),
+        ("javascript", "require('fs').readFileSync('log')", "readText(alias) reads the sources, which are log"),
+        ("javascript", "require('fs').writeFileSync('/output/b', '')", "only in its working folder"),
+        ("python", "read_text('a.csv')", "open(name): the files in the working folder"),
+    ],
+)
+def test_looking_for_data_in_the_wrong_place_is_told_the_right_one(pool, language, code, advice):
+    assert advice in pool.run(language, code, files={"a.csv": ""}, sources={"log": ""}).failure.message
+
+
 @pytest.mark.parametrize("keyword", ["const", "var"])
 def test_a_scripts_own_names_hide_the_globals_but_not_from_the_modules(pool, keyword):
     code = f"""{keyword} process = 1, Buffer = 2, URL = 3, crypto = 4, global = 5, setImmediate = 6;

@@ -112,3 +112,8 @@ def test_dependencies_are_found_beside_the_real_folder_as_pnpm_lays_them_out(tmp
     (tmp_path / "node_modules/a").symlink_to(store / "a")
     files = gather([tmp_path / "node_modules/a"]).files
     assert list(files) == ["/node_modules/a/package.json", "/node_modules/b/package.json"]
+
+
+def test_a_whole_node_modules_folder_is_refused_with_advice(tmp_path):
+    with pytest.raises(RejectedError, match="name each"):
+        gather([write(tmp_path, {"node_modules/a/index.js": ""}) / "node_modules"])

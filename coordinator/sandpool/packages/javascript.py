@@ -74,6 +74,10 @@ class _Tree:
         if not path.exists():
             raise _unusable(label, "does not exist; give the path of a file or a folder, such as node_modules/lodash")
         is_folder, real = path.is_dir(), path.resolve()
+        if is_folder and path.name == "node_modules":
+            raise _unusable(
+                label, "is a folder of packages; name each that scripts may use, such as node_modules/lodash"
+            )
         if path.suffix == ".node" and not is_folder:
             raise _unusable(label, "is native code, which cannot run in the sandbox")
         if not (is_folder or (path.is_file() and path.suffix in _MODULE_SUFFIXES)):

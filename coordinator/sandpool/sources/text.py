@@ -71,8 +71,9 @@ def read_text(
 ) -> str:
     """Reads and decodes a file. `max_bytes` counts UTF-8, so a file in another encoding may be four times as large."""
     encoding = settings.encoding
+    advice = f"{ENCODING_ADVICE}; if it is binary, a script can take it in `files` (--with-file)"
     room = max_bytes + len(codecs.BOM_UTF8) if codecs.lookup(encoding).name.startswith("utf-8") else 4 * max_bytes + 4
-    return decode(read_bytes(file, room, cancelled), name, encoding, settings.encoding_errors)
+    return decode(read_bytes(file, room, cancelled), name, encoding, settings.encoding_errors, advice)
 
 
 def unreadable(name: object, error: Exception) -> UnavailableError:

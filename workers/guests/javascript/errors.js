@@ -90,6 +90,15 @@ function advice(type, message) {
   const known = name && UNDEFINED_NAMES.find(([pattern]) => pattern.test(name));
   if (known) return `; ${known[1](name)}`;
   if (/\b(unref|ref|refresh) is not a function/.test(message)) return "; a timer is a number here, so end it with clearTimeout";
+  if (message.startsWith("there is no source called")) {
+    return fsList("/sandbox").length ? `; read a file with require("fs").readFileSync(name, "utf8"): ${missingFileAdvice()}` : "";
+  }
+  if (/^The "path" argument .* undefined$/.test(message)) return `; process.argv has no arguments here, and ${missingFileAdvice()}`;
+  if (message.startsWith("ENOENT")) {
+    const isOutside = /^[^']*'\/(?!(sandbox|tmp)[/'])/.test(message);
+    const read = aliases.length ? `; readText(alias) reads the sources, which are ${aliases.join(", ")}` : "";
+    return (isOutside ? "; a script can write only in its working folder, with a relative path, and in /tmp" : "") + read;
+  }
   if (message.startsWith("too many arguments in function call")) return "; use reduce or a loop instead of spreading";
   if (message.startsWith("BigInt are forbidden in JSON")) {
     return '; give it the replacer (key, v) => typeof v === "bigint" ? JSON.rawJSON(`${v}`) : v, or use console.log(value)';

@@ -116,6 +116,8 @@ def _advice(error: BaseException, text: str) -> str:
         return f"; that is a source, so read it with read_text({error.filename!r})"
     if isinstance(error, OSError):
         return _file_advice(error)
+    if isinstance(error, LookupError) and text.startswith("there is no source called"):
+        return f"; read a file with open(name): {missing_file_advice()}" if os.listdir(files.WORKING_FOLDER) else ""  # noqa: PTH208
     if isinstance(error, NameError) and error.name in calls.names:
         return f"; call it as await tools.{error.name}(...)"
     if isinstance(error, NameError) and error.name in ("data", "text", "stdin", "readText"):

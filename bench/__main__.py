@@ -17,7 +17,19 @@ from bench.turns import FULL, QUICK, BenchError
 from bench.workloads import LANGUAGES
 from sandpool import SandpoolError
 
-SECTIONS = ("small", "large", "tools", "timeouts", "doors", "command", "scaling", "idle", "start")
+SECTIONS = (
+    "small",
+    "large",
+    "library",
+    "packages",
+    "tools",
+    "timeouts",
+    "doors",
+    "command",
+    "scaling",
+    "idle",
+    "start",
+)
 
 
 def _parse() -> argparse.Namespace:

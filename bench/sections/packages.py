@@ -1,0 +1,47 @@
+"""A small job that uses the owner's packages, beside the same job in a pool that has none."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from bench.figures import Table, cost_cells
+from bench.product import in_pool, warm_pool
+from bench.turns import Effort, race
+from bench.workloads import LANGUAGES, workload
+from engine_build.packages import Package, fetch, unpack
+
+_NPM = (
+    Package("npm", "lodash@4.18.1", "696942c2a488c9d7428e9ca5f12ccf03b52de01dcdbfe4d4751d392f0491ae16"),
+    Package("npm", "dayjs@1.11.23", "7da0ff55ddb6d4050b91ea0a11a8e9d92c048305155039387373f20be080e594"),
+)
+_NAMES = {"javascript": "lodash and dayjs", "python": "PyYAML and dateutil"}
+
+
+def _installed(package: Package, folder: Path) -> Path:
+    for name, content in unpack(fetch(package)).items():
+        path = folder / package.name / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    return folder / package.name
+
+
+def _lines(language: str, entries: Sequence[str | Path], effort: Effort) -> list[list[str]]:
+    plain, imports = workload("without packages"), workload("importing packages", "").code(language)
+    uses = {"imported": plain, "imported and called": workload("calling packages")}
+    jobs = {use: replace(work, scripts={language: f"{imports}\n{work.code(language)}"}) for use, work in uses.items()}
+    with warm_pool([language]) as bare, warm_pool([language], packages={language: entries}) as stocked:
+        runs = {use: in_pool(stocked, language, work) for use, work in jobs.items()}
+        times = race({"without": in_pool(bare, language, plain), **runs}, plain.answer(), effort)
+    title = f"{LANGUAGES[language]}, {_NAMES[language]}"
+    return [[f"{title} {use}", *cost_cells(times[use], times["without"], at_most=2)] for use in runs]
+
+
+def measure(languages: Sequence[str], effort: Effort) -> Table:
+    lines = []
+    if "javascript" in languages:
+        with tempfile.TemporaryDirectory() as folder:
+            lines += _lines("javascript", [_installed(package, Path(folder)) for package in _NPM], effort)
+    if "python" in languages:
+        lines += _lines("python", ["pyyaml", "python-dateutil"], effort)
+    return Table(["Work", "With packages", "Without", "Ratio", "Target", "Met"], lines)

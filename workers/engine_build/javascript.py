@@ -29,6 +29,8 @@ _PRELUDE = (
     "run.js",
 )
 _STACK_BYTES = 1 << 20
+# These cover the engine and its C library. The build adds those that the library's packages declare.
+_LICENSES = ("MIT", "Apache-2.0", "BSD-2-Clause", "BSD-3-Clause", "CC0-1.0", "ISC", "Unicode-3.0")
 
 
 def program() -> Program:
@@ -42,12 +44,13 @@ def program() -> Program:
 
 def build() -> Built:
     engine = compile_program("QuickJS", program())
-    entries, licenses = library.build(bytes(engine))
+    entries, texts, declared = library.build(bytes(engine))
     entries["prelude"] = b"\n".join((GUESTS / "javascript" / name).read_bytes() for name in _PRELUDE)
     holder = assemble("the library", (GUESTS / "javascript/library.wat").read_text())
     # The library goes in last, so that a change to JavaScript neither compiles nor links the engine again.
     linked = Module(link_compiled("QuickJS", engine, library=holder))
     linked.replace_data(b"the library goes here", library.pack(entries))
-    licenses |= notices("quickjs-ng", "musl", "wasi-libc", "zig")
-    expression = "MIT AND Apache-2.0 AND BSD-2-Clause AND BSD-3-Clause AND CC0-1.0 AND ISC AND Unicode-3.0 AND Zlib"
-    return Built("quickjs-wasi", VERSION, expression, bytes(linked), licenses)
+    # pako is a port of zlib, whose notice its own licence file leaves out.
+    texts |= notices("quickjs-ng", "musl", "wasi-libc", "zig", "zlib")
+    expression = " AND ".join([*_LICENSES, *sorted(declared.difference(_LICENSES))])
+    return Built("quickjs-wasi", VERSION, expression, bytes(linked), texts)

@@ -7,6 +7,7 @@ imports of our other files, and of Node's modules, stay as calls of `require`.
 
 import importlib
 import json
+import re
 import struct
 import tempfile
 from collections.abc import Callable, Sequence
@@ -41,6 +42,7 @@ class Group(NamedTuple):
 class Library(NamedTuple):
     entries: Files
     notices: dict[str, bytes]
+    licenses: set[str]  # The SPDX names that its packages declare.
 
 
 def _write(files: Files, folder: Path) -> None:
@@ -75,22 +77,24 @@ def _build_group(name: str, engine: bytes) -> Library:
     entries |= group.generate(packages)
     modules = {f"in/{entry}": source for entry, source in entries.items() if entry.endswith(".js")}
     entries |= _run_script(f"compiling {name}", "compile.cjs", {"engine.wasm": engine, **modules})
-    notices = {}
+    notices, licenses = {}, set()
     for package, files in packages.items():
         texts = [text for file, text in files.items() if file.lower().startswith(("license", "licence", "copying"))]
         if not texts:
             raise ValueError(f"{package} carries no licence")
         notices[package.removeprefix("@").replace("/", "-")] = b"\n".join(texts)
-    return Library(entries, notices)
+        licenses |= set(re.findall(r"[\w.+-]+", json.loads(files["package.json"])["license"])) - {"AND", "OR"}
+    return Library(entries, notices, licenses)
 
 
 def build(engine: bytes) -> Library:
     """`engine` is QuickJS before it is linked, which compiles the modules to its own bytecode."""
-    library = Library({}, {})
+    library = Library({}, {}, set())
     for folder in sorted(_SOURCES.glob("*/")):
         group = _build_group(folder.name, engine)
         library.entries.update(group.entries)
         library.notices.update(group.notices)
+        library.licenses.update(group.licenses)
     return library
 
 

@@ -22,11 +22,15 @@ _lasting = set()  # the fork servers of the shared pool
 
 @pytest.fixture(scope="session", autouse=True)
 def private_folders(tmp_path_factory):
-    """The cache lasts for the run, or for as long as SANDPOOL_TEST_CACHE does: compiling CPython takes a while."""
-    cache = os.environ.get("SANDPOOL_TEST_CACHE") or str(tmp_path_factory.mktemp("cache"))
+    """All of a run's processes share one cache, since compiling CPython takes a while. SANDPOOL_TEST_CACHE keeps it."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    cache = os.environ.get("SANDPOOL_TEST_CACHE") or str(shared / "engine-cache")
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("SANDPOOL_")]:
             patch.delenv(name)
+        # With this set, each of the hundreds of commands that the tests start would compile sandpool's source again.
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         patch.setenv("SANDPOOL_CACHE", cache)
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         yield
@@ -45,8 +49,11 @@ def pool(private_folders):
 
 def _leaks(before, descriptors):
     me = psutil.Process()
+    # Most tests start no process, and listing every id is far quicker than asking each process for its parent.
+    new = set(psutil.pids()) - before
+    started = {child for child in me.children() if child.pid in new} if new else set()
     # The standard library's resource tracker, which Dask starts, lasts as long as the interpreter by design.
-    left = [p for p in set(me.children()) - before - _lasting if "resource_tracker" not in " ".join(_command(p))]
+    left = [p for p in started - _lasting if "resource_tracker" not in " ".join(_command(p))]
     return left, max(0, me.num_fds() - descriptors)
 
 
@@ -60,7 +67,7 @@ def _command(process):
 @pytest.fixture(autouse=True)
 def nothing_leaks(request, private_folders):
     """Descriptors are not counted where the shared pool may have grown, or a library keeps some for good."""
-    before, descriptors = set(psutil.Process().children()), psutil.Process().num_fds()
+    before, descriptors = set(psutil.pids()), psutil.Process().num_fds()
     yield
     counted = "pool" not in request.fixturenames and not request.node.get_closest_marker("keeps_descriptors")
     give_up = time.monotonic() + 3

@@ -9,7 +9,7 @@ import subprocess
 from sandpool.cli import main
 from tests.drivers import SANDPOOL, derive, eventually
 
-PAUSE = "const end = Date.now() + {}; while (Date.now() < end);"
+PAUSE = "await new Promise((done) => setTimeout(done, {}));"
 
 
 def write_jobs(path, *jobs):

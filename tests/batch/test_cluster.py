@@ -44,6 +44,11 @@ def local_cluster(workers, **options):
         yield connected
 
 
+def cluster_in_this_process(workers):
+    """Starts far sooner than one of processes. Its workers would share their pools, so give it only one."""
+    return local_cluster(workers, processes=False, protocol="tcp://")
+
+
 @pytest.fixture(scope="module")
 def client(private_folders):
     with local_cluster(2) as connected:
@@ -218,7 +223,7 @@ def test_without_dask_the_message_says_how_to_install_it(tmp_path):
 def test_killing_the_submitter_and_a_dask_worker_still_gives_the_results_of_an_unbroken_run(doomed_client, tmp_path):
     client = doomed_client
     jobs, out = write_jobs(tmp_path / "jobs", *mixed_jobs(500, 18)), tmp_path / "out"
-    batch(jobs, "--out", "unbroken", *JS)
+    batch(jobs, "--out", "unbroken", *JS, "--workers", "12")
     flags = ("--scheduler", client.scheduler.address, "--resume", *JS)
     with running(jobs, *flags, out=out, lines=5):
         pass
@@ -235,7 +240,7 @@ def test_killing_the_submitter_and_a_dask_worker_still_gives_the_results_of_an_u
 def test_the_pool_of_a_submitter_that_died_closes_itself(monkeypatch):
     monkeypatch.setattr("sandpool.runners.dask_worker._IDLE_SECONDS", 0.5)
     before = set(psutil.Process().children())
-    with local_cluster(1, processes=False, protocol="tcp://") as client:
+    with cluster_in_this_process(1) as client:
         chunk = Chunk("abandoned", Settings(enable=("js",)), [check_job(Job("js", "6 * 7"), Allowance())])
         assert client.submit(run_chunk, chunk, key="chunk").result().outcomes[0].value == b"42"
         eventually(lambda: set(psutil.Process().children()) <= before)
@@ -246,7 +251,7 @@ def test_an_adaptive_cluster_grows_for_a_backlog_and_shrinks_after_it(client):
         assert coordinator.run(Derive(Job("python", "1"))).status == "success"
     with local_cluster(0) as adaptive:
         workers, answers = adaptive.cluster.scheduler.workers, []
-        adaptive.cluster.adapt(minimum=0, maximum=2)
+        adaptive.cluster.adapt(minimum=0, maximum=2, interval="250ms")
         with coordinator_on(adaptive) as coordinator:
             coordinator.run(Derive(Job("python", "1")))
             for _ in range(1000):
@@ -260,7 +265,7 @@ def test_jobs_that_are_given_back_run_before_the_backlog(tmp_path):
     # The quick jobs make the chunks large, so the chunk that meets the slow job has many to give back.
     naps = [0.01] * 120 + [1.1] + [0.01] * 250
     jobs = write_jobs(tmp_path / "jobs", *(derive(nap(seconds), "python") for seconds in naps))
-    with local_cluster(1) as client:
+    with cluster_in_this_process(1) as client:
         run_batch(client, jobs, "out", languages="python")
     began = [float(answer["stdout"]) for answer in results(tmp_path / "out")]
     # Only the few chunks that the Dask worker already had, of at most 25 jobs each, may overtake a job.
@@ -270,7 +275,7 @@ def test_jobs_that_are_given_back_run_before_the_backlog(tmp_path):
 def test_the_sources_on_the_cluster_are_bounded_in_bytes(tmp_path, monkeypatch):
     monkeypatch.setattr("sandpool.runners.dask._MAX_SENT_BYTES", 1000)
     (file := tmp_path / "file").write_text("é" * 500)
-    with local_cluster(0) as client, coordinator_on(client) as coordinator:
+    with cluster_in_this_process(0) as client, coordinator_on(client) as coordinator:
         answers = []
         for _ in range(5):
             coordinator.start(Derive(Job("js", "readText().length", input=file)), answers.append)

@@ -30,7 +30,7 @@ def begun(tmp_path):
 
 def test_a_batch_killed_at_random_points_ends_with_the_results_of_an_unbroken_run(tmp_path):
     jobs, out, chance = write_jobs(tmp_path / "jobs", *mixed_jobs(400, 12)), tmp_path / "out", random.Random(1)
-    batch(jobs, "--out", "unbroken", *JS)
+    batch(jobs, "--out", "unbroken", *JS, "--workers", "12")
     kept, cut_short = b"", 0
     for lines in [0, *sorted(chance.sample(range(1, 250), 4))]:
         with running(jobs, "--resume", *JS, out=out, lines=lines):

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from sandpool.cli import main
+from sandpool.pool.processes import clean_process
 from tests.drivers import SANDPOOL, SPIN, cli
 
 
@@ -19,6 +21,25 @@ def refusal(*arguments, **options):
     done = cli(*arguments, **options)
     assert (done.returncode, done.stdout, b"Traceback" in done.stderr) == (2, b"", False), done.stderr
     return done.stderr.decode()
+
+
+@pytest.fixture
+def quick_refusal(monkeypatch, capfd):
+    """Like `refusal`, but in this process, which saves starting Python for each row of a table."""
+
+    def run(*arguments):
+        try:
+            status = main(list(map(os.fspath, arguments)))
+        except SystemExit as ended:
+            status = ended.code
+        shown, said = capfd.readouterr()
+        assert (status, shown) == (2, ""), said
+        return said
+
+    monkeypatch.setattr(clean_process, "start_early", lambda: None)  # Only an exit would end that process.
+    with Path(os.devnull).open() as nothing:
+        monkeypatch.setattr("sys.stdin", nothing)
+        yield run
 
 
 def test_piped_input_works_as_jq_users_expect():
@@ -82,8 +103,8 @@ def test_the_exit_status_says_what_happened():
         (["--file", "/dev/zero", "--language", "js"], "--max-script-bytes"),
     ],
 )
-def test_bad_usage_names_the_cause(arguments, said):
-    assert said in refusal("derive", *arguments)
+def test_bad_usage_names_the_cause(quick_refusal, arguments, said):
+    assert said in quick_refusal("derive", *arguments)
 
 
 def test_json_and_rows_and_deriving_from_the_users_vault(tmp_path):
@@ -133,9 +154,9 @@ def test_settings_come_from_flags_then_variables_then_the_named_file(tmp_path):
     ],
     ids=range(7),
 )
-def test_a_bad_settings_file_names_the_cause(tmp_path, content, said):
+def test_a_bad_settings_file_names_the_cause(quick_refusal, tmp_path, content, said):
     (tmp_path / "bad.toml").write_bytes(content)
-    assert said in refusal("status", "--config", tmp_path / "bad.toml")
+    assert said in quick_refusal("status", "--config", tmp_path / "bad.toml")
 
 
 def test_status_says_what_is_available():

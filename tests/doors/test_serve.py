@@ -1,5 +1,6 @@
 import base64
 import hashlib
+import itertools
 import json
 import os
 
@@ -170,6 +171,20 @@ def test_requests_as_editors_save_them_all_work_and_pending_work_is_finished():
     assert {answer["id"]: answer["value"] for answer in answers} == {1: "a\u2028b", 2: 5_000_000, 3: 3}
 
 
+@pytest.fixture(scope="module")
+def between_good_lines(private_folders):
+    """Sends a line, with two jobs around it, to a server with small limits. Returns the answers and its number."""
+    numbers = itertools.count(3, 4)
+
+    def send(bad):
+        client.write(b"\n".join([line(derive("1", id="a")), b"", bad, line(derive("2", id="b")), b""]))
+        return {answer["id"]: answer for answer in (client.read() for _ in range(3))}, next(numbers)
+
+    with Client("--enable", "js", "--max-input-bytes", "1000", "--max-script-bytes", "1000") as client:
+        yield send
+        assert (client.process.communicate(), client.process.returncode) == ((b"", b""), 0)
+
+
 @pytest.mark.parametrize(
     ("bad", "found_id", "said"),
     [
@@ -186,14 +201,13 @@ def test_requests_as_editors_save_them_all_work_and_pending_work_is_finished():
     ],
     ids=range(10),
 )
-def test_a_bad_line_gets_one_error_and_harms_no_other(bad, found_id, said):
-    data = b"\n".join([line(derive("1", id="a")), b"", bad, line(derive("2", id="b"))])
-    answers = {a["id"]: a for a in served(data, "--max-input-bytes", "1000", "--max-script-bytes", "1000")}
+def test_a_bad_line_gets_one_error_and_harms_no_other(between_good_lines, bad, found_id, said):
+    answers, number = between_good_lines(bad)
     assert (len(answers), answers["a"]["value"], answers["b"]["value"]) == (3, 1, 2)
     assert answers[found_id]["toolStatus"] == "error"
     assert said in answers[found_id]["failure"]["message"]
     if "args" not in answers[found_id]["failure"]["message"]:
-        assert answers[found_id]["line"] == 3
+        assert answers[found_id]["line"] == number
 
 
 def test_far_more_requests_than_the_queue_holds_are_all_answered():

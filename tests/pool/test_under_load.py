@@ -66,6 +66,9 @@ def test_a_wait_for_a_slot_never_counts_against_a_script():
 AT_THE_DESCRIPTOR_LIMIT = """
 import asyncio, collections, json, resource, sys
 from sandpool import Job, Pool
+from sandpool.pool import attempt
+
+attempt._NESTED_PATIENCE_SECONDS /= 5
 
 async def nap():
     await asyncio.sleep(0.2)

@@ -30,12 +30,13 @@ def stamps(folder):
 
 @contextmanager
 def slow_compile(cache):
-    """Stands for another process that is compiling jq, for as long as we like."""
-    lock = compiled(cache).with_suffix(".lock")
-    compiled(cache).unlink()
-    with lock.open("w") as held:
+    """Stands for another process that is compiling jq, for as long as we like, and then leaves it in the cache."""
+    path = compiled(cache)
+    aside = path.rename(cache.parent / path.name)
+    with path.with_suffix(".lock").open("w") as held:
         fcntl.flock(held, fcntl.LOCK_EX)
         yield
+        aside.rename(path)
 
 
 def test_after_sandpool_proofs_a_start_neither_compiles_nor_proves(cache):
@@ -54,7 +55,6 @@ def _flip_a_bit(path):
 DAMAGE = {
     "one bit": _flip_a_bit,
     "stale": lambda path: cache_folder.write(path, b"whole, but not of this wasmtime"),
-    "open to others": lambda path: path.chmod(0o666),
 }
 
 
@@ -68,9 +68,12 @@ def test_a_compiled_engine_that_cannot_be_trusted_is_replaced(cache, damage):
     assert cache_folder.intact(path)
 
 
-def test_nothing_cut_short_or_in_a_folder_open_to_others_is_read(tmp_path):
+def test_nothing_cut_short_or_open_to_others_is_read(tmp_path):
     cache_folder.write(path := tmp_path / "cache" / "entry", b"content")
     assert cache_folder.read(path) == b"content"
+    path.chmod(0o666)
+    assert (cache_folder.intact(path), cache_folder.read(path)) == (False, None)
+    path.chmod(0o644)
     path.parent.chmod(0o777)
     assert cache_folder.read(path) is None
     cache_folder.write(path.with_name("other"), b"content")

@@ -102,6 +102,8 @@ def test_on_a_full_disk_records_can_be_read_and_forgotten_without_a_trace(on_a_s
 
 def test_a_vault_that_is_open_elsewhere_is_never_overwritten(on_a_small_disk):
     on_a_small_disk("""
+        from sandpool.vault import full_disk
+        full_disk._BUSY_SECONDS /= 10
         with Vault(folder) as vault:
             store(vault, 10)
         with Vault(folder) as other, Vault(folder) as vault:

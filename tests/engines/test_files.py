@@ -117,7 +117,7 @@ def code(call, *values):
 [code(open, '../x', 'w'), code(os.mkdir, '/x'), code(os.rename, '/tmp', 'x'), code(os.remove, '/dev/null'),
  code(os.symlink, '/', 'x'), code(open, b'\\xed\\xa0\\x80', 'w'), code(open, 'x' * 256, 'w'),
  code(open, '/etc/passwd')]"""
-    expected = ["EROFS", "EROFS", "EROFS", "EROFS", "ENOTSUP", "EILSEQ", "ENAMETOOLONG", "ENOENT"]
+    expected = ["EROFS", "EROFS", "EROFS", "EROFS", "EPERM", "EILSEQ", "ENAMETOOLONG", "ENOENT"]
     assert pool.run("python", code).check().value == expected
 
 

@@ -169,7 +169,7 @@ def test_a_stopped_fork_server_is_replaced(monkeypatch):
         server.suspend()
         for _ in range(4):
             assert_works(pool)
-        assert gone(server)
+        eventually(lambda: gone(server))  # Another thread closes it.
 
 
 @pytest.mark.parametrize(("stage", "said"), [("server", "a planned crash"), ("worker", "died while it started")])

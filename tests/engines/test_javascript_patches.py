@@ -128,3 +128,25 @@ def test_a_source_is_read_and_written_exactly_whatever_its_size(pool, size, last
     text = "x" * (size - len(last.encode())) + last
     result = pool.run("javascript", "const t = readText(); console.log(t); writeText(t)", sources={"input": text})
     assert result.check().stdout == f"{text}\n{text}"
+
+
+def test_characters_and_numbers_compare_as_in_python(pool):
+    code = """const pairs = (all) => all.flatMap(a => all.map(b => [a<b, a<=b, a>b, a>=b, a==b, a!=b, a===b, a!==b]));
+    [pairs([..."aÿ\\0", "€a"[0], "€a"[1], "", "ab"]), pairs([0, -0, 1, 0.5, -1.5, 2 ** 31, NaN, Infinity])]"""
+    groups = [[*"aÿ\0€a", "", "ab"], [0, -0.0, 1, 0.5, -1.5, 2**31, float("nan"), float("inf")]]
+    expected = [[[a < b, a <= b, a > b, a >= b, *[a == b, a != b] * 2] for a in all_ for b in all_] for all_ in groups]
+    assert value_of(pool, code) == expected
+
+
+@pytest.mark.parametrize(
+    ("code", "value"),
+    [
+        ("[-1, 0, 1, 2, 3].map(at => 'aÿ€'[at] ?? 'none')", ["none", "a", "ÿ", "€", "none"]),
+        ("['', 'a😀', 'x'.repeat(9000) + 'y'.repeat(9000)].map(text => text.length)", [0, 3, 18000]),
+        ("[1, 2147483647].map(n => [n + true, n + false])", [[2, 1], [2**31, 2**31 - 1]]),
+        ("let text = '~'[0]; text += 'x'; [text, '~'[0]]", ["~x", "~"]),
+        ("const c = () => '~'[0], s = Symbol(c()); [s === Symbol(c()), {[c()]: 1, [s]: 2}]", [False, {"~": 1}]),
+    ],
+)
+def test_indexing_measuring_and_counting_keep_their_edge_cases(pool, code, value):
+    assert value_of(pool, code) == value

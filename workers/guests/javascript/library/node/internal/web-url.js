@@ -5,8 +5,9 @@ const { coded } = require("./errors.js");
 const { URLSearchParams, attach } = require("./search-params.js");
 
 const PARTS = ["href", "origin", "protocol", "username", "password", "host", "hostname", "port", "pathname", "search", "hash"];
-// The last label of the host starts with a letter, so it is no IP address. No character here is one that gets escaped.
-const NORMAL = /^(https?:)\/\/((?:[a-z\d_-]+\.)*[a-z][a-z\d_-]*)(?::([1-9]\d{0,3}))?(\/[\w!$%&'()*+,./:;=@~-]*)?(\?[\w!$%&()*+,./:;=?@[\]|~-]+)?(#[\w!$%&'()*+,./:;=?@~-]+)?$/;
+// The host is a name whose last label starts with a letter, or else four numbers up to 255 with no leading zeros. No
+// character here is one that gets escaped.
+const NORMAL = /^(https?:)\/\/((?:[a-z\d_-]+\.)*[a-z][a-z\d_-]*|(?:(?:25[0-5]|(?:2[0-4]|1\d|[1-9])?\d)\b\.?){4}(?<!\.))(?::([1-9]\d{0,3}))?(\/[\w!$%&'()*+,./:;=@~-]*)?(\?[\w!$%&()*+,./:;=?@[\]|~-]+)?(#[\w!$%&'()*+,./:;=?@~-]+)?$/;
 
 function parseNormal(text) {
   const found = NORMAL.exec(text);
@@ -17,6 +18,30 @@ function parseNormal(text) {
   const host = port ? `${hostname}:${port}` : hostname;
   const origin = `${protocol}//${host}`;
   return { href: origin + pathname + search + hash, origin, protocol, username: "", password: "", host, hostname, port, pathname, search, hash };
+}
+
+let lastBase = {}; // A loop mostly gives the same base each time.
+
+// Resolves a reference against a base, or returns undefined unless both are in their normal form.
+function resolveNormal(text, base) {
+  if (lastBase.text !== base) lastBase = { text: base, parts: parseNormal(base) };
+  if (!lastBase.parts) return undefined;
+  const { protocol, origin, pathname, search } = lastBase.parts;
+  if (text.startsWith("//")) return parseNormal(protocol + text);
+  if (text.startsWith("/")) return parseNormal(origin + text);
+  if (text.startsWith("?")) return parseNormal(origin + pathname + text);
+  if (text === "" || text.startsWith("#")) return parseNormal(origin + pathname + search + text);
+  if (text.includes(":")) return parseNormal(text);
+  return parseNormal(origin + pathname.slice(0, pathname.lastIndexOf("/") + 1) + text);
+}
+
+// Changes one part, or returns undefined unless the address is in its normal form both before and after.
+function changeNormal(href, part, value) {
+  const before = parseNormal(href);
+  if (!before) return undefined;
+  const { protocol, hostname, port, pathname, search, hash } = { ...before, [part]: value };
+  const after = parseNormal(`${protocol}//${hostname}${port && `:${port}`}${pathname}${search}${hash}`);
+  return after?.[part] === value ? after : undefined;
 }
 
 // Returns core-js's URL, or undefined if the text is not valid.
@@ -33,7 +58,8 @@ function parseFully(text, base) {
 // Returns an object with each of the PARTS.
 function parse(input, base) {
   const text = `${input}`;
-  const parts = base === undefined ? (parseNormal(text) ?? parseFully(text)) : parseFully(text, `${base}`);
+  const baseText = base === undefined ? undefined : `${base}`;
+  const parts = (baseText === undefined ? parseNormal(text) : resolveNormal(text, baseText)) ?? parseFully(text, baseText);
   if (parts) return parts;
   throw Object.assign(coded(TypeError, "ERR_INVALID_URL", "Invalid URL"), { input: text });
 }
@@ -67,9 +93,11 @@ class URL {
     return this.#parts[part];
   }
 
-  #set(part, value) {
+  #set(part, given) {
+    const value = `${given}`;
     const href = this.#get("href");
-    this.#parts = part === "href" ? parse(value) : Object.assign(parseFully(href), { [part]: value });
+    if (part === "href") this.#parts = parse(value);
+    else this.#parts = changeNormal(href, part, value) ?? Object.assign(parseFully(href), { [part]: value });
     if (this.#params && (part === "href" || part === "search")) this.#attach(this.#params);
   }
 

@@ -151,6 +151,7 @@ def test_describe_gives_the_guest_api_the_limits_and_each_tool(pool, language):
     assert {"javascript": "readText", "python": "read_text"}[language] in text
     assert {"javascript": "Promise.all", "python": "asyncio.gather"}[language] in text
     assert "20000 ms of running time" in text
+    assert "written files count, and any that do not fit are left out" in text
     assert "At most 1000 calls (16 run at once" in text
     assert "`await tools.price(sku: str, count: int = 1) -> float`\n  The price in euros.\n\n  Tax is included." in text
     assert "`await tools.largest(" in text

@@ -23,4 +23,5 @@ also standard input. `sources` lists the aliases.
 - The job's files are in the working folder, and what you write there is returned; /tmp is for scratch.
 - `require` and `import` load those files, and Node's fs, path, readline, stream, events, crypto (hashes, HMAC, \
 random; no ciphers), zlib, util and assert. `URL`, `Buffer`, `process`, timers and `Intl` are there.
-- There is no `fetch`, network, environment or npm, and no `Blob` or web streams. The clock is in UTC."""
+- There is no `fetch`, network, environment or npm, and no `Blob` or web streams. The clock is in UTC.
+- There is no JIT, so tight loops are far slower than in Node."""

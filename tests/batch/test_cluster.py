@@ -1,5 +1,6 @@
 """The same batches on a real Dask cluster, on this machine's loopback address."""
 
+import base64
 import logging
 import math
 import os
@@ -15,7 +16,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from sandpool import Job, RejectedError, UnavailableError
+from sandpool import Job, Pool, RejectedError, UnavailableError
 from sandpool.batch.run import coordinator_for
 from sandpool.cluster import run_batch
 from sandpool.model.checked_job import check_job
@@ -91,6 +92,30 @@ def coordinator_on(client):
         yield coordinator
     finally:
         coordinator.close(cancel=True)
+
+
+@pytest.mark.parametrize("on_cluster", [True, False])
+def test_jobs_can_be_seeded_and_recorded_but_what_needs_a_client_is_refused(client, tmp_path, on_cluster):
+    chosen = derive("[Math.random(), new Date().getFullYear()]", seed=7, now="2030-06-01T00:00:00Z", record=True)
+    refused = [
+        derive("1", sessionId="session_1"),
+        {"op": "open", "language": "js"},
+        *({"op": op, "sessionId": "session_1"} for op in ("fork", "dump")),
+        {"op": "release", "target": "session_1"},
+        {"op": "restore", "dump": ""},
+        {"op": "replay", "recording": ""},
+        {"op": "resume", "recording": "", "answers": {}},
+    ]
+    jobs = write_jobs(tmp_path / "jobs", chosen, chosen, *refused)
+    if on_cluster:
+        run_batch(client, jobs, "out", languages="js")
+    else:
+        batch(jobs, "--out", "out", *JS)
+    first, second, *rest = results(tmp_path / "out")
+    assert first["value"] == [second["value"][0], 2030]
+    assert ["`serve`" in answer["failure"]["message"] for answer in rest] == [True] * len(refused)
+    with Pool(["js"]) as pool:
+        assert pool.replay(base64.b64decode(first["recording"])).value == first["value"]
 
 
 def test_sources_travel_and_the_submitting_side_stores_the_outputs(client, tmp_path):

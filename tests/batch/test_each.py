@@ -100,3 +100,13 @@ def test_a_resume_is_refused_when_the_script_its_arguments_or_its_inputs_changed
     assert "the inputs changed" in refusal("--js", "1", *files)
     assert "the inputs changed" in refusal("--js", "1", *lines)
     assert Path("out").read_bytes() == before
+
+
+def test_every_job_has_the_seed_and_the_time_and_a_resume_needs_the_same():
+    make({"lines": b"a\nb\n"})
+    script = ("--js", "[Math.random(), new Date().getFullYear()]", "--each-line", "lines", "--out", "out")
+    assert batch(*script, "--seed", "7", "--now", "2030-06-01").returncode == 0
+    (_, first), (_, second) = outcomes()
+    assert first == [second[0], 2030]
+    assert "--seed or --now changed" in refusal(*script, "--resume", "--seed", "8", "--now", "2030-06-01")
+    assert 'its own "seed"' in refusal("lines", "--out", "other", "--seed", "0")

@@ -186,3 +186,16 @@ def test_a_full_disk_on_stdout_is_one_line_and_not_the_scripts_fault():
     with Path("/dev/full").open("wb") as full:
         done = subprocess.run([*SANDPOOL, "derive", "--js", "1"], input=b"", stdout=full, stderr=subprocess.PIPE)
     assert (done.returncode, done.stderr) == (2, b"sandpool: [Errno 28] No space left on device\n")
+
+
+def test_a_seed_and_a_time_decide_what_a_script_sees():
+    script = ("derive", "--js", "[Math.random(), new Date().toISOString().slice(0, 13)]")
+    first, again, other = (out(*script, "--seed", seed, "--now", "2030-01-02T10:00:00+01:00") for seed in "778")
+    assert first == again != other
+    assert "2030-01-02T09" in first
+    assert "--now is 'noon'" in refusal(*script, "--now", "noon")
+
+
+def test_the_bound_on_sessions_is_also_a_variable():
+    status = json.loads(out("status", "--json", env={"SANDPOOL_MAX_SESSION_BYTES": "2MiB"}))
+    assert status["pool"]["maxSessionBytes"] == 2 << 20

@@ -1,4 +1,4 @@
-"""The five tools, through the SDK's client."""
+"""The tools, through the SDK's client."""
 
 import json
 import re
@@ -255,7 +255,7 @@ def test_a_model_is_told_of_the_owners_packages_and_can_import_them(agent):
 
 def test_the_tools_tell_a_model_what_a_script_needs(agent, root):
     tools = agent.tools()
-    assert list(tools) == ["derive", "retrieve", "search", "batch", "status"]
+    assert list(tools) == ["derive", "retrieve", "search", "batch", "status", "release"]
     for tool in tools.values():
         jsonschema.Draft202012Validator.check_schema(tool.input_schema)
         assert len(tool.description.encode()) < 2048, "some clients would cut it"

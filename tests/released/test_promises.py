@@ -5,6 +5,7 @@ import dataclasses
 import importlib
 import inspect
 import json
+import string
 from pathlib import Path
 
 from sandpool.cli import COMMANDS
@@ -73,14 +74,18 @@ def within(recorded, answer):
 
 
 def test_recorded_exchanges_get_the_same_answers(tmp_path):
-    """A line is what was sent and what came back. $STORED is the id that `store` gave."""
+    """A line is what was sent and what came back. $STORED is the id that `store` gave.
+
+    A line's `keep` names fields of its answer, for which later lines then write $ and the name in capitals.
+    """
     (tmp_path / "app.log").write_text("from a file\n")
-    stored = "$STORED"
+    stored, kept = "$STORED", {}
     flags = ["--enable", "all", "--workers", "2", "--root", tmp_path, "--vault", tmp_path / "vault"]
     with Client(*flags) as client:
         for line in (HERE / "exchanges.jsonl").read_text(encoding="utf-8").splitlines():
-            exchange = json.loads(line.replace("$STORED", stored))
+            exchange = json.loads(string.Template(line).safe_substitute(kept, STORED=stored))
             answer = client.ask(exchange["send"])
             if exchange["send"].get("op") == "store":
                 stored = answer["outputId"]
             assert within(exchange["get"], answer) == exchange["get"]
+            kept |= {name.upper(): answer[name] for name in exchange.get("keep", ())}

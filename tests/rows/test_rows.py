@@ -8,6 +8,7 @@ import pytest
 
 from sandpool.model.errors import RejectedError
 from sandpool.model.failure import EXECUTION, STORAGE, Failure
+from sandpool.model.suspension import PendingCall
 from sandpool.result import Result
 from sandpool.rows import derive_rows, failure_rows, retrieve_rows, search_rows, store_rows
 from sandpool.rows.builder import Rows
@@ -187,3 +188,12 @@ def test_many_files_keep_to_the_budget_and_leave_room_for_what_was_printed(budge
     assert named
     assert f"omit|files|{100 - named} of 100\n" in rows
     assert (">|printed\n" in rows) == bool(stdout)
+
+
+def test_pending_calls_and_a_repr_keep_to_the_budget_and_cannot_start_a_row() -> None:
+    calls = tuple(PendingCall(f"pending_{n}", "t" * 64, ["a" * 999], {"k\nf|": 1}, "private") for n in range(100))
+    rows = derive_rows(result(pending=calls, value_repr="one\u2028f|forged\n" * 400))
+    assert len(rows.encode()) <= 4096
+    assert "omit|pending|84 of 100\n" in rows
+    assert "private" not in rows
+    assert {row.partition("|")[0] for row in rows.splitlines()} == {"derive", "pending", "omit", "p", ">", "rec"}

@@ -117,3 +117,89 @@ def test_when_input_ends_pending_and_later_calls_fail_and_the_server_exits():
         client.process.stdin.close()
         assert client.read()["value"] == ["ToolError", "the client closed its input, so it cannot answer"]
         assert client.process.wait() == 0
+
+
+def suspended(client, request):
+    return client.ask(result(client.ask(request), suspend={"ask": "Ada"}))
+
+
+def test_a_suspended_job_is_resumed_and_its_repeated_call_has_the_approval(client, language):
+    answer = suspended(client, derive("await tools.refund(500)", language, tools=["refund"], format="rows"))
+    assert answer["deriveExecution"]["status"] == "suspended"
+    (pending,) = answer["pending"]
+    assert pending == {"id": "pending_1", "name": "refund", "args": [500], "kwargs": {}, "payload": {"ask": "Ada"}}
+    assert answer["rows"].endswith("pending|pending_1|refund|500\n")
+    resume = {"id": 2, "op": "resume", "recording": answer["recording"], "answers": {"pending_1": {"approve": [1]}}}
+    assert client.ask(resume)["failure"]["reason"] == "tool_missing"
+    call = client.ask({**resume, "tools": ["refund"]})
+    assert (call["id"], call["toolCall"]["args"], call["toolCall"]["approval"]) == (2, [500], {"data": [1]})
+    assert client.ask(result(call, value="paid"))["value"] == "paid"
+
+
+def test_an_answer_may_stand_for_the_reply_and_an_unclear_one_is_refused(client):
+    recording = suspended(client, derive(CATCH, tools=["get"]))["recording"]
+
+    def resumed(answer):
+        return client.ask({"op": "resume", "recording": recording, "tools": ["get"], "answers": {"pending_1": answer}})
+
+    assert resumed({"value": None})["value"] is None
+    assert resumed({"value": 10**30, "error": None})["value"] == 10**30
+    assert resumed({"error": "no"})["value"] == ["ToolError", "no"]
+    assert resumed({"error": {"type": "RangeError", "message": "no"}})["value"] == ["RangeError", "no"]
+    for unclear, cause in [
+        ({"approve": False}, "to refuse the call"),
+        ({}, "exactly one of"),
+        ({"approve": None, "value": 1}, "exactly one of"),
+        ("yes", "write it as in"),
+    ]:
+        assert cause in resumed(unclear)["failure"]["message"]
+
+
+def test_a_null_payload_suspends_only_where_there_is_no_value(client):
+    request = derive("await tools.get()", tools=["get"])
+    assert client.ask(result(client.ask(request), suspend=None))["pending"][0]["payload"] is None
+    call = client.ask(request)
+    assert "cannot have a `value`" in client.ask(result(call, suspend=1, value=2))["failure"]["message"]
+    assert client.ask(result(call, suspend=None, value=None, error=None))["value"] is None
+
+
+def test_a_suspended_cell_goes_on_in_a_fork_or_a_restored_session_with_the_sessions_tools(client, language):
+    session = client.ask({"op": "open", "language": language, "tools": ["get"]})["sessionId"]
+    cell = {"sessionId": session, "operation": {"code": "await tools.get()"}}
+    assert client.ask({**cell, "tools": []})["failure"]["reason"] == "script_error"
+    answer = suspended(client, cell)
+    assert "recording" not in answer
+    assert client.ask(cell)["failure"]["reason"] == "session_suspended"
+    restore = {"op": "restore", "dump": client.ask({"op": "dump", "sessionId": session})["dump"], "tools": ["get"]}
+    for copy in (client.ask({"op": "fork", "sessionId": session}), client.ask(restore)):
+        assert copy["pending"] == answer["pending"]
+        call = client.ask({"op": "resume", "sessionId": copy["sessionId"], "answers": {"pending_1": {"approve": None}}})
+        assert call["toolCall"]["approval"] == {"data": None}
+        assert client.ask(result(call, value=3))["value"] == 3
+
+
+def test_no_op_keeps_a_result_from_being_read_while_a_sessions_line_is_full(client):
+    session = client.ask({"op": "open", "language": "js", "tools": ["get"]})["sessionId"]
+    call = client.ask({"id": "waiting", "sessionId": session, "operation": {"code": "await tools.get()"}})
+    client.send({"id": "behind", "sessionId": session, "operation": {"code": "2"}})
+    for message in (
+        {"sessionId": session, "operation": {"code": "3"}},
+        {"op": "fork", "sessionId": session},
+        {"op": "dump", "sessionId": session},
+        {"op": "release", "target": session},
+        {"op": "resume", "sessionId": session, "answers": {}},
+        {"op": "replay", "recording": ""},
+    ):
+        assert client.ask(message)["failure"]["reason"] == "queue_full"
+    assert client.ask({"op": "status"})["pool"]["queued"] == 1
+    client.send(result(call, value=1))
+    assert [client.read()["value"] for _ in range(2)] == [1, 2]
+    assert client.ask({"op": "release", "target": session})["released"] is True
+
+
+def test_ops_that_need_no_tool_wait_their_turn_while_a_call_is_unanswered(tmp_path):
+    with Client("--enable", "js", "--vault", tmp_path) as client:
+        client.ask(derive("await tools.get()", tools=["get"]))
+        client.ask(derive("await new Promise((done) => setTimeout(done, 150))"))  # The call's grace passes.
+        client.send(*({"op": "store", "text": str(number)} for number in range(64)))
+        assert all("outputId" in client.read() for _ in range(64))

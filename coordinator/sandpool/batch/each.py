@@ -54,6 +54,8 @@ class _Script:
             "script": fingerprint(b"%b\0%b" % (job.language.encode(), checked.script)),
             "arguments": fingerprint(b"%b\0%b" % (" ".join(checked.flags).encode(), checked.args)),
         } | packages_fingerprint(settings)
+        if job.seed is not None or job.now is not None:
+            self.fingerprints["--seed or --now"] = fingerprint(repr((checked.seed, checked.now_ns)).encode())
         if job.files:
             self.fingerprints["files"] = _files_fingerprint(job.files, settings, destination)
 
@@ -67,6 +69,8 @@ class _Script:
             args=script.args,
             flags=script.flags,
             id=name,
+            seed=script.seed,
+            now=script.now,
         )
         return Item(name, Derive(job), partial(_answer, name), size)
 

@@ -46,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     section = parser.add_argument_group("a Dask cluster", "Needs the dask extra.")
     section.add_argument("--scheduler", metavar="ADDRESS", help="run the scripts there, as in tcp://HOST:8786")
     section.add_argument("--shared-sources", action="store_true", help="workers read files themselves, at these paths")
-    add_settings(parser, "pool", "packages", "sandbox", "files", "vault", "limits")
+    add_settings(parser, "pool", "packages", "sandbox", "files", "vault", "limits", "max_recording_bytes")
 
 
 def _check_usage(options: argparse.Namespace, script: Job | None) -> None:
@@ -58,6 +58,8 @@ def _check_usage(options: argparse.Namespace, script: Job | None) -> None:
         raise invalid("a jobs file holds its own scripts and arguments; to run one script, use --each or --each-line")
     if options.jobs is not None and (options.with_file or options.slurpfile or options.rawfile):
         raise invalid('each job in a jobs file names its own "files"; to run one script, use --each or --each-line')
+    if options.jobs is not None and (options.seed is not None or options.now is not None):
+        raise invalid('each job in a jobs file has its own "seed" and "now"; for one script, use --each or --each-line')
     if str(options.out) == "-":
         raise invalid("--out must be a file, so that it can be resumed; to stream answers, use `sandpool serve`")
     if options.shared_sources and options.scheduler is None:

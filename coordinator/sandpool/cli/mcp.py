@@ -2,8 +2,8 @@
 
   sandpool mcp --enable all --root ~/project
 
-The tools are derive, retrieve, search, batch and status. Without --vault, outputs are kept until the server exits.
-docs/mcp.md has the configuration for common clients.
+The tools are derive, retrieve, search, batch, status and release. Sessions are kept until the server exits, and so are
+outputs unless there is a --vault. docs/mcp.md has the configuration for common clients.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from sandpool.service.coordinator import Coordinator
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_settings(parser, "pool", "packages", "sandbox", "files", "vault", "limits")
+    add_settings(parser, "pool", "sessions", "packages", "sandbox", "files", "vault", "limits")
 
 
 def _temporary_vault(cleanup: ExitStack) -> Path:

@@ -85,6 +85,7 @@ _OPTIONS = {
     "workers": Option("pool", whole_number, "N", "jobs that run at once (one for each usable core)"),
     "max_queue": Option("pool", whole_number, "N", "jobs that may wait for a worker (256)"),
     "max_jobs_per_worker": Option("pool", whole_number, "N", "replace a worker after N jobs; 1 is a process a job"),
+    "max_session_bytes": Option("sessions", byte_size, "N", "the memory that all sessions may hold together (1GiB)"),
     "require_confinement": Option("sandbox", _switch, "", "refuse to run where seccomp cannot confine the workers"),
     "network": Option("sandbox", str, "off", "scripts never have a network; no other value exists"),
     "engines": Option("sandbox", _folder, "DIR", "load the engines from here; they must match this build's hashes"),
@@ -102,11 +103,14 @@ _OPTIONS = {
 
 
 def add_settings(parser: argparse.ArgumentParser, *groups: str, without: tuple[str, ...] = ()) -> None:
-    """Adds the flags of these groups: pool, packages, sandbox, files, vault, limits, tools."""
+    """Adds the flags of these groups: pool, sessions, packages, sandbox, files, vault, limits, tools.
+
+    A setting's own name stands for a group of that one.
+    """
     section = parser.add_argument_group("settings", "Each is also a variable (SANDPOOL_VAULT) and a key in --config.")
     section.add_argument("--config", metavar="FILE", help="a TOML file of settings")
     for name, option in _OPTIONS.items():
-        if option.group not in groups or name in without:
+        if not (option.group in groups or name in groups) or name in without:
             continue
         if option.read is _switch:
             section.add_argument(flag_name(name), action="store_const", const="true", help=option.help)

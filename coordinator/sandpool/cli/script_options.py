@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from sandpool.sources.text import TooLargeError, decode, read_bytes, unreadable
 from sandpool_workers.engines import ENGINES
 from sandpool_workers.engines.jq import FLAGS
 
+_EXAMPLE_TIME = "2030-01-02T09:30:00Z"
 # The short names of each language and dialect, by its full name.
 _LANGUAGES = {engine.language: engine.short_names for engine in ENGINES.values()} | {
     dialect.name: dialect.short_names for engine in ENGINES.values() for dialect in engine.dialects
@@ -35,6 +37,8 @@ def add_script(parser: argparse.ArgumentParser, required: bool = True) -> None:
     section.add_argument("--argjson", action="append", default=[], metavar="NAME=JSON", help="a JSON argument")
     about = "put a file in the script's working folder, by default under its base name; may be repeated"
     section.add_argument("--with-file", action="append", default=[], metavar="[NAME=]PATH", help=about)
+    section.add_argument("--seed", type=int, metavar="N", help="a whole number that decides all its random numbers")
+    section.add_argument("--now", metavar="TIME", help=f"where its clock starts, such as {_EXAMPLE_TIME}")
     section = parser.add_argument_group("jq's own flags")
     for long, short in FLAGS.items():
         section.add_argument(*dict.fromkeys((short, long)), dest="flags", action="append_const", const=short)
@@ -62,6 +66,13 @@ def _args(options: argparse.Namespace) -> Any:
     return msgspec.Raw(msgspec.json.encode(args))
 
 
+def _now(text: str | None) -> datetime | None:
+    try:
+        return None if text is None else datetime.fromisoformat(text.upper())  # RFC 3339 allows a small t and z.
+    except ValueError:
+        raise invalid(f"--now is {text!r:.80}; it must be a date or a time, such as {_EXAMPLE_TIME}") from None
+
+
 def _read_script(path: Path, settings: Settings) -> str:
     max_bytes = settings.allowance().defaults.max_script_bytes
     try:
@@ -86,7 +97,8 @@ def script_job(options: argparse.Namespace, settings: Settings) -> Job | None:
     else:
         return None
     files, file_flags = given_files(options, settings)
-    return Job(language, code, files=files or None, args=_args(options), flags=(*(options.flags or ()), *file_flags))
+    flags, args = (*(options.flags or ()), *file_flags), _args(options)
+    return Job(language, code, files=files or None, args=args, flags=flags, seed=options.seed, now=_now(options.now))
 
 
 def with_packages_for(job: Job, settings: Settings) -> Settings:

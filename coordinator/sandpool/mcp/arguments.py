@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from sandpool.mcp.sessions import checked_name
 from sandpool.model import json_text
 from sandpool.model.checked_job import ALIAS, MAX_SOURCES
 from sandpool.model.errors import invalid
@@ -153,14 +154,23 @@ def _step(step: Any) -> Any:
     return _normalized(op, {name: value for name, value in step.items() if name not in unused})
 
 
-def message_for(tool: str, arguments: dict[str, Any], known: Collection[str]) -> Message:
-    """Returns the message for a call of `tool`, or raises RejectedError.
-
-    Only `known` arguments are accepted, so a call cannot choose another op.
-    """
+def check_known(tool: str, arguments: dict[str, Any], known: Collection[str]) -> None:
+    """Raises RejectedError unless all of the arguments are `known`, so that a call cannot choose another op."""
     for name in _present(arguments):
         if name not in known:
             raise invalid(f"{tool} has no argument {name!r:.80}; it takes {', '.join(known) or 'none'}")
+
+
+def take_session(arguments: dict[str, Any]) -> tuple[str | None, bool]:
+    """Removes and returns `session` and `fresh`, which no message has. Raises RejectedError."""
+    name, fresh = arguments.pop("session", None), arguments.pop("fresh", None)
+    if not isinstance(fresh, bool | None):
+        raise invalid(f"fresh is {fresh!r:.40}; it must be true or false")
+    return None if name in (None, "") else checked_name(name), bool(fresh)
+
+
+def message_for(tool: str, arguments: dict[str, Any]) -> Message:
+    """Returns the message for a call of `tool`, or raises RejectedError."""
     fields = _normalized(tool, arguments)
     if isinstance(fields.get("steps"), list):
         fields["steps"] = [_step(step) for step in fields["steps"]]

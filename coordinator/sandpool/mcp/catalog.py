@@ -1,4 +1,4 @@
-"""The five tools as a model sees them: what each is for, and what it takes.
+"""The tools as a model sees them: what each is for, and what it takes.
 
 Some clients cut a tool's description at 2048 characters, so the languages' guides describe the `code` argument instead.
 The schemas use no unions or references, which not every model's API accepts.
@@ -6,6 +6,7 @@ The schemas use no unions or references, which not every model's API accepts.
 
 from typing import Any, NamedTuple
 
+from sandpool.mcp.sessions import MAX_NAME_LENGTH, MAX_SESSIONS
 from sandpool.model.limits import LIMITS, wire_name
 from sandpool.rows import DEFAULT_MAX_BYTES
 from sandpool.service.coordinator import Coordinator
@@ -42,8 +43,22 @@ lines around it. "more" in the first row means that there are further hits."""
 
 _BATCH = """\
 Run several derive, retrieve and search steps at once, in one call. A step takes the arguments of the tool that its \
-op names, and cannot use another step's output. One that fails does not stop the others, but marks the answer as an \
-error. The steps share one answer of rows, each under its label; a "q" row starts the hits of a query."""
+op names, and cannot use a session or another step's output. One that fails does not stop the others, but marks the \
+answer as an error. The steps share one answer of rows, each under its label; a "q" row starts the hits of a \
+query."""
+
+_SESSIONS = """\
+To load data once and ask many questions, give each call the same session name: variables, functions, imports and \
+files then last. A script that raises keeps what it did before that. One that times out or passes a limit is undone, \
+which "rolled_back" in the first row tells you; "new" there means that the session has just begun. A value with no \
+JSON form is shown under p|repr."""
+
+_SESSION = f"""\
+a name of your choice, to go on from the last script that was run under it. Leave it out for a script that stands \
+alone. Give sources and args again to each script that reads them. At most {MAX_SESSIONS} sessions are open, until \
+release or until this server exits. Each has one language."""
+
+_RELEASE = "End a session of derive, once its scripts have ended, and free its memory. Its stored outputs stay."
 
 _STATUS = "Show which languages can run and why any cannot, the limits, and how busy the pool is."
 
@@ -143,13 +158,27 @@ def _derive_fields(coordinator: Coordinator) -> Schema:
     return fields
 
 
+def _session_fields(coordinator: Coordinator) -> Schema:
+    """There are none if no enabled language has sessions."""
+    without = [language for language in coordinator.languages if not ENGINES[language].has_sessions]
+    if len(without) == len(coordinator.languages):
+        return {}
+    about = _SESSION + "".join(f" {language} has no sessions." for language in without)
+    return {
+        "session": _field("string", about, maxLength=MAX_NAME_LENGTH),
+        "fresh": _field("boolean", "true drops all that the session holds, and starts it again with this script"),
+    }
+
+
 def _derive_description(coordinator: Coordinator) -> str:
     if not coordinator.languages:
         return "Runs no scripts now, as no language is enabled. The user can start this server with --enable all."
+    sessions = f"{_SESSIONS}\n\n" if _session_fields(coordinator) else ""
     return (
         f"Run a script ({', '.join(_languages(coordinator))}) in a sandbox, and get back only its output. It has no "
         "network, and sees only the sources and files that you give it; read them as the description of code says. "
-        f"What it writes changes none of the user's files. {describe_limits(coordinator.allowance.defaults)}\n\n{_ROWS}"
+        f"What it writes changes none of the user's files. {describe_limits(coordinator.allowance.defaults)}\n\n"
+        f"{sessions}{_ROWS}"
     )
 
 
@@ -172,11 +201,15 @@ def _batch_fields(derive_fields: Schema) -> Schema:
 
 def catalog(coordinator: Coordinator) -> dict[str, Entry]:
     """Returns the MCP tools by name. Each is named after its op."""
-    derive_fields = _derive_fields(coordinator)
-    return {
-        "derive": Entry(_derive_description(coordinator), _object(derive_fields, "language", "code"), False),
+    derive_fields, session_fields = _derive_fields(coordinator), _session_fields(coordinator)
+    derive_schema = _object(derive_fields | session_fields, "language", "code")
+    tools = {
+        "derive": Entry(_derive_description(coordinator), derive_schema, False),
         "retrieve": Entry(_RETRIEVE, _object(_RETRIEVE_FIELDS, "outputId"), True),
         "search": Entry(_SEARCH, _object(_SEARCH_FIELDS, "query"), True),
         "batch": Entry(_BATCH, _object(_batch_fields(derive_fields), "steps"), False),
         "status": Entry(_STATUS, _object({}), True),
     }
+    if session_fields:
+        tools["release"] = Entry(_RELEASE, _object({"session": _field("string", "its name")}, "session"), False)
+    return tools

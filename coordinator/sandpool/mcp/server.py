@@ -9,12 +9,17 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from sandpool.mcp.arguments import message_for
+from sandpool.mcp.arguments import check_known, message_for, take_session
 from sandpool.mcp.catalog import INSTRUCTIONS, catalog
 from sandpool.mcp.files import results_to_store, showing_sources, store_files
-from sandpool.model.errors import SandpoolError
+from sandpool.mcp.sessions import NamedSessions
+from sandpool.model.errors import SandpoolError, error_for, invalid
+from sandpool.model.failure import Failure
+from sandpool.result import Result
 from sandpool.rows import failure_rows
+from sandpool.rows.sessions import release_rows
 from sandpool.service.coordinator import Coordinator
+from sandpool.service.requests import Derive, Request
 from sandpool.service.responses import Response, has_failed
 from sandpool.wire.messages import Message
 from sandpool.wire.views import rows_of
@@ -27,6 +32,7 @@ def _result(rows: str, failed: bool) -> types.CallToolResult:
 class _Door:
     def __init__(self, coordinator: Coordinator) -> None:
         self._coordinator, self._catalog = coordinator, catalog(coordinator)
+        self._sessions = NamedSessions(coordinator)
 
     async def list_tools(self, _: ServerRequestContext[object], __: object) -> types.ListToolsResult:
         tools = []
@@ -45,25 +51,44 @@ class _Door:
         if (entry := self._catalog.get(call.name)) is None:
             unknown = f"there is no tool called {call.name!r:.80}; the tools are {', '.join(self._catalog)}"
             raise MCPError(types.INVALID_PARAMS, unknown)
+        arguments = dict(call.arguments or {})
         try:
-            message = message_for(call.name, call.arguments or {}, entry.schema["properties"])
-            # Refuse a job when the queue is full, since a server that stopped reading instead would not hear a
-            # cancellation. Other ops are quick and small, so they wait their turn.
-            if message.op in ("derive", "batch"):
-                for op in {"derive", message.op}:
-                    self._coordinator.require_room(op, "; call again when an earlier call has been answered")
+            check_known(call.name, arguments, entry.schema["properties"])
+            session, fresh = take_session(arguments)
+            if call.name == "release":
+                return await self._release(session)
+            return await self._answer(message_for(call.name, arguments), session, fresh)
         except SandpoolError as error:
             return _result(failure_rows(call.name, error.failure), True)
-        response = await self._ask(message)
+
+    async def _answer(self, message: Message, session: str | None, fresh: bool) -> types.CallToolResult:
+        # Refuse a job when the queue is full, since a server that stopped reading instead would not hear a
+        # cancellation. Other ops are quick and small, so they wait their turn.
+        if message.op in ("derive", "batch"):
+            for op in {"derive", message.op}:
+                self._coordinator.require_room(op, "; call again when an earlier call has been answered")
+        request = showing_sources(message.request(), self._coordinator.packages)
+        cell = self._sessions.cell(request, session, fresh) if session and isinstance(request, Derive) else None
+        response = await self._ask(cell.request if cell else request)
+        if cell and isinstance(response, Result):
+            cell.written.add(response)
         if results := results_to_store(response):
             await asyncio.to_thread(store_files, results, self._coordinator.require_vault())
-        return _result(rows_of(message, response), has_failed(response))
+        rows = cell.rows(response) if cell and isinstance(response, Result) else rows_of(message, response)
+        return _result(rows, has_failed(response))
 
-    async def _ask(self, message: Message) -> Response:
+    async def _release(self, session: str | None) -> types.CallToolResult:
+        if session is None:
+            raise invalid("release needs session, the name that derive was given")
+        response = await self._ask(self._sessions.release(session))
+        if isinstance(response, Failure):
+            raise error_for(response)
+        return _result(release_rows(bool(response)), False)
+
+    async def _ask(self, request: Request) -> Response:
         response: Future[Response] = Future()
         # A running future cannot be cancelled, so `set_result` still works after the client has cancelled the call.
         response.set_running_or_notify_cancel()
-        request = showing_sources(message.request(), self._coordinator.packages)
         ticket = self._coordinator.start(request, response.set_result)
         try:
             return await asyncio.wrap_future(response)

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from sandpool.model.limits import MIB
 from sandpool.pool.state import BEHIND, DERIVE, QUEUED, SERVING, Ledger
 
+_MAY_BE_BEHIND = (DERIVE, "fork", "dump", "release")  # The ops that can name a session.
+
 
 @dataclass(frozen=True, slots=True)
 class Admission:
@@ -30,9 +32,11 @@ class Admission:
             return ledger.count[QUEUED] + int(spare * self.max_queued_jobs) < self.max_queued_jobs
         return sum(len(line) for lane, line in ledger.lines[SERVING].items() if lane.op == op) < self.max_of_one_op
 
-    def has_room_behind(self, ledger: Ledger) -> bool:
+    def has_room_behind(self, ledger: Ledger, op: str) -> bool:
         """Whether a door may take another request, given those that wait for an earlier one of their session.
 
         They have a bound of their own, since they must never keep out the very request that they are waiting for.
         """
+        if op not in _MAY_BE_BEHIND:
+            return True
         return ledger.count[BEHIND] < self.max_queued_jobs and ledger.bytes[BEHIND] < self.max_bytes

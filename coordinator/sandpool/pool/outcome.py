@@ -50,7 +50,8 @@ class Outcome(msgspec.Struct):
 
     @property
     def size(self) -> int:
-        return len(self.stdout) + len(self.stderr) + len(self.value or b"") + sum(map(len, self.files.values()))
+        streams = len(self.stdout) + len(self.stderr) + len(self.value or b"")
+        return streams + len(self.recording or b"") + sum(map(len, self.files.values()))
 
 
 def whole_characters(data: bytes) -> bytes:

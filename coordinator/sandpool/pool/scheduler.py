@@ -345,7 +345,8 @@ class Scheduler:
         return self._count[RUNNING] + self._count[HOLDING] < self.slots
 
     def _has_room(self, op: str, spare: float) -> bool:
-        return self._admission.has_room(self._ledger, op, spare=spare) and self._admission.has_room_behind(self._ledger)
+        admission, ledger = self._admission, self._ledger
+        return admission.has_room(ledger, op, spare=spare) and admission.has_room_behind(ledger, op)
 
     def _may_admit(self, ticket: Ticket) -> bool:
         # A batch op was admitted with its steps, and runs only a few at once. If they had to wait for room, they could

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from sandpool.model.json_check import json_problem
 from sandpool.model.suspension import Approve
 from sandpool.model.tools import SendReply
 from sandpool.tools.calls import check_names
 from sandpool.wire.answers import Answer
-from sandpool.wire.messages import DeriveMessage, ToolResultMessage
+from sandpool.wire.client import ToolNames
+from sandpool.wire.tool_messages import ToolResultMessage
 from sandpool_workers.wire.messages import ToolFailure
 
 _HUNG_UP = ToolFailure("ToolError", "the client closed its input, so it cannot answer")
@@ -33,9 +33,11 @@ class RemoteTools:
         # Maps each call's id to when it was made and where to send its reply, oldest first.
         self._unanswered: dict[str, tuple[float, SendReply]] = {}
 
-    def toolbox(self, request: DeriveMessage) -> "_Toolbox":
-        check_names(request.tools)
-        return _Toolbox(self, request.id, dict.fromkeys(request.tools))
+    def toolbox(self, request_id: str | int | None, names: ToolNames) -> "_Toolbox | None":
+        if not names:
+            return None
+        check_names(names)
+        return _Toolbox(self, request_id, dict.fromkeys(names))
 
     def longest_wait(self) -> float:
         """For how many seconds the oldest unanswered call has waited, or 0 if there is none."""
@@ -63,16 +65,8 @@ class RemoteTools:
 
         A reply to a call that is no longer pending is dropped, since its job may have ended first.
         """
-        if (reply := self._take(result.call_id)) is None:
-            return
-        if isinstance(result.error, str):
-            reply(ToolFailure("ToolError", result.error))
-        elif result.error is not None:
-            reply(ToolFailure(result.error.type, result.error.message))
-        else:
-            value = bytes(result.value).replace(b"\r", b" ")
-            why = json_problem(value)
-            reply(ToolFailure("TypeError", f"the tool's value cannot be passed: {why}") if why else value)
+        if reply := self._take(result.call_id):
+            reply(result.reply())
 
     def hang_up(self) -> None:
         """Fails every pending and future call, because the client has closed its input and cannot reply."""

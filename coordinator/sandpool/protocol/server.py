@@ -5,18 +5,23 @@ import os
 import select
 import threading
 from collections.abc import Callable
+from functools import partial
 
 from sandpool.model.errors import SandpoolError, invalid
 from sandpool.model.limits import MIB
-from sandpool.pool.state import Ticket
+from sandpool.pool.state import DERIVE, Ticket
 from sandpool.protocol.outbox import Outbox
 from sandpool.protocol.remote_tools import RemoteTools
 from sandpool.service.coordinator import Coordinator
 from sandpool.service.responses import Response
+from sandpool.sessions.session import Session
 from sandpool.wire import messages
 from sandpool.wire.answers import Answer, answer_to, as_line, bad_line_answer
-from sandpool.wire.lines import Line, LineSplitter, line_limit
+from sandpool.wire.client import Client, Handles
+from sandpool.wire.lines import Line, LineSplitter, line_limit, room_for_stored
 from sandpool.wire.parsing import parse_line
+from sandpool.wire.session_messages import ReleaseMessage
+from sandpool.wire.tool_messages import ToolResultMessage
 
 # While the client has more than this to read, the server reads no message and starts no job.
 _MAX_UNREAD_BYTES = 4 * MIB
@@ -26,6 +31,8 @@ _TOOL_CALL_GRACE_SECONDS = 0.1
 # A server that has stopped reading goes on when this share of the queue is free. Waking for each place that comes free
 # would cost as much as a small job.
 _SPARE_ROOM = 1 / 8
+# These ops run no script and use no session, so they end whether or not the client answers its tool calls.
+_SELF_CONTAINED = ("status", "store", "retrieve", "search")
 
 
 class Server:
@@ -36,13 +43,16 @@ class Server:
         self._awaited: Callable[[], object] | None = None
         self._outbox = Outbox(answers_fd, _MAX_UNREAD_BYTES, self._hold_back_jobs, self._notify)
         self._tools = RemoteTools(self._send)
+        self._client = Client(Handles(), self._tools.toolbox)
+        self._self_contained: set[object] = set()  # The keys in `_in_flight` of such ops.
         self._in_flight: dict[object, Ticket | None] = {}  # by id; None until `start` has returned
         self._reader_errors = select.poll()
         self._reader_errors.register(answers_fd, 0)
 
     def serve(self) -> None:
         """Returns once input has ended and all is answered. Raises OSError if the answers have nowhere to go."""
-        splitter = LineSplitter(line_limit(self._coordinator.allowance.ceiling))
+        ceiling, max_session_bytes = self._coordinator.allowance.ceiling, self._coordinator.settings.max_session_bytes
+        splitter = LineSplitter(line_limit(ceiling), partial(room_for_stored, ceiling, max_session_bytes))
         poller = select.poll()
         poller.register(self._messages_fd, select.POLLIN)
         poller.register(self._answers_fd, 0)  # Only its errors are of interest.
@@ -66,7 +76,7 @@ class Server:
         except SandpoolError as error:
             self._send(bad_line_answer(line, error.failure))
             return
-        if isinstance(message, messages.ToolResultMessage):
+        if isinstance(message, ToolResultMessage):
             self._tools.settle(message)
         elif isinstance(message, messages.CancelMessage):
             ticket = self._in_flight.get(message.target)
@@ -82,32 +92,44 @@ class Server:
         key = object() if message.id is None else message.id
         if key in self._in_flight:
             raise invalid(f"the id {key!r:.80} is still in flight; wait for its answer, or use another")
-        if isinstance(message, messages.DeriveMessage) and message.tools:
-            request = message.request(self._tools.toolbox(message))
-        else:
-            request = message.request()
-        self._wait_for_room(message.op)
+        handles = self._client.handles
+        if isinstance(message, ReleaseMessage) and message.target not in handles:
+            self._send(answer_to(message, False))
+            return
+        # This comes before the request is made, since a release that is refused here must not have lost its handle.
+        self._wait_for_room(DERIVE if isinstance(message, messages.JobMessage) else message.op)
+        tools, request = message.tools_to_keep(self._client), message.request_for(self._client)
 
         def respond(response: Response) -> None:
-            line = as_line(answer_to(message, response))
+            made = handles.add("session", response, tools) if isinstance(response, Session) else response
+            line = as_line(answer_to(message, made))
             with self._changed:  # These go together, so that an id is free by the time that its answer can be read.
                 del self._in_flight[key]
+                self._self_contained.discard(key)
                 self._outbox.add(line)
             self._outbox.flush()
             if self._awaited:
                 self._notify()
 
         self._in_flight[key] = None
+        if message.op in _SELF_CONTAINED:
+            self._self_contained.add(key)
         ticket = self._coordinator.start(request, respond, size=size)
         with self._changed:
             if key in self._in_flight:
                 self._in_flight[key] = ticket
 
     def _wait_for_room(self, op: str) -> None:
-        """Stops reading until there is room, unless jobs need what may be on a later line: a tool's result."""
+        """Stops reading until there is room, unless jobs need what may be on a later line: a tool's result.
+
+        A self-contained op is refused only once no other is left to make room for it.
+        """
+        is_patient = op in _SELF_CONTAINED
         while not self._scheduler.has_room(op):
-            if op in ("derive", "batch") and self._tools.longest_wait() > _TOOL_CALL_GRACE_SECONDS:
+            if not is_patient and self._tools.longest_wait() > _TOOL_CALL_GRACE_SECONDS:
                 self._coordinator.require_room(op, ", and a toolCall is unanswered; send this again later")
+            # This is looked at before the wait, since an op makes room a moment after it has been answered.
+            is_patient = op in _SELF_CONTAINED and bool(self._self_contained)
             self._scheduler.wait_for_room(op, _CHECK_READER_SECONDS, _SPARE_ROOM)
             self._check_reader(self._reader_errors.poll(0))
 

@@ -6,10 +6,12 @@ from typing import Protocol
 
 from sandpool.model.failure import Failure
 from sandpool.model.json_text import value_text
+from sandpool.model.suspension import PendingCall
 from sandpool.rows.builder import DEFAULT_MAX_BYTES, Rows, check_budget
 from sandpool.rows.escaping import size
 from sandpool.rows.files import add_files
 from sandpool.rows.lines import head, head_and_tail
+from sandpool.rows.sessions import add_pending
 from sandpool.vault.text import NOT_TEXT, count_lines, is_text
 from sandpool.vault.values import Excerpt, Hit, Matches, Stored
 
@@ -41,6 +43,12 @@ class Derived(Protocol):
     def output_id(self) -> str | None: ...
     @property
     def recoverability(self) -> str: ...
+    @property
+    def value_repr(self) -> str | None: ...
+    @property
+    def rolled_back(self) -> bool: ...
+    @property
+    def pending(self) -> Sequence[PendingCall]: ...
 
 
 def add_failure(rows: Rows, failure: Failure | None) -> None:
@@ -61,9 +69,11 @@ def add_recovery(rows: Rows, output_id: str, recoverability: str, lines: dict[st
 
 def add_derive(rows: Rows, result: Derived, *labels: str, sharing: int = 1) -> None:
     """Adds one derive, with `labels` such as `id=7` in its first row. It is one of `sharing` that share the budget."""
-    flags = ["truncated"] * result.truncated + [f"raw={result.output_id}"] * bool(result.output_id)
+    flags = ["truncated"] * result.truncated + ["rolled_back"] * result.rolled_back
+    flags += [f"raw={result.output_id}"] * bool(result.output_id)
     rows.keep("derive", result.status, *labels, f"lang={result.language[:40]}", *flags)
     add_failure(rows, result.failure)
+    add_pending(rows, result.pending)
     if result.value_omitted:
         rows.note("w", f"value omitted: {result.value_omitted}")
     elif result.value_json is not None and result.stdout_bytes:
@@ -78,6 +88,9 @@ def add_derive(rows: Rows, result: Derived, *labels: str, sharing: int = 1) -> N
         if not is_text(data):
             warn_not_text(rows, name)
         rows.quote(name, head_and_tail(data, rows.max_bytes), lines[name])
+    if result.value_repr:
+        shown = result.value_repr.encode(errors="replace")
+        rows.quote("repr", head_and_tail(shown, rows.max_bytes), count_lines(shown))
     # Files get a third of the budget, or more if the script printed little. A quarter is left for the other rows.
     room = max(rows.max_bytes // 3, rows.max_bytes * 3 // 4 - sum(map(len, streams.values())))
     add_files(rows, result.files, result.files_omitted, room // sharing)

@@ -23,7 +23,7 @@ def describe_limits(bounds: Bounds) -> str:
         f"Limits: {bounds.timeout_ms} ms of running time, {bounds.max_output_bytes} bytes of output (written files "
         f"count, and any that do not fit are left out), {bounds.max_memory_bytes} bytes of memory, "
         f"{bounds.max_input_bytes} bytes of input. "
-        "Nothing is kept from one script to the next."
+        "Nothing is kept from one script to the next, unless both run in one session."
     )
 
 

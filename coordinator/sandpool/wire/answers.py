@@ -1,16 +1,19 @@
 """Turns responses into answers, the JSON that doors send."""
 
 from binascii import b2a_base64
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 
 from sandpool.model.errors import failure_of
 from sandpool.model.failure import CANCELLED, VALIDATION, Failure
+from sandpool.model.suspension import PendingCall
 from sandpool.result import Result
 from sandpool.service.responses import Response
+from sandpool.wire.client import Handle
 from sandpool.wire.lines import Line
-from sandpool.wire.messages import BatchMessage, Message
+from sandpool.wire.messages import BatchMessage, JobMessage, Message
 from sandpool.wire.parsing import readable_id
 
 if TYPE_CHECKING:
@@ -66,6 +69,13 @@ def _file(name: str, data: bytes) -> Answer:
         return {"name": name, "base64": b2a_base64(data, newline=False).decode()}
 
 
+def _pending(calls: Iterable[PendingCall]) -> list[Answer]:
+    return [
+        {"id": call.id, "name": call.name, "args": call.args, "kwargs": call.kwargs, "payload": call.payload}
+        for call in calls
+    ]
+
+
 def derive_answer(result: Result) -> Answer:
     execution: Answer = {
         "status": result.status,
@@ -89,6 +99,14 @@ def derive_answer(result: Result) -> Answer:
         answer["value"] = msgspec.Raw(result.value_json)
     if result.value_omitted is not None:
         answer["valueOmitted"] = result.value_omitted
+    if result.value_repr is not None:
+        answer["valueRepr"] = result.value_repr
+    if result.rolled_back:
+        answer["rolledBack"] = True
+    if result.pending:
+        answer["pending"] = _pending(result.pending)
+    if result.recording is not None:
+        answer["recording"] = result.recording  # The encoder writes bytes as base64.
     if result.files:
         answer["files"] = [_file(name, data) for name, data in result.files.items()]
     if result.files_omitted:
@@ -130,11 +148,12 @@ def bad_line_answer(line: Line, failure: Failure) -> Answer:
     return {**refusal_answer(readable_id(line), numbered(line, failure)), "line": line.number}
 
 
-def answer_to(message: Message, response: Response) -> Answer:
+def answer_to(message: Message, response: "Response | Handle") -> Answer:
     if isinstance(response, Result):
         answer = derive_answer(response)
     elif isinstance(response, Failure):
-        answer = (refusal_answer if message.op == "derive" else failure_answer)(message.id, response)
+        is_job = message.op == "derive" or isinstance(message, JobMessage)
+        answer = (refusal_answer if is_job else failure_answer)(message.id, response)
     else:
         answer = {"id": message.id, "toolStatus": "ok", **_other_fields(message, response)}
     if message.format == "rows" and (message.op != "status" or isinstance(response, Failure)):
@@ -144,7 +163,14 @@ def answer_to(message: Message, response: Response) -> Answer:
     return answer
 
 
-def _other_fields(message: Message, response: Response) -> Answer:
+def _handle_fields(handle: Handle) -> Answer:
+    fields: Answer = {f"{handle.kind}Id": handle.id, "language": handle.held.dialect}
+    if pending := handle.pending():
+        fields["pending"] = _pending(pending)
+    return fields
+
+
+def _other_fields(message: Message, response: "Response | Handle") -> Answer:
     """Returns the answer's fields for any op but derive.
 
     Their modules are imported here, so that a process which only runs jobs does not load them.
@@ -154,6 +180,12 @@ def _other_fields(message: Message, response: Response) -> Answer:
     from sandpool.vault import Excerpt, Matches, Stored, wire
 
     match response:
+        case Handle():
+            return _handle_fields(response)
+        case bytes():
+            return {"dump": response}
+        case bool():
+            return {"released": response}
         case StatusReport():
             return response.as_dict()
         case Stored():

@@ -1,6 +1,10 @@
-"""The shape of each JSON message that a client sends, and the request that it stands for."""
+"""The shape of each JSON message that a client sends, and the request that it stands for.
+
+Those for sessions, for recordings and for tools are in modules of their own, beside this one.
+"""
 
 from binascii import a2b_base64
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -10,9 +14,9 @@ from sandpool.model.errors import SandpoolError, invalid
 from sandpool.model.failure import Failure
 from sandpool.model.job import Job, Output, Source
 from sandpool.model.limits import LIMITS, Limits
-from sandpool.model.tools import Toolbox
 from sandpool.service import requests
 from sandpool.sources.reader import RequestedPath
+from sandpool.wire.client import Client, ToolNames
 from sandpool_workers.wire.files import MAX_FILES
 
 # JSON Schema counts 1000.0 as an integer, and some clients write every number that way. So an integer field is read as
@@ -50,22 +54,31 @@ class Message(Shape, WholeNumbers, kw_only=True, frozen=True):
         """What to ask of the coordinator. An invalid message stands for its refusal, so this never raises."""
         return requests.Refused(self.op, invalid(f"the {self.op} op is only for a client of `serve`").failure)
 
+    def request_for(self, client: Client) -> requests.Request:
+        """The same for a client of `serve`, which has tools and handles. This may raise RejectedError."""
+        return self.request()
 
-class Operation(Shape, frozen=True):
-    language: str
+    def tools_to_keep(self, client: Client) -> ToolNames:
+        """The tools of the handle that this message makes, if it makes one. This may raise RejectedError."""
+        return ()
+
+
+class Operation(Shape, kw_only=True, frozen=True):
+    language: str | None = None  # Only a cell may leave it out.
     code: str
     kind: Literal["script"] = "script"
     args: msgspec.Raw = msgspec.Raw(b"{}")  # It is kept as it came, so that every digit reaches the script.
     flags: tuple[str, ...] = ()
 
-    def checked_args(self) -> Any:
-        """The args are not decoded, which could take thirty times their size. The parser has checked their syntax."""
-        if (raw := bytes(self.args)) in (b"{}", b"null"):
-            return None
-        if not raw.startswith(b"{"):
-            raise invalid("operation.args must be an object")
-        check_utf8(raw, "operation.args")
-        return self.args
+
+def _json_object(given: msgspec.Raw, what: str) -> Any:
+    """It is not decoded, which could take thirty times its size. The parser has checked its syntax."""
+    if (raw := bytes(given)) in (b"{}", b"null"):
+        return None
+    if not raw.startswith(b"{"):
+        raise invalid(f"{what} must be an object")
+    check_utf8(raw, what)
+    return given
 
 
 class WireSource(Shape, frozen=True):
@@ -122,35 +135,65 @@ else:
     WireLimits = msgspec.defstruct("WireLimits", _fields, bases=(Shape, WholeNumbers))
 
 
-class DeriveMessage(Message, frozen=True):
-    operation: Operation
-    sources: tuple[WireSource, ...] = ()
+def limits_from(limits: WireLimits | None) -> Limits | None:
+    return Limits(**msgspec.structs.asdict(limits)) if limits else None
+
+
+def files_by_name(listed: tuple[WireFile, ...]) -> dict[str, Source] | None:
+    if len(listed) > MAX_FILES:
+        raise too_many_files(len(listed))
+    files: dict[str, Source] = {}
+    for given in listed:
+        if given.name in files:
+            raise invalid(f"two files have the name {given.name!r:.200}")
+        files[given.name] = given.content()
+    return files or None
+
+
+class JobMessage(Message, kw_only=True, frozen=True):
+    """A message that runs a script. It waits in the queue of jobs, and is answered as a derive is."""
+
     files: tuple[WireFile, ...] = ()
     limits: WireLimits | None = None
-    tools: tuple[str, ...] = ()
     persist: bool = True
 
-    def request(self, toolbox: Toolbox | None = None) -> requests.Request:
+
+class DeriveMessage(JobMessage, frozen=True):
+    operation: Operation
+    sources: tuple[WireSource, ...] = ()
+    tools: ToolNames | None = None  # With None, a cell has its session's.
+    session_id: str | None = None
+    variables: msgspec.Raw = msgspec.Raw(b"{}")
+    record: bool = False
+    seed: Integer | None = None
+    now: datetime | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.operation.language is None and self.session_id is None:
+            raise ValueError("`operation` is missing the field `language`, which only a session's cell can leave out")
+
+    def request(self) -> requests.Request:
         try:
-            if self.tools and toolbox is None:
+            if self.session_id is not None:
+                raise invalid("sessionId is only for a derive sent on its own to `serve`, which holds the session")
+            if self.tools:
                 raise invalid(
                     "tools are only for a derive sent on its own to `serve`, whose client answers their calls"
                 )
-            return requests.Derive(self._job(), toolbox)
+            return requests.Derive(self._job(), None, None, _json_object(self.variables, "variables"))
         except SandpoolError as error:
             return requests.Refused(self.op, error.failure)
 
-    def _files(self) -> dict[str, Source]:
-        if len(self.files) > MAX_FILES:
-            raise too_many_files(len(self.files))
-        files: dict[str, Source] = {}
-        for given in self.files:
-            if given.name in files:
-                raise invalid(f"two files have the name {given.name!r:.200}")
-            files[given.name] = given.content()
-        return files
+    def request_for(self, client: Client) -> requests.Request:
+        variables = _json_object(self.variables, "variables")
+        if self.session_id is None:
+            return requests.Derive(self._job(), client.toolbox(self.id, self.tools or ()), None, variables)
+        handle = client.handles.find("session", self.session_id)
+        toolbox = client.toolbox(self.id, handle.tools if self.tools is None else self.tools)
+        return requests.Derive(self._job(handle.held.dialect), toolbox, handle.held, variables)
 
-    def _job(self) -> Job:
+    def _job(self, usual_language: str = "") -> Job:
         sources: dict[str, Source] = {}
         for given in self.sources:
             if given.alias in sources:
@@ -158,15 +201,18 @@ class DeriveMessage(Message, frozen=True):
             sources[given.alias] = given.source()
         operation = self.operation
         return Job(
-            operation.language,
+            usual_language if operation.language is None else operation.language,
             operation.code,
             sources=sources,
-            files=self._files() if self.files else None,
-            args=operation.checked_args(),
+            files=files_by_name(self.files) if self.files else None,
+            args=_json_object(operation.args, "operation.args"),
             flags=operation.flags,
-            limits=Limits(**msgspec.structs.asdict(self.limits)) if self.limits else None,
+            limits=limits_from(self.limits),
             persist=self.persist,
             id=self.id,
+            record=self.record,
+            seed=self.seed,
+            now=self.now,
         )
 
 
@@ -227,17 +273,6 @@ class BatchMessage(Message, frozen=True):
 
 class CancelMessage(Message, frozen=True):
     target: MessageId
-
-
-class ToolFailure(Shape, frozen=True):
-    message: str = ""
-    type: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}\Z")] = "ToolError"
-
-
-class ToolResultMessage(Message, frozen=True):
-    call_id: MessageId
-    value: msgspec.Raw = msgspec.Raw(b"null")
-    error: str | ToolFailure | None = None
 
 
 def check_utf8(data: bytes, what: str) -> None:

@@ -10,7 +10,7 @@ from sandpool.model.checked_job import MAX_SOURCES, too_many_files, too_many_sou
 from sandpool.model.errors import SandpoolError, invalid
 from sandpool.model.json_check import syntax_problem
 from sandpool.model.tools import MAX_TOOLS
-from sandpool.wire import messages
+from sandpool.wire import messages, recording_messages, session_messages, tool_messages
 from sandpool.wire.lines import Line
 from sandpool.wire.messages import MAX_QUERIES, MAX_STEPS, LabelledStep, Message, MessageId, WholeNumbers
 from sandpool_workers.wire.files import MAX_FILES
@@ -48,7 +48,14 @@ _SHAPES: dict[str, type[Message]] = {
     "retrieve": messages.RetrieveMessage,
     "search": messages.SearchMessage,
     "batch": _UnparsedBatch,
-    "toolResult": messages.ToolResultMessage,
+    "toolResult": tool_messages.ToolResultMessage,
+    "open": session_messages.OpenMessage,
+    "fork": session_messages.ForkMessage,
+    "dump": session_messages.DumpMessage,
+    "restore": session_messages.RestoreMessage,
+    "release": session_messages.ReleaseMessage,
+    "replay": recording_messages.ReplayMessage,
+    "resume": recording_messages.ResumeMessage,
 }
 _STEP_OPS = ("derive", "retrieve", "search")
 _read_derive = msgspec.json.Decoder(messages.DeriveMessage).decode
@@ -76,7 +83,8 @@ def parse(data: bytes) -> Message:
 
 def parse_line(line: Line) -> Message:
     if line.over_limit is not None:
-        advice = "that follows from maxInputBytes and maxScriptBytes, which the owner can raise"
+        limits = "maxInputBytes and maxScriptBytes (and maxSessionBytes or maxRecordingBytes, for a dump or recording)"
+        advice = f"that follows from {limits}, which the owner can raise"
         raise invalid(f"the request is longer than {line.over_limit} bytes; {advice}", "input_limit")
     return parse(line.data)
 

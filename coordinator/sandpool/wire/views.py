@@ -6,20 +6,29 @@ from sandpool.model.limits import LIMITS, wire_name
 from sandpool.result import Result
 from sandpool.rows.batch import BatchResult, batch_rows
 from sandpool.rows.builder import Rows
+from sandpool.rows.sessions import dump_rows, opened_rows, release_rows
 from sandpool.service.responses import Response
 from sandpool.service.status import StatusReport
 from sandpool.vault.values import Excerpt, Matches, Stored
-from sandpool.wire.messages import DeriveMessage, Message
+from sandpool.wire.client import Handle
+from sandpool.wire.messages import DeriveMessage, JobMessage, Message
 
 
-def rows_of(message: Message, response: Response) -> str:
+def rows_of(message: Message, response: "Response | Handle") -> str:
     match response:
-        case Failure() if isinstance(message, DeriveMessage):
-            return Result(language=message.operation.language, status=response.status, failure=response).rows()
+        case Failure() if isinstance(message, JobMessage):
+            language = message.operation.language if isinstance(message, DeriveMessage) else None
+            return Result(language=language or "", status=response.status, failure=response).rows()
         case Failure():
             return rows.failure_rows(message.op, response)
         case Result():
             return response.rows()
+        case Handle():
+            return opened_rows(message.op, f"{response.kind}={response.id}", response.held.dialect, response.pending())
+        case bytes():
+            return dump_rows(len(response))
+        case bool():
+            return release_rows(response)
         case Stored():
             return rows.store_rows(response)
         case Excerpt():

@@ -1,0 +1,69 @@
+"""What a message can refer to when it comes from a client of `serve`: that client's handles, and its tools."""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from sandpool.model.errors import invalid
+from sandpool.model.suspension import PendingCall
+from sandpool.model.tools import Toolbox
+from sandpool.sessions.session import Session
+from sandpool.tools.answers import pending_calls
+
+Kind = Literal["session"]  # An id starts with its kind, and its field in a message is the kind and then "Id".
+Held = Session
+ToolNames = tuple[str, ...]
+
+
+class Handle(NamedTuple):
+    """Something that a client has made, and holds until it releases it or leaves."""
+
+    id: str
+    kind: Kind
+    held: Held
+    tools: ToolNames  # For each request that uses it, and names no tools of its own.
+
+    def pending(self) -> tuple[PendingCall, ...]:
+        """The calls that it waits for, as a session does that was forked or restored with a suspended cell."""
+        suspended = self.held.state.suspended
+        return pending_calls(suspended.item.run.pending) if suspended else ()
+
+
+@functools.lru_cache(maxsize=16)
+def _shared(tools: ToolNames) -> ToolNames:
+    """Most of a client's handles have the same tools, so they share one list of names."""
+    return tools
+
+
+class Handles:
+    """One client's handles, by id. Any thread may add one. What they hold counts against `max_session_bytes`."""
+
+    def __init__(self) -> None:
+        self._by_id: dict[str, Handle] = {}
+
+    def __contains__(self, handle_id: str) -> bool:
+        return handle_id in self._by_id
+
+    def add(self, kind: Kind, held: Held, tools: ToolNames) -> Handle:
+        """The id is random, so that one which a client kept from an earlier server cannot name something else."""
+        handle = Handle(f"{kind}_{os.urandom(12).hex()}", kind, held, _shared(tools))
+        self._by_id[handle.id] = handle
+        return handle
+
+    def find(self, kind: Kind, handle_id: str) -> Handle:
+        """Raises RejectedError if the client has no such handle."""
+        handle = self._by_id.get(handle_id)
+        if handle is None or handle.kind != kind:
+            why = "it was released, or another server gave it"
+            raise invalid(f"no {kind} has the id {handle_id!r:.80}; {why}", f"unknown_{kind}")
+        return handle
+
+    def take(self, handle_id: str) -> Handle:
+        return self._by_id.pop(handle_id)
+
+
+class Client(NamedTuple):
+    handles: Handles
+    # Given a request's id and the names of its tools, this makes the toolbox whose calls go to the client.
+    toolbox: Callable[[str | int | None, ToolNames], Toolbox | None]

@@ -1,0 +1,37 @@
+"""The messages that run a job again: `replay`, and `resume` for a suspended job or cell."""
+
+import msgspec
+
+from sandpool.model.errors import invalid
+from sandpool.service import requests
+from sandpool.wire.client import Client, ToolNames
+from sandpool.wire.messages import JobMessage, files_by_name, limits_from
+from sandpool.wire.tool_messages import answers_from
+
+
+class ReplayMessage(JobMessage, frozen=True):
+    recording: bytes
+
+    def request_for(self, client: Client) -> requests.Request:
+        files, limits = files_by_name(self.files), limits_from(self.limits)
+        return requests.Rerun(self.recording, None, None, files, limits, self.persist, self.id)
+
+
+class ResumeMessage(JobMessage, frozen=True):
+    answers: msgspec.Raw
+    recording: bytes | None = None
+    session_id: str | None = None
+    tools: ToolNames | None = None
+
+    def request_for(self, client: Client) -> requests.Request:
+        answers, limits = answers_from(self.answers), limits_from(self.limits)
+        if self.recording is not None and self.session_id is None:
+            toolbox, files = client.toolbox(self.id, self.tools or ()), files_by_name(self.files)
+            return requests.Rerun(self.recording, answers, toolbox, files, limits, self.persist, self.id)
+        if self.recording is not None or self.session_id is None:
+            raise invalid("resume takes exactly one of recording, for a job, and sessionId, for a cell")
+        if self.files:
+            raise invalid("a suspended cell still has its files, so resume takes files only with a recording")
+        handle = client.handles.find("session", self.session_id)
+        toolbox = client.toolbox(self.id, handle.tools if self.tools is None else self.tools)
+        return requests.ResumeCell(handle.held, answers, toolbox, limits, self.persist, self.id)

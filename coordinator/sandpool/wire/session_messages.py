@@ -1,0 +1,57 @@
+"""The messages that make, save and end sessions. Only a client of `serve` can send them, since it holds the ids."""
+
+from sandpool.service import requests
+from sandpool.tools.calls import check_names
+from sandpool.wire.client import Client, ToolNames
+from sandpool.wire.messages import Message, WireFile, WireLimits, files_by_name, limits_from
+
+
+class _Opening(Message, kw_only=True, frozen=True):
+    """What a new session takes from its client."""
+
+    files: tuple[WireFile, ...] = ()
+    limits: WireLimits | None = None
+    tools: ToolNames = ()
+
+    def tools_to_keep(self, client: Client) -> ToolNames:
+        check_names(self.tools)
+        return self.tools
+
+
+class OpenMessage(_Opening, frozen=True):
+    language: str
+
+    def request_for(self, client: Client) -> requests.Request:
+        return requests.Open(self.language, files_by_name(self.files), limits_from(self.limits))
+
+
+class RestoreMessage(_Opening, frozen=True):
+    dump: bytes
+
+    def request_for(self, client: Client) -> requests.Request:
+        return requests.Restore(self.dump, files_by_name(self.files), limits_from(self.limits))
+
+
+class ForkMessage(Message, frozen=True):
+    session_id: str
+
+    def request_for(self, client: Client) -> requests.Request:
+        return requests.Fork(client.handles.find("session", self.session_id).held)
+
+    def tools_to_keep(self, client: Client) -> ToolNames:
+        return client.handles.find("session", self.session_id).tools
+
+
+class DumpMessage(Message, frozen=True):
+    session_id: str
+
+    def request_for(self, client: Client) -> requests.Request:
+        return requests.Dump(client.handles.find("session", self.session_id).held)
+
+
+class ReleaseMessage(Message, frozen=True):
+    target: str
+
+    def request_for(self, client: Client) -> requests.Request:
+        """The target must be one of the client's handles. It is forgotten at once, so no later request can use it."""
+        return requests.Release(client.handles.take(self.target).held)

@@ -1,9 +1,12 @@
 """A cell that is stopped costs its session nothing, and a session costs its pool only bounded memory."""
 
+from concurrent.futures import Future
+
 import psutil
 import pytest
 
 from sandpool import Limits, Pool, RejectedError
+from sandpool.sessions.session import Session
 from tests.drivers import eventually
 from tests.pool.processes import spinning_worker, workers
 
@@ -116,3 +119,18 @@ def test_idle_sessions_hold_no_process_and_no_descriptor():
             session.run(f"x = {n}").check()
         assert len(workers(pool)) <= 2 and psutil.Process().num_fds() <= descriptors
         assert [session.run("x").value for session in sessions] == list(range(200))
+
+
+def test_a_cell_that_its_session_has_kept_cannot_be_cancelled(pool, monkeypatch):
+    submitted, outcomes, take_up = Future(), [], Session.take_up
+
+    def cancel_once_kept(*arguments):
+        take_up(*arguments)
+        outcomes.append(submitted.result().cancel())
+
+    with pool.session("javascript") as session:
+        with monkeypatch.context() as patch:
+            patch.setattr(Session, "take_up", cancel_once_kept)
+            submitted.set_result(session.submit("x = 1"))
+            assert (submitted.result().result().value, outcomes) == (1, [False])
+        assert session.run("x").value == 1

@@ -89,7 +89,7 @@ class Session:
     async def arun(
         self, code: str, *, variables: Mapping[str, Any] | None = None, **options: Unpack[_CellOptions]
     ) -> Result:
-        """As `run`, without blocking the loop. Cancelling it kills the cell, and undoes it."""
+        """As `run`, without blocking the loop. Cancelling it kills the cell and undoes it, unless it has just ended."""
         request = self._cell(code, variables, options, waiting.running_loop())
         return cast(Result, await waiting.response_to(self._coordinator, request, self))
 

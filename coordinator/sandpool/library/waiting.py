@@ -1,5 +1,6 @@
 """How the library waits for a response: on the caller's thread, through a future, or in asyncio."""
 
+from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -40,6 +41,15 @@ def if_started(result: Result) -> Result:
     return result
 
 
+class _ResponseFuture(Future[Any]):
+    """Cancelling a cell promises that it is undone, so that fails once its session has taken it up."""
+
+    cancel_request: Callable[[], bool] | None = None  # Returns whether the request is cancelled.
+
+    def cancel(self) -> bool:
+        return (self.cancel_request is None or self.cancel_request()) and super().cancel()
+
+
 def start(coordinator: Coordinator, request: Request, owner: object, *, may_block: bool) -> Future[Any]:
     """Starts a request. Cancelling the future cancels it.
 
@@ -48,11 +58,11 @@ def start(coordinator: Coordinator, request: Request, owner: object, *, may_bloc
         may_block: Resolving the future may run the caller's callbacks, and not only notify a loop.
     """
     # The future is never marked as running, since a running future cannot be cancelled.
-    future: Future[Any] = Future()
+    future = _ResponseFuture()
 
     def respond(response: Response, _alive: object = owner) -> None:
         if isinstance(response, Result | Failure) and response.status == "cancelled":
-            future.cancel()
+            Future.cancel(future)
         with suppress(InvalidStateError):  # The caller may have cancelled the future meanwhile.
             try:
                 if isinstance(response, Failure):
@@ -64,6 +74,8 @@ def start(coordinator: Coordinator, request: Request, owner: object, *, may_bloc
             future.set_running_or_notify_cancel()  # `wait` and `as_completed` see the cancellation only after this.
 
     ticket, scheduler = coordinator.start(request, respond, may_block=may_block), coordinator.scheduler
+    if ticket.session is not None:
+        future.cancel_request = lambda: scheduler.cancel(ticket) or ticket.cancelled
     future.add_done_callback(lambda done: done.cancelled() and scheduler.cancel(ticket))
     return future
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from sandpool import Approve, ScriptError
+from sandpool import Approve, Limits, ScriptError
 from tests.recordings.editing import edited, opened
 from tests.recordings.make_fixtures import BY_PATH, CELLS, FIXTURES, JOBS, refund
 
@@ -47,3 +47,12 @@ def test_a_cell_that_does_something_else_on_another_build_stops_the_rebuilding(p
     with pytest.raises(ScriptError, match="at cell 2") as raised:
         pool.restore(dump, files=BY_PATH)
     assert (raised.value.failure.reason, pool.status()["pool"]["sessionBytes"]) == ("replay_diverged", before)
+
+
+def test_a_cell_that_caught_a_memory_error_is_rebuilt_under_the_same_limit(pool):
+    cell = "fitted = True\ntry: bytearray(100 << 20)\nexcept MemoryError: fitted = False"
+    with pool.session("python") as session:
+        session.run(cell, limits=Limits(max_memory_bytes=64 << 20)).check()
+        dump = edited(session.dump(), lambda fields: fields["layer"].update(image="another"))
+        with pool.restore(dump) as rebuilt:
+            assert (session.run("fitted").value, rebuilt.run("fitted").value) == (False, False)

@@ -22,8 +22,10 @@ from sandpool.sessions.session import Session, State, Suspended
 from sandpool.sources.files import NO_FILES, GivenFiles
 from sandpool_workers.wire.messages import Kept
 
-# A cell that was kept met no limit. But these decided the order of its calls, and what of its value it could return.
+# No limit stopped a cell that was kept. But these decided the order of its calls, and what of its value it returned.
 _LIMITS_THAT_SHOW = ("max_concurrent_tool_calls", "max_output_bytes")
+# A cell can catch the error of meeting this, and go on. A newer engine may need more, so the caller can choose.
+_LIMITS_THAT_CAN_BE_CAUGHT = ("max_memory_bytes",)
 _LONGEST_PAUSE_NS = 1 << 60
 
 
@@ -97,5 +99,6 @@ def cells_to_replay(restoring: Restoring, allowance: Allowance) -> Iterator[tupl
         job = replay_job(Replay(run, packages=dump.packages), allowance, session.limits, None)
         if run.file_count > len(files.entries):
             files = GivenFiles(restoring.files.entries[: run.file_count], len(files.entries))
+        job = lowered(job, session.limits, _LIMITS_THAT_CAN_BE_CAUGHT)
         yield run, lowered(job, None, _LIMITS_THAT_SHOW), files
         files = files.all_mounted()

@@ -214,3 +214,13 @@ def test_misuse_is_refused_with_its_cause(pool):
     session.close()
     with pytest.raises(RejectedError, match="closed"):
         session.run("1")
+
+
+@pytest.mark.parametrize(("language", "declare"), [("python", ""), ("javascript", "var "), ("javascript", "let ")])
+@pytest.mark.parametrize("name", ["args", "sources"])
+def test_a_variable_lasts_though_it_has_the_name_of_what_each_cell_is_given(pool, language, declare, name):
+    with pool.session(language) as declared, pool.session(language) as given:
+        assert [declared.run("args", args={"n": n}).value for n in (1, 2)] == [{"n": 1}, {"n": 2}]
+        assert values(declared, f"{declare}{name} = [1]", name)[1] == [1]
+        given.run("0", variables={name: [2]}).check()
+        assert given.run(name).value == [2]

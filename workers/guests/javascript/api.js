@@ -120,6 +120,8 @@ const tools = new Proxy(toolbox, {
   },
 });
 
+let lastCell; // what it was given
+
 function loadContext() {
   // Only the args and what follows them can hold a long number. Most jobs have none, and are spared the search for one.
   const text = get(CONTEXT);
@@ -127,8 +129,10 @@ function loadContext() {
   aliases = context.aliases;
   toolNames = context.tools;
   freeCalls = context.maxConcurrentCalls;
-  globalThis.sources = context.sources;
-  globalThis.args = context.args;
+  // An earlier cell may have taken either name for a variable of its own, which must last.
+  if (!lastCell || globalThis.sources === lastCell.sources) globalThis.sources = context.sources;
+  if (!lastCell || globalThis.args === lastCell.args) globalThis.args = context.args;
+  if (context.cell) lastCell = { sources: context.sources, args: context.args };
   for (let i = 0; i < toolNames.length; i++) toolbox[toolNames[i]] = toolCaller(toolNames[i]);
   return context;
 }

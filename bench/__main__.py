@@ -23,6 +23,7 @@ SECTIONS = (
     "library",
     "packages",
     "tools",
+    "sessions",
     "timeouts",
     "doors",
     "command",

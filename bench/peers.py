@@ -1,4 +1,4 @@
-"""The other contenders, each used in the fastest way that gives every job a clean engine."""
+"""The other contenders, each used in the fastest way that gives every job a clean engine, or else as a session."""
 
 import os
 import subprocess
@@ -13,7 +13,7 @@ from quickjs_rs import Runtime
 
 from bench.native_jq import native_jq
 from bench.product import output_of
-from bench.turns import Run
+from bench.turns import Run, check
 from bench.workloads import Workload
 
 Tools = Mapping[str, Callable[..., Any]]
@@ -82,6 +82,24 @@ def monty(work: Workload, tools: Tools | None = None) -> Iterator[Run]:
 
     with Monty(max_checkouts_per_worker=None) as pool:  # by default it pays for a new process now and then
         yield run
+
+
+@contextmanager
+def quickjs_session(work: Workload, first_cell: str, its_value: Any) -> Iterator[Run]:
+    """One context for every cell. Its text is a `var`, since a context cannot declare a `const` again."""
+    literal = orjson.dumps(work.text).decode()
+    with Runtime(memory_limit=_MEMORY_BYTES) as runtime, runtime.new_context(timeout=_SECONDS) as context:
+        check(context.eval(first_cell), its_value)
+        yield lambda number: context.eval(f"var text = {literal};\n{work.code('javascript', number)}")
+
+
+@contextmanager
+def monty_session(work: Workload, first_cell: str, its_value: Any) -> Iterator[Run]:
+    """One checkout for every cell."""
+    limits = {"max_feed_duration_secs": _SECONDS, "max_memory": _MEMORY_BYTES}
+    with Monty() as pool, pool.checkout(limits=limits) as session:
+        check(session.feed_run(first_cell), its_value)
+        yield lambda number: session.feed_run(work.code("python", number), inputs={"text": work.text})
 
 
 def monty_refusal(run: Run) -> str | None:

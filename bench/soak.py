@@ -1,4 +1,5 @@
-"""Mixed jobs through a real `sandpool serve`, with a worker killed at random every 50 ms. Exits with 1 on a violation.
+"""Mixed jobs through a real `sandpool serve`, and then as many steps of sessions through a `Pool`, with a worker killed
+at random every 50 ms. Among the sessions, fork servers are killed too. Exits with 1 on a violation.
 
 Run: python bench/soak.py 100000
 
@@ -16,14 +17,20 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
 import orjson
 import psutil
+import soak_sessions
+
+from sandpool import Pool
 
 MIB = 1 << 20
 KILL_EVERY_SECONDS = 0.05
+FORK_SERVER_SHARE = 0.05  # of the kills among the sessions
+CLIENTS = 4
 SILENT_SECONDS = 60  # with no answer for this long, the rest are lost
 CAP = 4096
 LANGUAGES = ("javascript", "jq", "python")
@@ -107,16 +114,17 @@ def answers(pipe: IO[bytes]) -> Iterator[dict[str, Any]]:
 
 
 class Killer(threading.Thread):
-    """Kills only grandchildren of the server that we started, which are its workers; and measures them all."""
+    """Kills only the workers and fork servers of a coordinator that we started, and measures them all."""
 
-    def __init__(self, pid: int, seed: int) -> None:
+    def __init__(self, pid: int, seed: int, server_share: float = 0) -> None:
         super().__init__(daemon=True)
         self._coordinator, self._random = psutil.Process(pid), random.Random(seed)
         self.finished = threading.Event()
         self.samples: list[Sample] = []
         self.seen: set[psutil.Process] = set()
         self.servers: set[psutil.Process] = set()
-        self.kills = 0
+        self._server_share = server_share
+        self.kills = self.server_kills = 0
 
     def run(self) -> None:
         due = time.monotonic()
@@ -134,7 +142,10 @@ class Killer(threading.Thread):
                     servers.append((process.memory_info().rss, process.num_fds()))
                 else:
                     workers.append((process.memory_info().rss, process))
-        if workers:
+        if self._random.random() < self._server_share and (live := coordinator.children()):
+            self._random.choice(live).kill()
+            self.server_kills += 1
+        elif workers:
             self._random.choice(workers)[1].kill()
             self.kills += 1
             own = (coordinator.memory_info().rss, coordinator.num_fds())
@@ -215,6 +226,32 @@ def soak(server: "subprocess.Popen[bytes]", count: int, seed: int) -> Iterator[s
     yield from (f"process {process.pid} outlived the server" for process in left)
 
 
+def soak_with_sessions(count: int, seed: int) -> Iterator[str]:
+    """Prints the figures, and yields each violation."""
+    with Pool(soak_sessions.LANGUAGES) as pool, ThreadPoolExecutor(CLIENTS) as threads:
+        if unavailable := pool.status()["unavailableLanguages"]:
+            yield from unavailable.values()
+            return
+        clients = [soak_sessions.Client(pool, seed * CLIENTS + at) for at in range(CLIENTS)]
+        killer, began = Killer(os.getpid(), seed, FORK_SERVER_SHARE), time.monotonic()
+        killer.start()
+        try:
+            for found in threads.map(list, [each.run(range(at, count, CLIENTS)) for at, each in enumerate(clients)]):
+                yield from found
+        finally:
+            killer.finished.set()
+            killer.join()
+        if held := pool.status()["pool"]["sessionBytes"]:
+            yield f"{held} bytes are held for sessions that are closed"
+    kills = f"{killer.kills} workers and {killer.server_kills} fork servers killed"
+    print(f"\n{count} steps of sessions in {time.monotonic() - began:.1f} s, with {kills}")
+    counts = sum((client.counts for client in clients), Counter[str]())
+    print(", ".join(f"{name} {total}" for name, total in counts.most_common()))
+    left = psutil.wait_procs(killer.seen, timeout=5)[1]
+    print(f"{len(left)} left of the {len(killer.seen)} processes seen")
+    yield from (f"process {process.pid} outlived the pool" for process in left)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("jobs", type=int, nargs="?", default=100_000)
@@ -226,6 +263,7 @@ def main() -> int:
             violations = list(soak(server, options.jobs, options.seed))
         finally:
             server.kill()
+    violations += soak_with_sessions(options.jobs, options.seed)
     print(*violations[:20], f"{len(violations)} violations", sep="\n")
     return 1 if violations else 0
 

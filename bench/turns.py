@@ -23,10 +23,15 @@ class Effort(NamedTuple):
     streamed_jobs: int
     queued_jobs: int
     idle_seconds: float
+    idle_sessions: int
 
 
-FULL = Effort(rounds=7, turn_seconds=0.1, timeouts=100, streamed_jobs=3000, queued_jobs=500, idle_seconds=3)
-QUICK = Effort(rounds=3, turn_seconds=0.03, timeouts=5, streamed_jobs=1500, queued_jobs=100, idle_seconds=1)
+FULL = Effort(
+    rounds=7, turn_seconds=0.1, timeouts=100, streamed_jobs=3000, queued_jobs=500, idle_seconds=3, idle_sessions=10_000
+)
+QUICK = Effort(
+    rounds=3, turn_seconds=0.03, timeouts=5, streamed_jobs=1500, queued_jobs=100, idle_seconds=1, idle_sessions=500
+)
 
 
 def check(answer: Any, expected: Any) -> None:

@@ -5,7 +5,7 @@ import importlib
 # This stands in for typing.TYPE_CHECKING, since importing typing takes longer than the rest of this file.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from sandpool.library import Pool, Session
+    from sandpool.library import Pool, PreparedScript, Session
     from sandpool.model.errors import (
         RejectedError,
         SandpoolError,
@@ -31,6 +31,7 @@ __all__ = [
     "Output",
     "PendingCall",
     "Pool",
+    "PreparedScript",
     "RejectedError",
     "Result",
     "SandpoolError",
@@ -53,6 +54,7 @@ _HOMES = {
     "Output": "model.job",
     "PendingCall": "model.suspension",
     "Pool": "library",
+    "PreparedScript": "library",
     "Result": "result",
     "Session": "library",
     "Suspend": "model.suspension",

@@ -36,7 +36,8 @@ def test_a_worker_holds_nothing_but_its_own_and_cannot_reach_for_more(sabotage, 
     assert pipe.startswith("socket:")
     assert [os.path.basename(other) for other in others] in ([], ["pagemap"])  # noqa: PTH119
     # The C library maps its table of character sets, from a file that it opened read-only.
-    assert [entry for entry in held["shared"] if "gconv" not in entry[1]] == [["rw-s", "/memfd:sandpool"]]
+    # These are its buffer, and the file that it has made for itself, in case it is dedicated to a layer.
+    assert [entry for entry in held["shared"] if "gconv" not in entry[1]] == [["rw-s", "/memfd:sandpool"]] * 2
     assert (held["core_limit"], held["dumpable"]) == ([0, 0], 0)
     assert "OWNERS_SECRET" not in held["environment"]
     assert len(refused) == 8

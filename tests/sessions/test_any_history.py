@@ -29,7 +29,7 @@ SCRIPTS = {
 }
 STEPS = 15 * ["cell"] + 3 * ["raise", "spin", "flood", "suspend", "job", "fork", "dump", "restore", "rebuild", "close"]
 # The worker asks the kernel for its written pages with this request, which a kernel before 6.7 does not know.
-_AS_ON_AN_OLD_KERNEL = "import sandpool_workers.memory.snapshot as s; s.PAGEMAP_SCAN += 1"
+_AS_ON_AN_OLD_KERNEL = "import sandpool_workers.memory.tracking as s; s.PAGEMAP_SCAN += 1"
 
 
 def ask():

@@ -24,7 +24,7 @@ _TARGET = "-target wasm32-wasi -mcpu=lime1+simd128 -O3 -g0"
 _COMMON_FLAGS = "-DNDEBUG -D_GNU_SOURCE -D_WASI_EMULATED_SIGNAL -Dacosh(x)=checked_acosh(x) -Iguests -Igenerated"
 _OUR_FLAGS = "-std=gnu23 -Wall -Wextra -Werror"
 _UPSTREAM_FLAGS = "-w"
-GLUE_BYTES = buffer.WASM_PAGE  # The room for the data and the stack of a program that has a `base`.
+GLUE_BYTES = 2 * buffer.WASM_PAGE  # The room for the data and the stack of a program that has a `base`.
 
 
 class Program(NamedTuple):

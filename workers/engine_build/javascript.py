@@ -26,6 +26,7 @@ _PRELUDE = (
     "script.js",
     "errors.js",
     "cells.js",
+    "prepared.js",
     "run.js",
 )
 _STACK_BYTES = 1 << 20

@@ -18,6 +18,7 @@ from sandpool_workers.wire.buffer import WASM_PAGE
 
 _INTERPRETER = "libpython3.14.so"
 _BINDINGS = "libcomponentize_py_bindings.so"
+_ALLOCATOR = ("malloc", "calloc", "realloc", "free")
 _FILES_STACK_BYTES = 32 << 10
 _HASH_SEED_DATA_BYTES = 32
 
@@ -77,6 +78,8 @@ def build() -> Built:
             if entry.kind == FUNCTION and entry.name in corrected:
                 # This covers `__init` too, so that a call through a function pointer gets the correction.
                 return "libm", entry.name
+            if entry.kind == FUNCTION and entry.name in _ALLOCATOR and name in (_INTERPRETER, "__init"):
+                return "posix", f"small_{entry.name}"
             # Only SQLite calls `read` through a function pointer, and sqlite.c says why it needs one of its own.
             if entry.kind == FUNCTION and entry.name == "read" and name == "__init":
                 return "posix", "sqlite_read"

@@ -1,6 +1,6 @@
 // All that an engine written in C can ask of the world outside its own memory.
 //
-// The `host_` functions are the worker's (sandpool_workers/sandbox.py). The `io_` functions are in io.wat, which is
+// The `host_` functions are the worker's (sandpool_workers/imports.py). The `io_` functions are in io.wat, which is
 // linked into the engine and alone can reach the output buffer, so the cap on output holds even if this C is corrupted.
 #ifndef SANDPOOL_HOST_H
 #define SANDPOOL_HOST_H
@@ -40,6 +40,8 @@ IMPORT("io", "length") size_t io_length(int channel);
 IMPORT("io", "room") size_t io_room(void);
 // Sets a FLAG_ for the worker to see.
 IMPORT("io", "note") void io_note(int flag);
+// Notes that so many bytes of the job's records are done, and that stdout holds all their output.
+IMPORT("io", "mark") void io_mark(size_t done);
 IMPORT("io", "exit") _Noreturn void io_exit(int status);
 // When the job started, in seconds on the monotonic clock.
 IMPORT("io", "started") double io_started(void);

@@ -42,7 +42,7 @@
   (func (export "write") (param $channel i32) (param $from i32) (param $count i32)
     (local $room i32) (local $base i32)
     (if (i32.eq (local.get $channel) (i32.const 5))
-      (then (return (call $append_within (i32.const 5) (i32.const 64) (i32.const 65472) (local.get $from) (local.get $count)))))
+      (then (return (call $append_within (i32.const 5) (i32.const 128) (i32.const 65408) (local.get $from) (local.get $count)))))
     (if (i32.eq (local.get $channel) (i32.const 6))
       (then (return (call $append_within (i32.const 6) (i32.const 0x10000) (i32.const 0x40000) (local.get $from) (local.get $count)))))
     (if (i32.gt_u (i32.sub (local.get $channel) (i32.const 1)) (i32.const 3)) (then (unreachable)))
@@ -57,6 +57,11 @@
     (call $note (i32.const 1)) ;; OVERFLOWED
     ;; A trap, unlike an exception, is beyond the script's reach.
     (unreachable))
+
+  ;; Notes that so many bytes of records are done, and how long stdout is. It is one store, so a kill cannot split it.
+  (func (export "mark") (param $done i32)
+    (i64.store $buffer offset=72 (i32.const 0)
+      (i64.or (i64.extend_i32_u (local.get $done)) (i64.shl (i64.extend_i32_u (call $length (i32.const 1))) (i64.const 32)))))
 
   (func (export "exit") (param $code i32)
     (i32.store $buffer offset=36 (i32.const 0) (local.get $code))

@@ -3,7 +3,7 @@
 import hashlib
 import mmap
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -58,8 +58,10 @@ class Sandbox:
         self._collect_files = runtime.bind_run(store, exports["collect_files"])
         self._forget_job_files = runtime.bind_run(store, exports["forget_job_files"])
         self.layers = Layers(store, exports, self._base)
-        self.has_layer = False  # Whether the memory may hold anything of a session, and so must not be used as it is.
+        self.has_layer = False  # Whether the memory may hold anything of a layer, and so must not be used as it is.
         self._can_keep = False
+        self._restore_layer_globals: Callable[[], None] | None = None  # It is set by the first call from a layer.
+        self._is_after_call = False  # Whether the memory is still as a call has left it.
 
         first_pages = self._memory.size(store)
         self._grow_to(_SETUP_PAGES)
@@ -88,8 +90,8 @@ class Sandbox:
         self._globals.assign(layer.kept.globals)
         return held_pages
 
-    def attach(self, descriptor: int, layout: buffer.Layout, coordinator: Coordinator) -> tuple[memoryview, memoryview]:
-        """Maps the buffer that this worker shares with the coordinator, and returns its window and its input area.
+    def attach(self, descriptor: int, layout: buffer.Layout, coordinator: Coordinator) -> memoryview:
+        """Maps the buffer that this worker shares with the coordinator, and returns it.
 
         Call this in the worker.
         """
@@ -97,9 +99,8 @@ class Sandbox:
         address = runtime.address_of(self._store, self._shared)
         mappings.map_at(address, layout.size, mmap.MAP_SHARED, descriptor)
         self._stride, self._imports.coordinator = layout.stride, coordinator
-        self._clock_log = runtime.view(address + layout.clock_at, buffer.CLOCK_ROOM)
-        window = runtime.view(address + layout.window_at, buffer.WINDOW_BYTES)
-        return window, runtime.view(address + layout.input_at, layout.input_room)
+        self._clock_log = runtime.view(address + layout.log_at, buffer.CLOCK_ROOM)
+        return runtime.view(address, layout.size)
 
     def _grow_to(self, pages: int) -> None:
         if (more := pages - self._memory.size(self._store)) > 0:
@@ -118,6 +119,7 @@ class Sandbox:
         if entry.memory_pages != self._pages:
             self._bound(entry.memory_pages)
         self.layers.cover(entry.memory_pages * WASM_PAGE)
+        self.layers.heap_pages = entry.heap_pages
         if entry.globals is not None:
             if len(entry.globals) != len(self._clean_globals):
                 raise BadLayerError
@@ -128,10 +130,10 @@ class Sandbox:
         if self.has_layer:
             self.layers.forget(self.snapshot)
             self.reset()
-            self.has_layer = False
+            self.has_layer, self._is_after_call, self._restore_layer_globals = False, False, None
 
     def run(self, job: JobInput, run: messages.Run) -> Report | None:
-        """Runs a job, and returns its report, if any. Call `keep` or `reset` before the next job."""
+        """Runs a job, and returns its report, if any. Call `keep`, `reset` or `leave` before the next job."""
         if run.memory_pages != self._pages:
             self._bound(run.memory_pages)
         self._started, chance = time.monotonic(), run.chance
@@ -141,6 +143,9 @@ class Sandbox:
         self._imports.world = RecordedWorld(chance, self._header, self._clock_log) if chance else _REAL_WORLD
         self._imports.parts = self._engine.load(job, self._imports.heap)
         is_cell = job.is_cell
+        if job.is_call:
+            self._restore_layer_globals = self._restore_layer_globals or self._globals.restorer()
+            self._is_after_call = True
         trap = (is_cell and self._begin_cell()) or self._run()
         self._can_keep = trap is None  # A trap leaves the engine in the middle of something.
         _, _, _, _, _, said, _, flags, _ = buffer.PROGRESS.unpack_from(self._header)
@@ -195,9 +200,9 @@ class Sandbox:
         self.layers.cover(end)
         if keep is Keep.EVERYTHING:
             self.layers.forget(self.snapshot)
-        written = self.snapshot.written_ranges()
+        written = self.snapshot.tracker.written()
         yield from self.layers.patches(written, end)
-        dedicates = keep is not Keep.PACKAGES and self.snapshot.is_tracked and self.layers.is_worth_dedicating()
+        dedicates = keep >= Keep.CHANGES and self.snapshot.tracker.is_on and self.layers.is_worth_dedicating()
         yield Kept(self.layers.heap_pages, self._globals.values(), dedicates or self.layers.is_dedicated)
 
     def settle(self, kept: Kept) -> None:
@@ -208,6 +213,28 @@ class Sandbox:
                 mappings.discard(self._base, self._pages * WASM_PAGE)
         elif kept.is_dedicated:
             self.layers.dedicate(self._pages * WASM_PAGE)
+
+    def return_to_layer(self) -> None:
+        """Undoes the last call of a prepared script, if that has not been done."""
+        if not self._is_after_call:
+            return
+        assert self._restore_layer_globals is not None
+        self._imports.parts, self._is_after_call = [], False
+        if self.layers.is_dedicated:
+            self.snapshot.restore(time.monotonic() - self._started)
+        else:
+            self.layers.revert(self.snapshot)
+        self._restore_layer_globals()
+
+    def dedicate_if_worth_it(self) -> bool:
+        """Makes the prepared script's layer the image, if it has been called often enough. Returns whether it did."""
+        if is_worth_it := self.layers.is_worth_making_image(self.snapshot.tracker.is_on):
+            self.layers.make_image(self.snapshot, _SPARE_PAGES * WASM_PAGE)
+        return is_worth_it
+
+    @property
+    def seconds_running(self) -> float:
+        return time.monotonic() - self._started
 
     def reset(self) -> None:
         self._imports.parts = []

@@ -12,7 +12,7 @@ import msgspec
 
 import sandpool_proofs
 from sandpool.layers.account import Account
-from sandpool.layers.chain import Cell, Chain, Change
+from sandpool.layers.chain import Chain, Change, Origin
 from sandpool.model.checked_job import CheckedJob, check_job
 from sandpool.model.errors import RejectedError
 from sandpool.model.job import Job
@@ -47,8 +47,8 @@ class _Session:
 
     def as_next_cell(self, job: CheckedJob) -> CheckedJob:
         self._cells += 1
-        cell = Cell(self._cells, self._layer, NO_FILES, CLOCK_ORIGIN_NS, GIB, GIB)
-        return msgspec.structs.replace(job, cell=cell, keep=Keep.CHANGES)
+        origin = Origin(self._layer, NO_FILES, GIB, GIB, self._cells, CLOCK_ORIGIN_NS)
+        return msgspec.structs.replace(job, origin=origin, keep=Keep.CHANGES)
 
     def keep(self, change: Change) -> None:
         self._layer = self._account.link(self._layer, change, change.size)
@@ -85,7 +85,7 @@ class _PoolSubject:
             checked = resident.as_next_cell(checked)
         for _ in range(_MAX_KILLS):  # A worker that was killed from outside is no evidence either way.
             # This scheduler has no other ticket, so the slot is granted at once.
-            ticket = Ticket(Lane(language=language), session=resident)
+            ticket = Ticket(Lane(language=language), resident=resident)
             task = attempt.run(self._group, self._scheduler, ticket, checked, inputs)
             outcome = self._scheduler.run_inline(ticket, task)
             if not (outcome.failure and outcome.failure.retryable):

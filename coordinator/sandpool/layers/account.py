@@ -79,6 +79,6 @@ class Account:
 
 
 def over_session_limit(max_bytes: int) -> ScriptError:
-    advice = "release a session, or the pool's owner can raise that with --max-session-bytes"
-    message = f"this would take the pool's sessions past maxSessionBytes ({max_bytes}); {advice}"
+    advice = "release one, or the pool's owner can raise that with --max-session-bytes"
+    message = f"this would take the pool's sessions and prepared scripts past maxSessionBytes ({max_bytes}); {advice}"
     return ScriptError(execution_failure("session_limit", message))

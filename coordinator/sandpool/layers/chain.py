@@ -1,4 +1,4 @@
-"""A session's layer, as a chain of what each cell changed. The coordinator never looks inside a patch."""
+"""A layer, as a chain of what each cell changed. The coordinator never looks inside a patch."""
 
 from typing import NamedTuple
 
@@ -27,15 +27,15 @@ class Change:
 Chain = Link[Change]
 
 
-class Cell(NamedTuple):
-    """Where a cell starts from."""
+class Origin(NamedTuple):
+    """Where a job starts from if it is a cell, a call of a prepared script, or the preparing of one."""
 
-    number: int
-    layer: Chain | None  # A session has none until it has kept a cell.
-    files: GivenFiles  # Those that the session had before this cell.
-    started_ns: int  # On the session's monotonic clock.
-    room: int  # How many bytes of patches the pool's sessions have room for.
-    max_session_bytes: int
+    layer: Chain | None  # There is none until a session has kept a cell, or a script has been prepared.
+    files: GivenFiles  # Those that were given before this job.
+    room: int = 0  # How many bytes of patches the pool's sessions have room for.
+    max_session_bytes: int = 0
+    cell: int = 0  # A cell's number, from 1.
+    started_ns: int = 0  # For a cell, the time on its session's monotonic clock.
 
 
 def flattened(chain: Chain) -> Layer:

@@ -2,21 +2,24 @@
 
 import os
 import weakref
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
 
 from sandpool.library import mapping, waiting
+from sandpool.library.script import PreparedScript
 from sandpool.library.session import Session
-from sandpool.model.errors import invalid
+from sandpool.model.errors import SandpoolError, invalid
 from sandpool.model.job import Job, Source, Tools
 from sandpool.model.languages import engine_named
 from sandpool.model.limits import GIB, Limits
 from sandpool.model.settings import Settings, checked_packages
 from sandpool.result import Result
 from sandpool.service.coordinator import Coordinator
-from sandpool.service.requests import Derive, Open, Rerun, Restore
+from sandpool.service.requests import Check, Derive, Open, Prepare, Rerun, Restore
+from sandpool.service.results import refused
+from sandpool.sessions.prepared import Prepared
 from sandpool.tools.describe import describe
 from sandpool.tools.functions import NESTING, check_tools
 
@@ -100,7 +103,7 @@ class Pool:
         encoding_errors: "strict" refuses a source that does not decode, and "replace" reads each bad byte as U+FFFD.
         packages: What scripts may import, by language: the names of installed Python distributions, and paths. See
             docs/packages.md.
-        max_session_bytes: The most memory that all of the pool's sessions may hold together.
+        max_session_bytes: The most memory that all of the pool's sessions and prepared scripts may hold together.
     """
 
     def __init__(
@@ -187,10 +190,63 @@ class Pool:
         """Yields a result for each job, even one that could not start. Closing the generator cancels the rest.
 
         Args:
-            jobs: These are taken lazily, a few ahead of the results.
+            jobs: These are taken lazily, a little ahead of the results.
             ordered: Yield results in the order of the jobs, and not as they finish.
         """
-        return mapping.results(self._coordinator, jobs, self._derive, ordered)
+        return mapping.results(self._coordinator, self._derive_each(jobs), ordered, self)
+
+    def _derive_each(self, jobs: Iterable[Job]) -> Iterator[Derive | Result]:
+        for job in jobs:
+            if not isinstance(job, Job):
+                raise invalid(f"map takes Job objects, not {type(job).__name__}")
+            try:
+                yield self._derive(job)
+            except SandpoolError as error:
+                yield refused(Derive(job), error.failure)
+
+    def check(self, language: str | Job, code: str | None = None, **options: Unpack[_JobOptions]) -> None:
+        """Compiles a script, and runs none of it. It takes what `run` takes, since jq needs its args and files.
+
+        Raises:
+            ScriptError: The script does not compile. Its `failure` has the line.
+        """
+        self._coordinator.run(Check(_job(language, code, options))).check()
+
+    async def acheck(self, language: str | Job, code: str | None = None, **options: Unpack[_JobOptions]) -> None:
+        """As `check`, without blocking the loop."""
+        (await waiting.response_to(self._coordinator, Check(_job(language, code, options)), self)).check()
+
+    def _prepared(self, request: Prepare, loading: Result) -> PreparedScript:
+        loading.check()
+        tools = self._tools if request.job.tools is None else dict(request.job.tools)
+        return PreparedScript(self, self._coordinator, request.script, tools)
+
+    def prepare(
+        self, language: str | Job, code: str | None = None, *, entry: str | None = None, **options: Unpack[_JobOptions]
+    ) -> PreparedScript:
+        """Loads a script once, so that it can be called many times. Each call starts from the same state.
+
+        Args:
+            language: The script's language; or a whole `Job`.
+            code: The script.
+            entry: The top-level function or export that a call calls; "default" is the default export. The top level
+                runs now. Without an entry the script is only compiled, and each call runs all of it.
+            **options: The other fields of a `Job`, which apply to each call.
+
+        Raises:
+            ScriptError: The script does not compile, its top level fails, or it has no such entry.
+        """
+        job = _job(language, code, options)
+        request = Prepare(job, Prepared(), entry, waiting.toolbox(job.tools, self._tools))
+        return self._prepared(request, self._coordinator.run(request))
+
+    async def aprepare(
+        self, language: str | Job, code: str | None = None, *, entry: str | None = None, **options: Unpack[_JobOptions]
+    ) -> PreparedScript:
+        """As `prepare`, without blocking the loop."""
+        job = _job(language, code, options)
+        request = Prepare(job, Prepared(), entry, waiting.toolbox(job.tools, self._tools, waiting.running_loop()))
+        return self._prepared(request, await waiting.response_to(self._coordinator, request, self))
 
     def _session(self, session: object, tools: Tools | None) -> Session:
         return Session(self, self._coordinator, session, self._tools if tools is None else dict(tools))

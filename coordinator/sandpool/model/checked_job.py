@@ -20,11 +20,13 @@ from sandpool_workers.wire import messages
 from sandpool_workers.wire.files import MAX_FILES
 
 if TYPE_CHECKING:
-    from sandpool.layers.chain import Cell
+    from sandpool.layers.chain import Origin
+    from sandpool.recordings.format import Run
     from sandpool.recordings.tape import Replay
 
 ALIAS = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 MAX_SOURCES = 4096
+MAX_SMALL_BYTES = 64 << 10  # A larger job is given a thread while it is copied, and never shares a frame.
 
 
 class CheckedJob(msgspec.Struct, frozen=True):
@@ -45,13 +47,33 @@ class CheckedJob(msgspec.Struct, frozen=True):
     now_ns: int | None = None  # Where its wall clock starts.
     keep: messages.Keep = messages.Keep.NOTHING  # What its outcome is to have of the memory that it leaves.
     variables: bytes | None = None  # A JSON object, which only a cell can have.
-    cell: "Cell | None" = None  # Where it starts from, if it is a cell of a session.
+    origin: "Origin | None" = None  # Where it starts from, unless it is a plain job.
     replay: "Replay | None" = None  # The earlier run that it must repeat.
+    goal: messages.Goal = "run"
+    entry: str = ""  # For a prepared script and its calls: the function that is called, if any.
+    prepared: "Run | None" = None  # For a call: the run that prepared its script.
+    arguments: bytes = b""  # For a call: a JSON array for its entry; or, for jq, lines that are each an input.
+    script_sha256: str = ""  # For a call: the hash of its script, which would take long to work out each time.
+
+    @property
+    def cell(self) -> int:
+        """Its number in its session, or 0 if it is not a cell."""
+        return self.origin.cell if self.origin else 0
+
+    @property
+    def has_records(self) -> bool:
+        """Whether it is a jq call with many records, of which it does as many as it can. See service/records.py."""
+        return bool(self.arguments) and not self.entry
+
+    @property
+    def is_slow_to_send(self) -> bool:
+        return self.size > MAX_SMALL_BYTES or self.needs_reading or self.replay is not None
 
     @property
     def is_recorded(self) -> bool:
         """Whether its clock and its random bytes are written down, or chosen."""
-        return bool(self.toolbox or self.cell or self.record or self.seed or self.replay) or self.now_ns is not None
+        is_kept = self.keep >= messages.Keep.PREPARED
+        return bool(self.toolbox or is_kept or self.record or self.seed or self.replay) or self.now_ns is not None
 
     @property
     def tool_names(self) -> list[str]:
@@ -69,10 +91,9 @@ class CheckedJob(msgspec.Struct, frozen=True):
         context = messages.Context(
             list(self.sources), shown, self.tool_names, max_calls, self.flags, msgspec.Raw(self.args)
         )
-        if self.cell:
-            context.cell = self.cell.number
-            if self.variables and self.variables != b"{}":
-                context.variables = msgspec.Raw(self.variables)
+        context.cell, context.goal, context.entry = self.cell, self.goal, self.entry
+        if self.variables and self.variables != b"{}":
+            context.variables = msgspec.Raw(self.variables)
         return context
 
 

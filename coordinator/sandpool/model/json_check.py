@@ -32,6 +32,7 @@ _AS_STEPS = bytes.maketrans(b"[]", b"\x01\xff")
 _AS_CLOSERS = bytes.maketrans(b"[{", b"]}")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _OBJECT = ord("{")
+_read_raw = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 class _Problem(Exception):
@@ -229,3 +230,14 @@ class _Keys:
         while self._sets:
             if len(self._sets.popitem()[1]) > 256:
                 let_other_threads_run()
+
+
+def record_problem(data: bytes) -> str | None:
+    """Why a line of input is not one JSON value, or None if it is. Nothing is built from it, so this is quick."""
+    try:
+        _read_raw(data)
+    except RecursionError:
+        return _TOO_DEEP
+    except ValueError as error:
+        return syntax_problem(data, error)
+    return _TOO_DEEP if too_deep(data) else None

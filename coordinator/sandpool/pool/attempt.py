@@ -5,6 +5,7 @@ These are tasks (see `concurrency/tasks.py`), so they yield wherever they would 
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -16,9 +17,11 @@ from sandpool.model.errors import ScriptError
 from sandpool.model.failure import CANCELLED, Failure, execution_failure
 from sandpool.pool import keeping
 from sandpool.pool.budget import MAX_START_DELAY, Budget
-from sandpool.pool.outcome import Outcome, cut_short, finished
+from sandpool.pool.frame import FRAME_SECONDS, JobFrame
+from sandpool.pool.outcome import Outcome, cut_short, finished, records_done
 from sandpool.pool.processes.group import OutOfDescriptorsError, Tries, WorkerGroup
-from sandpool.pool.processes.worker import Worker, Written
+from sandpool.pool.processes.shared_buffer import Written
+from sandpool.pool.processes.worker import Worker
 from sandpool.pool.recorder import Recorder
 from sandpool.pool.scheduler import Scheduler
 from sandpool.pool.state import Ticket
@@ -32,7 +35,8 @@ T = TypeVar("T")
 
 _ONLY_DONE = {messages.DONE: messages.MAX_REPORT_BYTES}
 _DONE_OR_READ = {**_ONLY_DONE, messages.READ: messages.MAX_READ_BYTES}
-_SPARE_AFTER_SECONDS = 0.01  # A job that takes this long may end in a kill, so a spare worker is made ready.
+# A job that takes this long may end in a kill, so a spare worker is made ready. A frame of jobs ends then too.
+_SPARE_AFTER_SECONDS = FRAME_SECONDS
 _START_POLL_SECONDS = 0.001
 # The jobs that hold every worker may all be waiting for a nested job, so it cannot wait in the queue for one of them to
 # end. It tries again now and then, without holding a slot in between, and then gives up.
@@ -43,15 +47,27 @@ _AS_RECORDED = execution_failure("tape_ended", "")  # The recorder puts the earl
 _read_read = msgspec.json.Decoder(messages.Read).decode
 
 
-def run(group: WorkerGroup, scheduler: Scheduler, ticket: Ticket, job: CheckedJob, inputs: Inputs) -> Task[Outcome]:
-    """Runs a job that has a slot. If a worker dies before the script has begun, the job moves to another."""
+def run(
+    group: WorkerGroup,
+    scheduler: Scheduler,
+    ticket: Ticket,
+    job: CheckedJob,
+    inputs: Inputs,
+    frame: JobFrame | None = None,
+) -> Task[Outcome]:
+    """Runs a job that has a slot. If a worker dies before the script has begun, the job moves to another.
+
+    If the job is the first of a frame, this gives the outcome of the one that the frame is narrowed to.
+    """
     tries = None
     while not ticket.cancelled:
         if ticket.worker is None or ticket.worker.process is None:
             tries = tries or Tries()
             yield from _get_worker(group, scheduler, ticket, tries)
-        elif outcome := (yield from _Attempt(group, ticket.worker, scheduler, ticket, job, inputs).run()):
+        elif outcome := (yield from _Attempt(group, ticket.worker, scheduler, ticket, job, inputs, frame).run()):
             return outcome
+        elif frame:
+            (job, inputs), frame = frame.jobs[0], None
     return Outcome(failure=CANCELLED)
 
 
@@ -83,15 +99,27 @@ class _Attempt:
     """One job on one worker. EOFError, wherever it is raised here, means that the worker is dead or was interrupted."""
 
     def __init__(
-        self, group: WorkerGroup, worker: Worker, scheduler: Scheduler, ticket: Ticket, job: CheckedJob, inputs: Inputs
+        self,
+        group: WorkerGroup,
+        worker: Worker,
+        scheduler: Scheduler,
+        ticket: Ticket,
+        job: CheckedJob,
+        inputs: Inputs,
+        frame: JobFrame | None,
     ) -> None:
         self._group, self._worker, self._scheduler, self._ticket, self._job = group, worker, scheduler, ticket, job
         self._heard = False  # Whether the worker has sent anything for this job, which shows that the script began.
-        self._inputs = inputs
+        self._inputs, self._buffer = inputs, worker.buffer
+        self._frame = frame  # It is None once it has been narrowed.
+        self._sent = frame.jobs[: group.jobs_left(worker)] if frame else [(job, inputs)]
+        self._jobs_before, self._seconds_before = 0, 0.0  # Those of the frame that the worker had done by then.
         self._allowed = _DONE_OR_READ if inputs.files.entries or group.packages else _ONLY_DONE
         self._keeper: keeping.Keeper | None = None
         self._waits: ToolWaits | None = None
         self._recorder = Recorder(job) if job.is_recorded else None
+        if job.prepared:
+            self._allowed = {**self._allowed, messages.DEDICATED: 0}
         if job.keep:
             self._keeper, self._allowed = keeping.Keeper(job), {**self._allowed, **keeping.FRAMES}
         if self._recorder and (job.toolbox or job.replay):
@@ -103,48 +131,86 @@ class _Attempt:
         """Gives None if the script never began. Either way, the ticket no longer has the worker afterwards."""
         worker, job, budget = self._worker, self._job, None
         try:
-            if job.size > MAX_INLINE_BYTES or job.needs_reading or job.replay or (job.cell and self._is_slow_to_wake()):
+            if job.is_slow_to_send or (job.origin and self._is_slow_to_wake()):
                 yield Offload(self._begin)
             else:
                 self._begin()
             budget = Budget(job.bounds, time.monotonic())
             report = yield from self._converse(budget)
             seconds = time.monotonic() - budget.sent
-            if worker.bytes_in_use() > MAX_INLINE_BYTES:
+            if self._buffer.bytes_in_use() > MAX_INLINE_BYTES:
                 outcome: Outcome | None = yield Offload(partial(self._finished, report))
             else:
                 outcome = self._finished(report)
-            self._group.release(self._ticket, seconds)
+            self._group.release(self._ticket, seconds, self._jobs_before + 1)
         except (EOFError, FrameError, ScriptError, TapeEndedError) as trouble:
             worker.kill()
             seconds = time.monotonic() - budget.sent if budget else 0.0
             outcome = None
+            with suppress(FrameError):
+                self._narrow()
             if failure := self._failure(trouble):
-                outcome = yield from _call(partial(self._cut_short, failure), worker.bytes_in_use())
+                outcome = yield from _call(partial(self._cut_short, failure), self._buffer.bytes_in_use())
             self._group.discard(self._ticket, lost=isinstance(trouble, EOFError) and not self._ticket.cancelled)
         finally:
             tool_calls = self._waits.calls.close() if self._waits else ()
         if outcome is not None:
-            outcome.seconds, outcome.tool_calls, outcome.pid = seconds, tool_calls, worker.pid
+            outcome.seconds = max(0.0, seconds - self._seconds_before)
+            outcome.tool_calls, outcome.pid = tool_calls, worker.pid
         return outcome
 
     def _is_slow_to_wake(self) -> bool:
-        assert self._job.cell is not None
-        layer = self._job.cell.layer
+        assert self._job.origin is not None
+        layer = self._job.origin.layer
         return layer is not None and layer.total > MAX_INLINE_BYTES and not self._worker.holds(layer.item)
 
     def _begin(self) -> None:
         if recorder := self._recorder:
-            self._worker.begin(self._job, self._inputs, recorder.chance, recorder.clock)
+            self._worker.begin(self._sent, recorder.chance, recorder.clock)
         else:
-            self._worker.begin(self._job, self._inputs)
+            self._worker.begin(self._sent)
+
+    def _take_logged(self) -> list[Outcome]:
+        """The outcomes of the jobs from the current one on that the worker has finished, and gone on from."""
+        unanswered, outcomes = self._sent[self._jobs_before :], []
+        logged = self._buffer.take_results(len(unanswered) - 1, self._job.bounds.max_output_bytes)
+        for (job, _), result in zip(unanswered, logged, strict=False):
+            outcomes.append(outcome := finished(job, result.report, result.written))
+            outcome.seconds = result.seconds
+        return outcomes
+
+    def _narrow(self) -> None:
+        """Narrows the frame, if there is one that has not been. A worker that lies about it fails its first job."""
+        if (frame := self._frame) is None:
+            return
+        self._frame, done = None, []
+        self._buffer.end_frame()
+        try:
+            done = self._take_logged()
+        finally:
+            frame.narrow(done)
+        self._jobs_before, self._seconds_before = len(done), sum(outcome.seconds for outcome in done)
+        self._job, self._inputs = frame.jobs[0]
+
+    def _overtaken(self) -> Outcome | None:
+        """The worker may have gone on from the current job just as its frame ended. Then that job is in the log.
+
+        What the worker did next is dropped. That job was given back, and will be run again, which nothing can tell.
+        """
+        late = self._take_logged() if len(self._sent) > 1 else None
+        return late[0] if late else None
 
     def _finished(self, report: bytes) -> Outcome:
         worker, job = self._worker, self._job
-        clock = worker.take_clock() if self._recorder else None
-        outcome = finished(job, report, worker.take_output(job.bounds.max_output_bytes))
-        if self._keeper and (change := self._keeper.change):
+        clock = self._buffer.take_clock() if self._recorder else None
+        overtaken, mark = self._overtaken(), self._buffer.mark() if job.has_records else None
+        written = self._buffer.take_output(job.bounds.max_output_bytes)
+        outcome = overtaken or (records_done(job, written, mark) if mark else finished(job, report, written))
+        if job.prepared and job.origin and job.origin.layer:
+            worker.now_holds(job.origin.layer.item)
+        elif self._keeper and (change := self._keeper.change):
             worker.now_holds(change)
+            worker.is_dedicated |= change.kept.is_dedicated
             if not (outcome.failure and outcome.failure.reason in messages.LIMIT_REASONS):
                 outcome.change = change
         if self._recorder:
@@ -152,11 +218,14 @@ class _Attempt:
         return outcome
 
     def _cut_short(self, failure: Failure) -> Outcome:
-        clock = self._worker.take_clock() if self._recorder else None
-        try:
-            outcome = cut_short(self._worker.take_output(self._job.bounds.max_output_bytes), failure)
-        except FrameError:
-            outcome = cut_short(Written(), failure)
+        job, mark = self._job, self._buffer.mark()
+        clock = self._buffer.take_clock() if self._recorder else None
+        written = Written(*self._buffer.printed(job.bounds.max_output_bytes))
+        outcome = cut_short(written, failure)
+        with suppress(FrameError):  # The log is read last, so if the job is not there, the output was still its own.
+            outcome = self._overtaken() or outcome
+        if job.has_records and failure is not CANCELLED:
+            return records_done(job, written, mark)
         if self._recorder:
             self._recorder.finish(outcome, True, self._inputs, self._waits.calls if self._waits else None, clock)
         return outcome
@@ -169,7 +238,7 @@ class _Attempt:
             return trouble.failure
         if isinstance(trouble, TapeEndedError):
             return _AS_RECORDED
-        if not (self._heard or self._worker.started_at()):
+        if not (self._heard or self._buffer.started_at()):
             return None
         how = f"broke the protocol with {trouble}" if isinstance(trouble, FrameError) else "died"
         return execution_failure("worker_crashed", f"the worker {how} while it ran the script")
@@ -177,6 +246,10 @@ class _Attempt:
     def _converse(self, budget: Budget) -> Task[bytes]:
         """Answers the worker's requests until it sends its report, and gives that."""
         frame = yield from self._receive(min(budget.deadline, budget.sent + _SPARE_AFTER_SECONDS))
+        if frame is not None and frame.kind == messages.DEDICATED:
+            self._worker.is_dedicated, self._heard = True, False
+            frame = yield from self._receive(min(budget.deadline, time.monotonic() + _SPARE_AFTER_SECONDS))
+        self._narrow()
         if frame is None or frame.kind != messages.DONE:
             frame = yield from self._confirm_start(budget, frame)
         while True:
@@ -196,6 +269,8 @@ class _Attempt:
     def _serve(self, request: Frame, budget: Budget) -> Task[None]:
         if request.kind == messages.READ:
             yield from self._serve_read(request.payload)
+        elif request.kind == messages.DEDICATED:
+            self._worker.is_dedicated = True
         elif request.kind in keeping.FRAMES:
             assert self._keeper is not None
             self._keeper.take(request)
@@ -219,9 +294,9 @@ class _Attempt:
             raise FrameError("a read of bytes that the job was not given")
         count = min(read.count, len(file) - read.offset)
         if isinstance(file, bytes):
-            self._worker.fill_window(file, read.offset, count)
+            self._buffer.fill_window(file, read.offset, count)
         else:
-            yield Offload(partial(self._worker.fill_window, file, read.offset, count))
+            yield Offload(partial(self._buffer.fill_window, file, read.offset, count))
         if self._worker.send(messages.FILLED, b"%d" % count):
             raise FrameError("reads whose answers it does not take")
 
@@ -232,11 +307,11 @@ class _Attempt:
         """
         if frame is None:
             self._group.add_spare()
-        while frame is None and not self._worker.started_at():
+        while frame is None and not self._buffer.started_at():
             if (now := time.monotonic()) >= budget.sent + MAX_START_DELAY:
                 raise EOFError
             frame = yield from self._receive(now + _START_POLL_SECONDS)
-        budget.script_began(self._worker.started_at())
+        budget.script_began(self._buffer.started_at())
         return frame
 
     def _receive(self, until: float) -> Task[Frame | None]:

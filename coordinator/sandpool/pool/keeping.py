@@ -16,7 +16,7 @@ _read_kept = msgspec.json.Decoder(messages.Kept).decode
 
 class Keeper:
     def __init__(self, job: CheckedJob) -> None:
-        self._memory_bytes, self._cell = job.bounds.max_memory_bytes, job.cell
+        self._memory_bytes, self._origin = job.bounds.max_memory_bytes, job.origin
         self._patches: list[bytes] = []
         self._size = 0
         self.change: Change | None = None  # It is set once the last part has come.
@@ -30,8 +30,8 @@ class Keeper:
             self._size += BYTES_PER_PATCH + len(frame.payload)
             if self._size > _MAX_PATCH_GROWTH * self._memory_bytes:
                 raise FrameError("a layer that is larger than its memory")
-            if self._cell and self._size > self._cell.room:
-                raise over_session_limit(self._cell.max_session_bytes)
+            if self._origin and self._size > self._origin.room:
+                raise over_session_limit(self._origin.max_session_bytes)
             return
         try:
             kept = _read_kept(frame.payload)

@@ -11,7 +11,7 @@ from sandpool.model.files import file_and_folder, name_problem
 from sandpool.model.json_check import json_problem
 from sandpool.model.limits import Bounds
 from sandpool.model.tools import ToolCall
-from sandpool.pool.processes.worker import Written
+from sandpool.pool.processes.shared_buffer import Written
 from sandpool.recordings.format import Pending, Run
 from sandpool.sources.files import GivenFiles
 from sandpool_workers.wire.files import MAX_FILES, returned
@@ -41,7 +41,7 @@ class Outcome(msgspec.Struct):
     change: Change | None = None  # What the job left in memory, if it was to keep that and its engine can go on.
     run: Run | None = None  # What it learnt of the world, if a recording or a session needs that.
     is_kept: bool = False  # It is a cell, and its session has taken it up.
-    given_files: GivenFiles | None = None  # For a cell: its session's files, and then its own.
+    given_files: GivenFiles | None = None  # For a job that is kept: all the files that its layer knows.
 
     def fail(self, failure: Failure) -> None:
         """Takes back all that only a job which ended by itself may have. What it printed stays."""
@@ -64,6 +64,17 @@ def whole_characters(data: bytes) -> bytes:
 def cut_short(written: Written, failure: Failure) -> Outcome:
     """Returns the outcome of a job that was stopped early. Its output may end inside a character, which is dropped."""
     return Outcome(whole_characters(written.stdout), whole_characters(written.stderr), failure=failure)
+
+
+def records_done(job: CheckedJob, written: Written, mark: tuple[int, int]) -> Outcome:
+    """Returns the outcome of a jq call that was given many records, however it ended.
+
+    It succeeds with the output of those that it did, and its value is how many bytes those take.
+    """
+    done, printed = mark
+    if done > len(job.arguments) or printed > len(written.stdout) or (done and job.arguments[done - 1] != ord("\n")):
+        done = printed = 0
+    return Outcome(written.stdout[:printed], value=b"%d" % done)
 
 
 def _over_cap(language: str, stdout: bytes, stderr: bytes) -> str:
@@ -106,7 +117,7 @@ def finished(job: CheckedJob, payload: bytes, written: Written) -> Outcome:
 
 
 def _without_files(job: CheckedJob, payload: bytes, written: Written) -> Outcome:
-    """A value that cannot be returned fails the job, unless it is a cell or it also printed; then it is left out."""
+    """A value that cannot be returned fails the job, unless it is a cell, or it printed and has no entry."""
     language, bounds = job.language, job.bounds
     stdout, stderr, value, too_large = written.stdout, written.stderr, written.value, written.value_too_large
     unfit = shown = None
@@ -131,10 +142,12 @@ def _without_files(job: CheckedJob, payload: bytes, written: Written) -> Outcome
     if job.cell:
         shown = shown or value[:_MAX_REPR_BYTES].decode(errors="replace") or None
         return Outcome(stdout, stderr, value_omitted=unfit, value_repr=shown)
-    if stdout:
+    if stdout and not job.entry:
         return Outcome(stdout, stderr, value_omitted=unfit)
     if too_large:
-        message = f"{_over_cap(language, stdout, stderr)} Its value, the last expression, is too large."
+        what = f"which {job.entry} returned" if job.entry else "the last expression"
+        message = f"{_over_cap(language, stdout, stderr)} Its value, {what}, is too large."
         return Outcome(stdout, stderr, failure=execution_failure("output_limit", message))
-    message = f"the script's value, its last expression, cannot be returned: {unfit}"
+    what = f"which {job.entry} returned" if job.entry else "its last expression"
+    message = f"the script's value, {what}, cannot be returned: {unfit}"
     return Outcome(stdout, stderr, failure=execution_failure("script_error", message))

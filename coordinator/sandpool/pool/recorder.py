@@ -48,6 +48,13 @@ def _shared_limits(bounds: Bounds) -> dict[str, int]:
     return bounds._asdict()
 
 
+def _monotonic_start(job: CheckedJob) -> int:
+    """A prepared script has the host's own clock, since those of its calls that are not recorded go on from there."""
+    if job.origin is None:
+        return CLOCK_ORIGIN_NS
+    return job.origin.started_ns if job.cell else time.monotonic_ns()
+
+
 class Recorder:
     """One attempt's recorder.
 
@@ -68,7 +75,7 @@ class Recorder:
                 self.chance.wall_skew_ns = earlier.wall_skew_ns
                 self.chance.waits_to_skip = 1 + sum(isinstance(event, Waited) for event in earlier.events)
             return
-        started, wall = job.cell.started_ns if job.cell else CLOCK_ORIGIN_NS, time.time_ns()
+        started, wall = _monotonic_start(job), time.time_ns()
         self.clock, self._wall_skew_ns = b"", 0 if job.now_ns is None else job.now_ns - wall
         self.chance = Chance(job.seed or os.urandom(32), started, wall + self._wall_skew_ns - started)
         if job.now_ns is None:
@@ -87,7 +94,7 @@ class Recorder:
         job, earlier = self._job, self._earlier
         if earlier and not (calls and calls.is_live):
             self._check_replay(outcome, was_stopped, earlier)
-        elif job.record or job.cell or outcome.failure is SUSPENDED:
+        elif job.record or job.keep or outcome.failure is SUSPENDED:
             outcome.run = run = self._run(outcome, was_stopped, inputs)
             if calls and outcome.failure is SUSPENDED:
                 run.held, run.pending = calls.held(), calls.pending()
@@ -99,7 +106,7 @@ class Recorder:
 
     def _run(self, outcome: Outcome, was_stopped: bool, inputs: Inputs) -> Run:
         job, chance = self._job, self.chance
-        return Run(
+        run = Run(
             language=job.dialect,
             script=job.script,
             limits=_shared_limits(job.bounds),
@@ -113,10 +120,15 @@ class Recorder:
             args=job.args,
             flags=list(job.given_flags),
             tools=job.tool_names,
-            cell=job.cell.number if job.cell else 0,
+            cell=job.cell,
             variables=job.variables,
             file_count=len(inputs.files.entries),
+            entry=job.entry,
         )
+        if job.prepared:  # The run that prepared the script has all that its calls share.
+            run.script, run.args, run.arguments = b"", b"{}", job.arguments
+            run.sources = {} if job.entry else {"input": inputs.sources["input"]}
+        return run
 
     def _add_events(self, run: Run, clock: bytes | None) -> None:
         max_bytes = self._job.bounds.max_recording_bytes

@@ -67,7 +67,7 @@ class Lane(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
 
 
 class Resident(Protocol):
-    """What the pool needs to know of a session, to choose a worker for its next cell."""
+    """What the pool needs to know of a session or a prepared script, to choose a worker for its next job."""
 
     @property
     def latest(self) -> "Change | None":
@@ -75,7 +75,7 @@ class Resident(Protocol):
 
     @property
     def needs_image(self) -> bool:
-        """Whether that cell will compare its memory with the image, which a dedicated worker has given up."""
+        """Whether that job will compare its memory with the image, which a dedicated worker has given up."""
 
 
 def _nothing() -> None:
@@ -85,10 +85,16 @@ def _nothing() -> None:
 class Ticket:
     """One request's place in the pool, and the means to cancel it."""
 
-    __slots__ = ("_ended", "_lock", "cancelled", "lane", "order", "session", "size", "state", "wake", "worker")
+    __slots__ = (
+        *("_ended", "_lock", "cancelled", "lane", "order"),
+        *("resident", "session", "size", "state", "wake", "worker"),
+    )
 
-    def __init__(self, lane: Lane, size: int = 0, session: Resident | None = None) -> None:
+    def __init__(
+        self, lane: Lane, size: int = 0, session: Resident | None = None, resident: Resident | None = None
+    ) -> None:
         self.lane = lane
+        self.resident = resident or session  # A worker that holds its layer is the best one for this request.
         self.session = session  # The requests of one session go one at a time, in the order that they entered.
         # The bytes that it holds in memory: its request's, and then its output's while that is stored.
         self.size = size

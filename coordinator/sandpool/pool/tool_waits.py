@@ -58,7 +58,7 @@ class ToolWaits:
 
     def _go_live(self) -> None:
         """The job is back where it was suspended. No tool is called unless it has come there by the same way."""
-        self._recorder.check_output_so_far(*self._worker.printed(self._job.bounds.max_output_bytes))
+        self._recorder.check_output_so_far(*self._worker.buffer.printed(self._job.bounds.max_output_bytes))
         self.calls.go_live()
 
     def _wait(self, budget: Budget, timer: float) -> Task[None]:

@@ -36,7 +36,15 @@ def _problems_of_recording(recording: Recording) -> Iterator[str]:
     if len(recording.files) > MAX_FILES:
         yield "it has too many files"
     yield from _problems_of_files(recording.files)
-    yield from _problems_of_run(recording.run)
+    yield from _problems_of_run(run := recording.run)
+    if prepared := recording.prepared:
+        if prepared.cell or prepared.variables is not None or prepared.ending.reason:
+            yield "its script was not prepared"
+        if prepared.entry and (not run.arguments.startswith(b"[") or json_problem(run.arguments)):
+            yield "its arguments are not a JSON array"
+        if list(run.sources) != ([] if prepared.entry else ["input"]):
+            yield "its call has the wrong sources"
+        yield from _problems_of_run(prepared)
 
 
 def _problems_of_dump(dump: Dump, patch_bytes: int) -> Iterator[str]:

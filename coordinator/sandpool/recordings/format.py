@@ -61,7 +61,7 @@ class Pending(_Stored):
 class Ending(_Stored):
     """How a run ended, for a replay to be checked against."""
 
-    output: _Digest  # Of stdout, stderr, the value and the files. See endings.py.
+    output: _Digest  # Of stdout, stderr, the value and the files. See pool/recorder.py.
     reason: _Word | None = None
     type: _Text | None = None
     # These are set only if the run was stopped from outside, since a replay cannot find them out for itself.
@@ -71,7 +71,7 @@ class Ending(_Stored):
 
 
 class Run(_Stored):
-    """One run of a job or of a cell."""
+    """One run of a job, a cell or a call."""
 
     language: _Word
     script: bytes
@@ -95,6 +95,8 @@ class Run(_Stored):
     pending: list[Pending] = []
     # The limit that it outgrew, if it did. It then has no clock and no events, and cannot be replayed.
     outgrew: _Text | None = None
+    entry: _Word = ""  # For a prepared script: the function that its calls call, if any.
+    arguments: bytes = b""  # For such a call: a JSON array.
 
 
 class File(_Stored):
@@ -111,6 +113,7 @@ class Recording(_Stored):
     files: list[File] = []
     packages: _Word = ""  # The hash of the owner's packages.
     was_asked_for: bool = False  # The job was told to record, so it has a recording however it ends.
+    prepared: Run | None = None  # If the run is a call of a prepared script, this is the run that prepared that.
 
 
 class SavedLayer(_Stored):

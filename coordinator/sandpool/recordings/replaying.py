@@ -21,7 +21,9 @@ _STORED_GROWTH, _ROOM_FOR_NAMES = 2, 32 * MIB
 
 
 def max_recording_size(ceiling: Bounds) -> int:
-    counted = ceiling.max_input_bytes + ceiling.max_script_bytes + ceiling.max_recording_bytes
+    counted = (
+        ceiling.max_input_bytes + ceiling.max_script_bytes + 2 * ceiling.max_recording_bytes
+    )  # A call has two runs.
     return _STORED_GROWTH * counted + _ROOM_FOR_NAMES
 
 
@@ -53,6 +55,11 @@ def with_defaults(limits: Limits | None, defaults: Limits | None) -> Limits | No
     return replace(defaults, **{name: value for name in LIMITS if (value := getattr(limits, name)) is not None})
 
 
+def refuse_if_outgrown(run: Run) -> None:
+    if run.outgrew is not None:
+        raise invalid(f"{_what(run)} cannot be replayed, because {run.outgrew}", "recording_limit")
+
+
 def replay_job(
     replay: Replay, allowance: Allowance, limits: Limits | None, toolbox: Toolbox | None, files: Iterable[str] = ()
 ) -> CheckedJob:
@@ -60,9 +67,7 @@ def replay_job(
 
     `files` has the names of the run's files, which jq's flags are checked against.
     """
-    run = replay.run
-    if run.outgrew is not None:
-        raise invalid(f"{_what(run)} cannot be replayed, because {run.outgrew}", "recording_limit")
+    refuse_if_outgrown(run := replay.run)
     # The recorded sources go to the worker as they are, so these only stand for them.
     hidden = set(run.empty_pipes)
     sources = {alias: EmptyPipe() if alias in hidden else "" for alias in run.sources}

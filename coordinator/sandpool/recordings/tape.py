@@ -49,7 +49,7 @@ def _event_size(event: Event) -> int:
 def input_size(run: Run) -> int:
     """The bytes of a run that count against `max_input_bytes`."""
     args = len(run.args) if run.args != b"{}" else 0
-    return sum(map(len, run.sources.values())) + args + len(run.variables or b"")
+    return sum(map(len, run.sources.values())) + args + len(run.variables or b"") + len(run.arguments)
 
 
 def learnt_size(run: Run) -> int:

@@ -2,11 +2,11 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from sandpool.concurrency.tasks import MAX_INLINE_BYTES, Offload, Task
+from sandpool.concurrency.tasks import Offload, Task
 from sandpool.gate.gate import Gate
 from sandpool.model.checked_job import CheckedJob
 from sandpool.model.errors import SandpoolError, UnavailableError, error_for, invalid
@@ -15,6 +15,7 @@ from sandpool.model.languages import enabled_languages
 from sandpool.model.settings import Settings
 from sandpool.pool import attempt
 from sandpool.pool.admission import Admission
+from sandpool.pool.frame import JobFrame
 from sandpool.pool.outcome import Outcome
 from sandpool.pool.processes.workers import Workers
 from sandpool.pool.scheduler import Scheduler
@@ -56,24 +57,26 @@ class LocalRunner:
             raise error_for(failure)
         return {name: group.packages.names for name, group in self._workers.groups.items() if group.packages}
 
+    def _check_can_start(self, job: CheckedJob) -> None:
+        if failure := self._gate.failure(job.language):
+            raise UnavailableError(failure)
+        if (memory := job.bounds.max_memory_bytes) < (least := self._workers.groups[job.language].facts.least_memory):
+            raise invalid(f"limits.maxMemoryBytes is {memory}, but {job.language} needs {least} to start")
+
     def execute(self, ticket: Ticket, job: CheckedJob) -> Task[Outcome]:
-        group, memory = self._workers.groups[job.language], job.bounds.max_memory_bytes
         try:
-            if failure := self._gate.failure(job.language):
-                raise UnavailableError(failure)
-            if memory < (least := group.facts.least_memory):
-                raise invalid(f"limits.maxMemoryBytes is {memory}, but {job.language} needs {least} to start")
-            if job.size > MAX_INLINE_BYTES or job.needs_reading or job.replay:
-                inputs = yield Offload(partial(self._inputs, job, ticket))
+            self._check_can_start(job)
+            if job.is_slow_to_send:
+                inputs = yield Offload(partial(self.inputs, job, lambda: ticket.cancelled))
             else:
-                inputs = self._inputs(job, ticket)
+                inputs = self.inputs(job)
         except SandpoolError:
-            group.put_back(ticket)  # The worker has not been used, so it need not be killed.
+            self.give_back(ticket)
             raise
-        outcome = yield from attempt.run(group, self.scheduler, ticket, job, inputs)
+        outcome = yield from attempt.run(self._workers.groups[job.language], self.scheduler, ticket, job, inputs)
         if job.replay and outcome.failure and outcome.failure.reason == "replay_diverged":
             outcome.failure = self._with_causes(outcome.failure, job)
-        if job.cell:
+        if job.keep:
             outcome.given_files = inputs.files
         elif outcome.run:
             if job.record or outcome.pending:
@@ -81,15 +84,37 @@ class LocalRunner:
             outcome.run = None
         return outcome
 
-    def _inputs(self, job: CheckedJob, ticket: Ticket) -> Inputs:
-        inputs = self._sources.read_all(job, lambda: ticket.cancelled)
+    def execute_frame(self, ticket: Ticket, frame: JobFrame) -> Task[Outcome]:
+        """As `execute`, for the job that the frame is narrowed to. If it never is, that is its first."""
+        job, inputs = frame.jobs[0]
+        try:
+            self._check_can_start(job)
+        except SandpoolError:
+            self.give_back(ticket)
+            raise
+        return (yield from attempt.run(self._workers.groups[job.language], self.scheduler, ticket, job, inputs, frame))
+
+    def inputs(self, job: CheckedJob, cancelled: Callable[[], bool] = bool) -> Inputs:
+        """Reads a job's sources and finds its files. This may block if the job `is_slow_to_send`."""
+        if job.prepared and job.origin:
+            return self._inputs_of_call(job, job.prepared.sources, job.origin.files, cancelled)
+        inputs = self._sources.read_all(job, cancelled)
         if not (job.cell or job.replay):
             return inputs
         sources = job.replay.run.sources if job.replay else inputs.sources
-        if job.cell:
-            return Inputs(sources, job.cell.files.followed_by(inputs.files))
+        if job.cell and job.origin:
+            return Inputs(sources, job.origin.files.followed_by(inputs.files))
         assert job.replay is not None
         return Inputs(sources, GivenFiles(files.rebound(job.replay.files, inputs.files)))
+
+    def _inputs_of_call(
+        self, job: CheckedJob, sources: dict[str, bytes], given: GivenFiles, cancelled: Callable[[], bool]
+    ) -> Inputs:
+        """A call has what its script was prepared with, and perhaps its own source called input."""
+        if job.sources:
+            own = job.replay.run.sources if job.replay else self._sources.read_all(job, cancelled).sources
+            sources = sources | own
+        return Inputs(sources, given)
 
     def read_files(self, job: CheckedJob) -> GivenFiles:
         """Finds a job's files without running it, for a session. This may block."""
@@ -112,7 +137,7 @@ class LocalRunner:
     def _recording(self, job: CheckedJob, outcome: Outcome, inputs: Inputs) -> bytes:
         assert outcome.run is not None
         packages = self.packages_sha256(job.language)
-        return container.pack(Recording(outcome.run, files.stored(inputs.files), packages, job.record))
+        return container.pack(Recording(outcome.run, files.stored(inputs.files), packages, job.record, job.prepared))
 
     def image(self, language: str) -> Image:
         """Waits until an enabled language is ready. Raises UnavailableError if it cannot run."""
@@ -124,7 +149,7 @@ class LocalRunner:
         return Image(hashlib.sha256(" ".join(parts).encode()).hexdigest(), packages)
 
     def wipe_stale(self, language: str) -> None:
-        """Takes from the workers each state that no session has any more."""
+        """Takes from the workers each layer that nothing needs any more."""
         self._workers.groups[language].wipe_stale()
 
     def survey(self) -> Survey:

@@ -22,9 +22,10 @@ from sandpool.result import Result
 from sandpool.runners.local import LocalRunner
 from sandpool.runners.runner import Runner
 from sandpool.service import persistence
-from sandpool.service.jobs import Jobs, refused
+from sandpool.service.jobs import Jobs
 from sandpool.service.requests import Batch, JobRequest, Refused, Request, SessionRequest
 from sandpool.service.responses import Response
+from sandpool.service.results import output_size, refused
 from sandpool.service.session_ops import SessionOps
 from sandpool.sources.reader import no_vault
 from sandpool.tools.functions import NESTING
@@ -32,6 +33,7 @@ from sandpool.tools.functions import NESTING
 if TYPE_CHECKING:
     from sandpool.service.operations import Operation
     from sandpool.service.status import StatusReport
+    from sandpool.sessions.prepared import Prepared
     from sandpool.sessions.session import Session
     from sandpool.vault import Vault
 
@@ -79,9 +81,9 @@ class Coordinator:
         self.runner = self._make_runner(self.settings, self.vault)
         self.scheduler = self.runner.scheduler
         self._account.renew_lock()
-        self._jobs = Jobs(self.runner, self.allowance, self.vault, self.prepare)
+        self.jobs = Jobs(self.runner, self.allowance, self.vault, self._account, self.prepare, self.start_task)
         self._session_ops = SessionOps(
-            self.runner, self._jobs, self._account, self.allowance, self.prepare, self._start_step
+            self.runner, self.jobs, self._account, self.allowance, self.prepare, self.start_task
         )
         self._loop = EventLoop()
         self._responding = threading.local()
@@ -133,6 +135,12 @@ class Coordinator:
         """Opens a session for a door that names sessions itself. It has no files, and cannot be dumped."""
         return self._session_ops.open_at_once(language, limits)
 
+    def release(self, script: "Prepared") -> None:
+        """Closes a prepared script, without blocking."""
+        script.close()
+        if script.language and isinstance(self.runner, LocalRunner):
+            self.runner.wipe_stale(script.language)
+
     def start(
         self, request: Request, respond: Respond, *, size: int = 0, may_block: bool = False, batch: Ticket | None = None
     ) -> Ticket:
@@ -156,7 +164,8 @@ class Coordinator:
         self._enter(ticket, driver, batch)
         return ticket
 
-    def _start_step(self, ticket: Ticket, task: Task[Response], respond: Respond, whole: Ticket) -> None:
+    def start_task(self, ticket: Ticket, task: Task[Response], respond: Respond, whole: Ticket | None) -> None:
+        """As `start`, for the service's own use. `whole` is the request that this is a step of, if any."""
         self._enter(ticket, self._loop.add(self._then_respond(ticket, task, respond, False)), whole)
 
     def _enter(self, ticket: Ticket, driver: LoopDriver, whole: Ticket | None) -> None:
@@ -210,7 +219,7 @@ class Coordinator:
     def _job_task(self, request: JobRequest, is_step: bool) -> tuple[Ticket, Task[Result]]:
         if self._closed and not NESTING.get():
             raise invalid("the pool is closed")
-        return self._jobs.task(request, is_step)
+        return self.jobs.task(request, is_step)
 
     def _perform(self, request: "Operation") -> Task[Response]:
         """The task begins only when its ticket is admitted, since it cannot be cancelled, and nothing else wakes it."""
@@ -229,7 +238,7 @@ class Coordinator:
                 response = failure_of(error)
             if may_block:
                 self.scheduler.begin_answering(ticket)
-            elif isinstance(response, Result) and _output_size(response) <= MAX_INLINE_BYTES:
+            elif isinstance(response, Result) and output_size(response) <= MAX_INLINE_BYTES:
                 respond(response)
                 return
             try:
@@ -247,12 +256,6 @@ class Coordinator:
             logging.getLogger("sandpool").exception("a callback failed")
         finally:
             self._responding.ticket = None
-
-
-def _output_size(result: Result) -> int:
-    streams = len(result.stdout_bytes) + len(result.stderr_bytes) + len(result.value_json or b"")
-    streams += len(result.recording or b"")
-    return streams + sum(map(len, result.files.values())) if result.files else streams
 
 
 def _after_fork() -> None:

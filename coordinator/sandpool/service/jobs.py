@@ -1,48 +1,47 @@
-"""A job's way from its request to its result: a plain job, a cell, a replay or a resumption."""
+"""A job's way from its request to its result: a plain job, a cell, a call, a replay or a resumption."""
 
-import hashlib
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import msgspec
 
 from sandpool.concurrency.tasks import Task
+from sandpool.layers.account import Account
 from sandpool.model.checked_job import CheckedJob, check_job, checked_files
 from sandpool.model.errors import SandpoolError, failure_of, invalid
-from sandpool.model.failure import CANCELLED, EXECUTION, Failure
+from sandpool.model.failure import CANCELLED, Failure
 from sandpool.model.limits import Allowance
 from sandpool.pool.outcome import Outcome
 from sandpool.pool.state import RUNNING, Lane, Ticket
-from sandpool.recordings.replaying import lowered, read_recording, replay_job
+from sandpool.recordings.format import Recording, Run
+from sandpool.recordings.replaying import lowered, read_recording, refuse_if_outgrown, replay_job
 from sandpool.recordings.tape import Replay
 from sandpool.result import Result
 from sandpool.runners.local import LocalRunner
 from sandpool.runners.runner import Runner
 from sandpool.service import persistence
-from sandpool.service.requests import Derive, JobRequest, Rerun, ResumeCell
+from sandpool.service.requests import Call, Check, Derive, JobRequest, Rerun, ResumeCell
+from sandpool.service.results import refused, result_of
+from sandpool.service.steps import StartTask, run_step
 from sandpool.sessions import cells
+from sandpool.sessions.prepared import Prepared, check_preparing, checked_entry
 from sandpool.sessions.session import Session
 from sandpool.sources.files import GivenFiles
-from sandpool.tools.answers import checked_answers, pending_calls
+from sandpool.tools.answers import checked_answers
 from sandpool.tools.functions import NESTING, WAITING_SESSIONS
+from sandpool_workers.wire.messages import Keep
 
 if TYPE_CHECKING:
     from sandpool.vault import Vault
 
-
-def refused(request: JobRequest, failure: Failure) -> Result:
-    """The result of a job that never entered the pool."""
-    if isinstance(request, Derive):
-        job_id, language = request.job.id, str(request.job.language)
-    else:
-        job_id, language = request.id, request.session.dialect if isinstance(request, ResumeCell) else ""
-    return Result(id=job_id, language=language, status=failure.status, failure=failure)
+# A call with many records has this long, so that one which loops soon makes way. It then gets its own whole time.
+_RECORDS_TIMEOUT_MS = 250
 
 
 def local(runner: Runner) -> LocalRunner:
     if not isinstance(runner, LocalRunner):
-        raise invalid("sessions run only on this machine's own workers, and not on a cluster")
+        raise invalid("sessions and prepared scripts run only on this machine's own workers, and not on a cluster")
     return runner
 
 
@@ -51,18 +50,23 @@ def refuse_if_waiting(session: Session) -> None:
         raise invalid("a tool cannot use the session whose cell called it, since that cell is waiting for the tool")
 
 
-def _checked_rerun(request: Rerun, allowance: Allowance) -> CheckedJob:
-    recording = read_recording(request.recording, allowance.ceiling)
-    run, resumes = recording.run, request.answers is not None
+def _replaying(request: Rerun, recording: Recording, run: Run, allowance: Allowance) -> CheckedJob:
+    """Returns the job that repeats a recording's run, or the run that prepared its script."""
     replay = Replay(run, None, recording.files, recording.packages)
     names = [file.name for file in recording.files]
     job = lowered(replay_job(replay, allowance, request.limits, request.toolbox, names), request.limits)
-    if resumes:
-        if not run.pending:
-            raise invalid("this recording is of a job that was not suspended, so it can only be replayed")
-        replay = replay._replace(answers=checked_answers(request.answers, run, job.toolbox, job.bounds.max_tool_bytes))
     files = {} if request.files is None else checked_files(request.files)
-    return msgspec.structs.replace(job, replay=replay, files=files, record=recording.was_asked_for)
+    return msgspec.structs.replace(job, files=files, record=recording.was_asked_for)
+
+
+def _with_answers(job: CheckedJob, request: Rerun) -> CheckedJob:
+    assert job.replay is not None
+    if request.answers is None:
+        return job
+    if not job.replay.run.pending:
+        raise invalid("this recording is of a job that was not suspended, so it can only be replayed")
+    answers = checked_answers(request.answers, job.replay.run, job.toolbox, job.bounds.max_tool_bytes)
+    return msgspec.structs.replace(job, replay=job.replay._replace(answers=answers))
 
 
 class Jobs:
@@ -73,30 +77,94 @@ class Jobs:
     """
 
     def __init__(
-        self, runner: Runner, allowance: Allowance, vault: "Vault | None", prepare: Callable[[str], None]
+        self,
+        runner: Runner,
+        allowance: Allowance,
+        vault: "Vault | None",
+        account: Account,
+        prepare: Callable[[str], None],
+        start_step: StartTask,
     ) -> None:
         self._runner, self._scheduler, self._allowance, self._vault = runner, runner.scheduler, allowance, vault
-        self._prepare = prepare
+        self._account, self._prepare, self._start_step = account, prepare, start_step
 
     def task(self, request: JobRequest, is_step: bool = False) -> tuple[Ticket, Task[Result]]:
         """Raises a SandpoolError for a job that is refused before it enters."""
+        if isinstance(request, Derive):
+            job, given = self.checked(request), request.job
+            ticket = self._ticket(job.language, job.size, given.persist, is_step, request.session)
+            return ticket, self._run(ticket, given.id, job, time.monotonic(), request.session)
+        if isinstance(request, Call):
+            job = self.checked(request)
+            ticket = self._ticket(job.language, job.size, request.script.persist, is_step, None)
+            ticket.resident = request.script
+            return ticket, self._run(ticket, request.id, job, time.monotonic())
         if isinstance(request, ResumeCell):
-            session = request.session
-            ticket = self._ticket(session.language, 0, request.persist, is_step, session)
+            ticket = self._ticket(request.session.language, 0, request.persist, is_step, request.session)
             return ticket, self._resume_cell(ticket, request, time.monotonic())
         if isinstance(request, Rerun):
-            job = _checked_rerun(request, self._allowance)
+            return self._rerun(request, is_step)
+        if isinstance(request, Check):
+            job, script = check_job(request.job, self._allowance), None
+            job = msgspec.structs.replace(job, goal="check", record=False)
+        else:
+            local(self._runner)
+            job, script = check_preparing(request.job, request.entry, self._allowance, request.toolbox), request.script
+            script.persist = request.job.persist
+        ticket = self._ticket(job.language, job.size, False, is_step, None)
+        return ticket, self._run(ticket, request.job.id, job, time.monotonic(), script)
+
+    def checked(self, request: Derive | Call) -> CheckedJob:
+        """Raises RejectedError, with the cause."""
+        if isinstance(request, Call):
+            if request.has_records and isinstance(request.given, bytes):
+                return request.script.call_with_records(request.given, _RECORDS_TIMEOUT_MS)
+            return request.script.call(request.given, request.toolbox)
+        if request.session is not None:
+            return cells.check_cell(request.session, request.job, request.variables, self._allowance, request.toolbox)
+        if request.variables is not None:
+            raise invalid("variables are for a cell of a session; give a job args instead")
+        return check_job(request.job, self._allowance, request.toolbox)
+
+    def _rerun(self, request: Rerun, is_step: bool) -> tuple[Ticket, Task[Result]]:
+        recording = read_recording(request.recording, self._allowance.ceiling)
+        if (prepared := recording.prepared) is None:
+            job = _with_answers(_replaying(request, recording, recording.run, self._allowance), request)
             ticket = self._ticket(job.language, job.size, request.persist, is_step, None)
             return ticket, self._run(ticket, request.id, job, time.monotonic())
-        given, in_session = request.job, request.session
-        if in_session is not None:
-            job = cells.check_cell(in_session, given, request.variables, self._allowance, request.toolbox)
-        elif request.variables is not None:
-            raise invalid("variables are for a cell of a session; give a job args instead")
-        else:
-            job = check_job(given, self._allowance, request.toolbox)
-        ticket = self._ticket(job.language, job.size, given.persist, is_step, in_session)
-        return ticket, self._run(ticket, given.id, job, time.monotonic(), in_session)
+        local(self._runner)
+        job = _replaying(request, recording, prepared, self._allowance)
+        entry = checked_entry(prepared.entry or None, job.language)
+        job = msgspec.structs.replace(job, goal="prepare", entry=entry, keep=Keep.PREPARED)
+        self._prepare(job.language)
+        ticket = Ticket(Lane("replay", nested=NESTING.get() > 0), job.size)
+        return ticket, self._rerun_call(ticket, request, recording, job)
+
+    def _rerun_call(self, ticket: Ticket, request: Rerun, recording: Recording, preparing: CheckedJob) -> Task[Result]:
+        """Prepares the script again by replaying its top level, and then replays or resumes the call."""
+        script, run, arrived = Prepared(), recording.run, time.monotonic()
+
+        def step(job: CheckedJob, fills: Prepared | None) -> Task[Result]:
+            stores = not fills and self._vault is not None and request.persist
+            own = Ticket(Lane(Derive.op, job.language, ticket.lane.nested, stores, True), job.size, resident=script)
+            task = self._run(own, request.id, job, arrived, fills)
+            response = yield from run_step(self._scheduler, self._start_step, ticket, own, task)
+            return response if isinstance(response, Result) else refused(request, cast(Failure, response))
+
+        try:
+            if not (yield from self._scheduler.turn(ticket)):
+                return refused(request, CANCELLED)
+            if (result := (yield from step(preparing, script))).failure:
+                return result
+            refuse_if_outgrown(run)
+            call = script.call(run.arguments if script.entry else run.sources["input"], request.toolbox)
+            call = msgspec.structs.replace(call, replay=Replay(run, None, (), recording.packages))
+            return (yield from step(_with_answers(call, request), None))
+        except SandpoolError as error:
+            return refused(request, error.failure)
+        finally:
+            script.close()
+            local(self._runner).wipe_stale(preparing.language)
 
     def replay_cell(
         self, session: Session, job: CheckedJob, files: GivenFiles, nested: bool
@@ -135,51 +203,37 @@ class Jobs:
         job_id: str | int | None,
         job: CheckedJob,
         arrived: float,
-        session: Session | None = None,
+        keeper: Session | Prepared | None = None,
         files: GivenFiles | None = None,
     ) -> Task[Result]:
+        """`keeper` is what takes up the memory that the job leaves: its session, or the script that it prepares."""
         if ticket.state is not RUNNING:
             yield from self._scheduler.turn(ticket)
         began = time.monotonic()
         try:
             if ticket.cancelled:
                 outcome = Outcome()
-            elif session is None:
+            elif keeper is None:
                 outcome = yield from self._runner.execute(ticket, job)
+            elif isinstance(keeper, Session):
+                outcome = yield from cells.run_cell(local(self._runner), ticket, keeper, job, files)
             else:
-                outcome = yield from cells.run_cell(local(self._runner), ticket, session, job, files)
+                outcome = yield from self._run_preparing(ticket, job, keeper)
         except Exception as error:
             outcome = Outcome(failure=failure_of(error))
         if not ticket.end():
             outcome.fail(CANCELLED)
-        result = _result(job_id, job, outcome, began - arrived, session is not None)
+        result = result_of(job_id, job, outcome, began - arrived, isinstance(keeper, Session))
         if self._vault and ticket.lane.stores and outcome.failure is None:
             self._scheduler.begin_storing(ticket, outcome.size)
             result = yield from persistence.store(self._vault, job, result)
         return result
 
-
-def _result(job_id: str | int | None, job: CheckedJob, outcome: Outcome, queued: float, is_cell: bool) -> Result:
-    failure = outcome.failure
-    was_undone = is_cell and failure is not None and failure.kind == EXECUTION
-    return Result(
-        id=job_id,
-        language=job.dialect,
-        status=failure.status if failure else "success",
-        stdout_bytes=outcome.stdout,
-        stderr_bytes=outcome.stderr,
-        value_json=outcome.value,
-        value_omitted=outcome.value_omitted,
-        files=outcome.files,
-        files_omitted=outcome.files_omitted,
-        failure=failure,
-        truncated=failure is not None and failure.reason == "output_limit",
-        duration_ms=outcome.seconds * 1000,
-        queue_ms=queued * 1000,
-        tool_calls=outcome.tool_calls,
-        code_sha256="sha256_" + hashlib.sha256(job.script).hexdigest(),
-        value_repr=outcome.value_repr,
-        rolled_back=was_undone and not (outcome.is_kept or outcome.pending),
-        recording=outcome.recording,
-        pending=pending_calls(outcome.pending) if outcome.pending else (),
-    )
+    def _run_preparing(self, ticket: Ticket, job: CheckedJob, script: Prepared) -> Task[Outcome]:
+        outcome = yield from self._runner.execute(ticket, script.placed(job, self._account))
+        if not ticket.end():
+            outcome.fail(CANCELLED)
+        script.take_up(job, outcome, self._account)
+        if outcome.failure:
+            local(self._runner).wipe_stale(job.language)
+        return outcome

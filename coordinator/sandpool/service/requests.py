@@ -10,6 +10,7 @@ from sandpool.model.limits import Limits
 from sandpool.model.tools import Toolbox
 
 if TYPE_CHECKING:
+    from sandpool.sessions.prepared import Prepared
     from sandpool.sessions.session import Session
 
 
@@ -52,6 +53,37 @@ class ResumeCell:
 
 
 @dataclass(frozen=True, slots=True)
+class Check:
+    """Compiles a job's script, and runs nothing. The response is a `Result`, which fails unless it compiles."""
+
+    op: ClassVar[str] = "derive"
+    job: Job
+
+
+@dataclass(frozen=True, slots=True)
+class Prepare:
+    """Fills in an empty `script`. The response is the `Result` of its top level, which fails unless that worked."""
+
+    op: ClassVar[str] = "derive"
+    job: Job
+    script: "Prepared"
+    entry: str | None = None
+    toolbox: Toolbox | None = None
+
+
+@dataclass(slots=True)  # It is not frozen only because that makes it slow to create, and there may be millions.
+class Call:
+    """Calls a prepared script. The response is a `Result`, even if the call could not start."""
+
+    op: ClassVar[str] = "derive"
+    script: "Prepared"
+    given: Source  # See `Prepared.call` and `Prepared.encoded`.
+    toolbox: Toolbox | None = None
+    id: str | int | None = None
+    has_records: bool = False  # `given` has many records. See `Prepared.call_with_records`.
+
+
+@dataclass(frozen=True, slots=True)
 class Open:
     """The response is a new `Session`."""
 
@@ -89,10 +121,10 @@ class Restore:
 
 @dataclass(frozen=True, slots=True)
 class Release:
-    """Ends a session, once its earlier requests have ended. The response is whether it was still open."""
+    """Ends a prepared script, or a session once its earlier requests have ended. It gives whether that was open."""
 
     op: ClassVar[str] = "release"
-    session: "Session"
+    session: "Session | Prepared"
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,6 +180,6 @@ class Batch:
     queries: tuple[str, ...]
 
 
-JobRequest = Derive | Rerun | ResumeCell
+JobRequest = Derive | Call | Rerun | ResumeCell | Check | Prepare
 SessionRequest = Open | Fork | Dump | Restore | Release
 Request = JobRequest | SessionRequest | Status | Store | Retrieve | Search | Refused | Batch

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from sandpool.concurrency.tasks import Offload, Task, Wait
+from sandpool.concurrency.tasks import Offload, Task
 from sandpool.layers.account import Account
 from sandpool.model.checked_job import CheckedJob
 from sandpool.model.errors import ScriptError, error_for
@@ -17,13 +17,11 @@ from sandpool.runners.runner import Runner
 from sandpool.service.jobs import Jobs, local, refuse_if_waiting
 from sandpool.service.requests import Dump, Fork, Open, Release, Restore, SessionRequest
 from sandpool.service.responses import Response
+from sandpool.service.steps import StartTask, run_step
 from sandpool.sessions import saving
 from sandpool.sessions.session import Session, as_refusal
 from sandpool.sources.files import NO_FILES
 from sandpool.tools.functions import NESTING
-
-# Starts a task as a step of another request, and calls the function with its response.
-StartStep = Callable[[Ticket, Task[Response], Callable[[Response], object], Ticket], None]
 
 
 class SessionOps:
@@ -40,7 +38,7 @@ class SessionOps:
         account: Account,
         allowance: Allowance,
         prepare: Callable[[str], None],
-        start_step: StartStep,
+        start_step: StartTask,
     ) -> None:
         self._runner, self._scheduler, self._jobs = runner, runner.scheduler, jobs
         self._account, self._allowance, self._prepare, self._start_step = account, allowance, prepare, start_step
@@ -55,7 +53,8 @@ class SessionOps:
 
     def task(self, request: SessionRequest, size: int) -> tuple[Ticket, Task[Response]]:
         """Raises a SandpoolError for a request that is refused before it enters."""
-        session = None if isinstance(request, Open | Restore) else request.session
+        held = None if isinstance(request, Open | Restore) else request.session
+        session = held if isinstance(held, Session) else None
         if session is not None:
             refuse_if_waiting(session)
         ticket = Ticket(Lane(request.op), size, session)
@@ -81,15 +80,14 @@ class SessionOps:
             opening = self._opening(request)
             files = (yield Offload(partial(runner.read_files, opening))) if opening.files else NO_FILES
             return saving.opened(self._account, opening.dialect, request.limits, files, can_be_dumped=True)
-        session = request.session
         if isinstance(request, Fork):
-            return session.fork()
+            return request.session.fork()
         if isinstance(request, Dump):
-            dump: bytes = yield Offload(partial(saving.dumped, session, runner))
+            dump: bytes = yield Offload(partial(saving.dumped, request.session, runner))
             return dump
-        was_open = session.is_open
-        session.close()
-        runner.wipe_stale(session.language)
+        was_open = request.session.is_open
+        request.session.close()
+        runner.wipe_stale(request.session.language)
         return was_open
 
     def _opening(self, request: Open) -> CheckedJob:
@@ -107,7 +105,8 @@ class SessionOps:
         session = restoring.session
         try:
             for run, job, files in saving.cells_to_replay(restoring, self._allowance) if restoring.needs_replay else ():
-                result = yield from self._step(ticket, *self._jobs.replay_cell(session, job, files, nested))
+                step = self._jobs.replay_cell(session, job, files, nested)
+                result = yield from run_step(self._scheduler, self._start_step, ticket, *step)
                 if failure := _failure_to_rebuild(result, run.cell):
                     raise error_for(failure)
             session.finish_rebuilding(restoring.dump.cells_run, restoring.suspended)
@@ -115,25 +114,6 @@ class SessionOps:
             session.close()  # The error's traceback would otherwise keep its bytes charged.
             raise
         return session
-
-    def _step(self, ticket: Ticket, step: Ticket, task: Task[Result]) -> Task[Response]:
-        """Runs a job as a part of this request, and cancels it if the request is cancelled."""
-        responses: list[Response] = []
-
-        def respond(response: Response) -> None:
-            responses.append(response)
-            ticket.wake()
-
-        self._start_step(step, task, respond, ticket)
-        try:
-            while not responses:
-                if ticket.cancelled:
-                    self._scheduler.cancel(step)
-                yield Wait()
-        finally:
-            if not responses:
-                self._scheduler.cancel(step)
-        return responses[0]
 
 
 def _failure_to_rebuild(response: Response, cell: int) -> Failure | None:

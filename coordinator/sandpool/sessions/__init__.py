@@ -1,1 +1,1 @@
-"""Sessions: state that lasts from cell to cell, and that the coordinator owns, so that no kill can lose it."""
+"""Sessions and prepared scripts: state that outlasts a job. The coordinator owns it, so no kill can lose it."""

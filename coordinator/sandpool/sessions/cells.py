@@ -88,14 +88,14 @@ def _placed(session: Session, ticket: Ticket, job: CheckedJob, files: GivenFiles
     if state.suspended and not job.replay:
         advice = "resume it, with an exception for an answer if it is not to go on"
         raise invalid(f"the session's last cell is suspended; {advice}", "session_suspended")
-    cell, keep = session.next_cell(may_compact=not (ticket.worker and ticket.worker.is_dedicated))
+    origin, keep = session.next_cell(may_compact=not (ticket.worker and ticket.worker.is_dedicated))
     if job.replay and files is not None:
-        cell = cell._replace(number=job.replay.run.cell, files=files)
-    if len(cell.files.entries) + len(job.files) > MAX_SESSION_FILES:
+        origin = origin._replace(cell=job.replay.run.cell, files=files)
+    if len(origin.files.entries) + len(job.files) > MAX_SESSION_FILES:
         raise invalid(f"a session can be given at most {MAX_SESSION_FILES} files in its life", "input_limit")
-    if cell.layer and (held := cell.layer.item.kept.heap_pages * WASM_PAGE) > job.bounds.max_memory_bytes:
+    if origin.layer and (held := origin.layer.item.kept.heap_pages * WASM_PAGE) > job.bounds.max_memory_bytes:
         raise invalid(f"limits.maxMemoryBytes is {job.bounds.max_memory_bytes}, but the session holds {held} already")
-    return msgspec.structs.replace(job, cell=cell, keep=keep)
+    return msgspec.structs.replace(job, origin=origin, keep=keep)
 
 
 def run_cell(
@@ -107,7 +107,6 @@ def run_cell(
     except SandpoolError:
         runner.give_back(ticket)
         raise
-    assert job.cell is not None
     outcome = yield from runner.execute(ticket, job)
     if not ticket.end():
         outcome.fail(CANCELLED)

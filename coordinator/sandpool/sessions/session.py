@@ -7,7 +7,7 @@ import time
 from typing import NamedTuple
 
 from sandpool.layers.account import Account, Link
-from sandpool.layers.chain import Cell, Chain, Change, is_worth_compacting
+from sandpool.layers.chain import Chain, Change, Origin, is_worth_compacting
 from sandpool.model.errors import RejectedError, ScriptError, invalid
 from sandpool.model.languages import engine_named
 from sandpool.model.limits import Limits
@@ -104,18 +104,18 @@ class Session:
             return False
         return layer.total <= self._account.room + self._own_layer_bytes
 
-    def next_cell(self, may_compact: bool) -> tuple[Cell, Keep]:
+    def next_cell(self, may_compact: bool) -> tuple[Origin, Keep]:
         """Returns where the next cell starts from, and what it is to keep."""
         state, account = self.state, self._account
         compacts = may_compact and self.needs_image
         room = account.room + self._own_layer_bytes * compacts
-        cell = Cell(state.cells_run + 1, state.layer, state.files, self.clock_ns, room, account.max_bytes)
-        return cell, Keep.EVERYTHING if compacts else Keep.CHANGES
+        origin = Origin(state.layer, state.files, room, account.max_bytes, state.cells_run + 1, self.clock_ns)
+        return origin, Keep.EVERYTHING if compacts else Keep.CHANGES
 
-    def take_up(self, cell: Cell, keep: Keep, outcome: Outcome) -> None:
+    def take_up(self, cell: int, keep: Keep, outcome: Outcome) -> None:
         """Keeps, suspends or undoes the cell that has just run. The outcome fails if there is no room for it."""
         before = self.state
-        state = before._replace(cells_run=max(before.cells_run, cell.number), suspended=None)
+        state = before._replace(cells_run=max(before.cells_run, cell), suspended=None)
         run, files, change, reason = (
             outcome.run,
             outcome.given_files,

@@ -15,14 +15,18 @@ function startCell({ variables = {} }) {
 }
 
 // A cell that throws may leave timers and tool calls behind. They end with it, as they would with a job.
-function finishCell(script) {
-  endCell(script?.handle);
+function dropUnfinishedWork() {
   timers.length = unsent.length = 0;
   liveTimers.clear();
   unanswered.clear();
   forgotten.clear();
   converted = undefined;
   internals.afterCell?.();
+}
+
+function finishCell(script) {
+  endCell(script?.handle);
+  dropUnfinishedWork();
 }
 
 // Returns a value that has no JSON form, or is too large, as Node's REPL would show it.

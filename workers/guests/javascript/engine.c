@@ -63,10 +63,10 @@ static JSValue run_prelude(JSContext *context) {
 
 // Readies the memory to be what every job starts from. A collection of cycles writes to every object, so the more that
 // packages have added to the heap, the more a job may allocate before its first.
-static void prepare_image(JSRuntime *runtime) {
+static void prepare_image(JSRuntime *runtime, bool collects) {
   static int64_t plain_bytes; // The size of the heap after the setup.
   forget_random_seed();
-  JS_RunGC(runtime);
+  if (collects) JS_RunGC(runtime);
   JSMemoryUsage usage;
   JS_ComputeMemoryUsage(runtime, &usage);
   if (!plain_bytes) plain_bytes = usage.malloc_size;
@@ -86,12 +86,14 @@ void engine_setup(void) {
   JS_SetImporter(main_context, JS_GetPropertyStr(main_context, hooks, "importer"));
   JS_SetHiddenGlobals(main_context, JS_GetPropertyStr(main_context, hooks, "hiddenGlobals"));
   JS_SetHostPromiseRejectionTracker(runtime, track_rejection, NULL);
-  prepare_image(runtime);
+  prepare_image(runtime, true);
 }
 
-// Nothing is freed at the end, since the worker puts all of this memory back as it was. The exception is the job that
-// loads packages, for which `run` returns true.
-void engine_run(void) {
-  JSValue is_kept = or_abort(JS_Call(main_context, run, JS_UNDEFINED, 0, NULL));
-  if (JS_ToBool(main_context, is_kept)) prepare_image(JS_GetRuntime(main_context));
+// keepMemory(collects) is the last call of a job whose memory other jobs are to start from.
+NATIVE(keepMemory) {
+  prepare_image(JS_GetRuntime(context), JS_ToBool(context, argv[0]));
+  return JS_UNDEFINED;
 }
+
+// Nothing is freed at the end, since the worker puts all of this memory back as it was.
+void engine_run(void) { or_abort(JS_Call(main_context, run, JS_UNDEFINED, 0, NULL)); }

@@ -39,6 +39,7 @@ ENTRY(setCompareInLocale, 1)
 // engine.c
 ENTRY(hasPrinted, 0)
 ENTRY(drain, 0)
+ENTRY(keepMemory, 1)
 
 // modules.c
 ENTRY(compileJob, 2)

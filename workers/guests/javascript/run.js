@@ -40,10 +40,10 @@ function report(fields) {
   put(REPORT, stringify({ __proto__: null, ...fields }, (key, value) => (typeof value === "string" ? wellFormed(value) : value)));
 }
 
-function putValue(value, isCell) {
+function putValue(value, isCell, isResult) {
   if (value === undefined) return;
   try {
-    const json = (hasPrinted() ? toJson(value) : toJsonWithCollections(value)) ?? "null";
+    const json = (!isResult && hasPrinted() ? toJson(value) : toJsonWithCollections(value)) ?? "null";
     put(VALUE, json);
     // Only the coordinator knows whether it was too large.
     if (isCell && json.length > MAX_REPR) report({ repr: cut(json, MAX_REPR) });
@@ -61,18 +61,24 @@ function loadPackages() {
   const stopIntervals = () => timers.forEach((timer) => timer.repeats && clearTimeout(timer.id));
   settle(then(fromLibrary("modules/packages.js").load(globalThis.args), stopIntervals));
   timeOrigin = undefined;
+  keepMemory(true);
 }
 
-// Returns true if the engine's memory is to be kept, for other jobs to start from.
+function runScript(script, code, filename, cell) {
+  const value = chooseValue(script, code, settle(start(script, code, filename)));
+  internals.atExit?.(cell);
+  putValue(value, cell);
+}
+
+let callPrepared; // Once a script has been prepared, each job is a call of this.
+
 function run() {
   let reason = "script_error";
   let cell, script;
   try {
+    if (callPrepared) return callPrepared();
     const context = loadContext();
-    if (context.flags.includes("--load-packages")) {
-      loadPackages();
-      return true;
-    }
+    if (context.flags.includes("--load-packages")) return loadPackages();
     if ((cell = context.cell)) startCell(context);
     const code = get(SCRIPT);
     const isTypeScript = context.flags.includes("--typescript");
@@ -80,14 +86,12 @@ function run() {
     reason = "syntax_error";
     script = compile(code, isTypeScript, filename);
     reason = "script_error";
-    const value = chooseValue(script, code, settle(start(script, code, filename)));
-    internals.atExit?.(cell);
-    putValue(value, cell);
+    if (!context.goal) runScript(script, code, filename, cell);
+    else if (context.goal === "prepare") callPrepared = prepare(script, code, filename, context.entry);
   } catch (problem) {
     report(describe(problem, reason));
   }
   if (cell) finishCell(script);
-  return false;
 }
 
 return { run, onRejection, importer, hiddenGlobals };

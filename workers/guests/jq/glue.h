@@ -16,9 +16,11 @@ typedef struct {
 } input_format;
 
 // The input is these files in turn, where null stands for the source called input; or else it is this string.
-// Call one of these once, before `input_next`.
+// Call one of these before `input_next`.
 void input_from_files(jv names, input_format format);
 void input_from_string(jv text, input_format format);
+// Makes these bytes the whole input, as if they were the source called input. It may be called again, for the next.
+void input_from_record(const char *text, size_t size, input_format format);
 // The next value. At the end it is invalid, and after a parse error it is invalid with a message.
 jv input_next(void);
 // Where the input has been read up to, for an error's message.

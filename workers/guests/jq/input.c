@@ -48,6 +48,15 @@ void input_from_string(jv text, input_format format) {
   begin_reading(jv_string_value(text), jv_string_length_bytes(jv_copy(text))); // The string is kept until the job ends.
 }
 
+void input_from_record(const char *text, size_t size, input_format format) {
+  if (!jv_is_valid(input.names)) input.names = jv_array();
+  jv_free(input.slurped);
+  input_from_files(input.names, format);
+  size_t mark = format.raw && !format.slurp ? byte_order_mark_length(text, size) : 0;
+  input.has_begun = false;
+  begin_reading(text + mark, size - mark);
+}
+
 // Moves what is unread to the start of the window, and fills the rest.
 static void fetch(void) {
   size_t left = input.end - input.at, room = WINDOW_BYTES - left;

@@ -10,6 +10,7 @@ enum { SUCCESS = 0, LAST_WAS_FALSE = 1, NOT_READ = 2, NOT_COMPILED = 3, NO_OUTPU
 enum { MAX_MESSAGE_BYTES = 2000 };
 
 static jq_state *jq;
+static jv prepared_context; // It is invalid unless a filter has been prepared, after which each job is a call of that.
 
 static struct {
   input_format format;
@@ -210,7 +211,7 @@ static void filter(jv value) {
   jv_free(error);
 }
 
-static void filter_each_input(void) {
+static void filter_each_value(void) {
   while (!jq_halted(jq)) {
     jv value = input_next();
     if (jv_is_valid(value)) {
@@ -226,6 +227,26 @@ static void filter_each_input(void) {
     jv_free(ending.last_words);
     ending.last_words = say(jv_string_fmt("jq: ignoring parse error: %s", jv_string_value(problem)));
     jv_free(problem);
+  }
+}
+
+static void filter_input(void) {
+  if (options.null_input) filter(jv_null());
+  else filter_each_value();
+}
+
+// Filters each line as an input of its own, which a filter cannot tell from a job for each, since it keeps no state.
+// This stops at the first line that does more than print, and the coordinator then runs that one as a job.
+static void filter_each_record(const char *records, size_t size) {
+  for (size_t at = 0, length; at < size; at += length, io_mark(at)) {
+    const char *line = records + at, *newline = memchr(line, '\n', size - at);
+    size_t text_length = newline ? (size_t)(newline - line) : size - at;
+    length = text_length + (newline != NULL);
+    if (strspn(line, " \t\r") >= text_length) continue;
+    input_from_record(line, text_length - (line[text_length - 1] == '\r'), options.format);
+    ending.last_result_status = NO_OUTPUT;
+    filter_input();
+    if (jq_halted(jq) || io_length(CHANNEL_STDERR) || (options.exit_status && ending.last_result_status)) return;
   }
 }
 
@@ -297,8 +318,24 @@ void engine_setup(void) {
   ending.last_result_status = NO_OUTPUT;
 }
 
+static void run_compiled(jv context) {
+  if (!choose_input_files(context)) return;
+  choose_input(context);
+  filter_input();
+  report_ending();
+}
+
+// A call has either lines of records in place of a script, or else the source called input.
+static void call_prepared(void) {
+  size_t size;
+  const char *records = read_part(PART_SCRIPT, &size);
+  if (size) filter_each_record(records, size);
+  else run_compiled(prepared_context);
+}
+
 // Nothing is freed at the end, since the worker puts all of this memory back as it was.
 void engine_run(void) {
+  if (jv_is_valid(prepared_context)) return call_prepared();
   size_t size;
   char *text = read_part(PART_CONTEXT, &size);
   jv context = jv_parse_sized(text, size);
@@ -328,9 +365,7 @@ void engine_run(void) {
     report_compile_errors();
     return;
   }
-  if (!choose_input_files(context)) return;
-  choose_input(context);
-  if (options.null_input) filter(jv_null());
-  else filter_each_input();
-  report_ending();
+  jv goal = field(context, "goal");
+  if (!jv_is_valid(goal)) run_compiled(context);
+  else if (!strcmp(jv_string_value(goal), "prepare")) prepared_context = context;
 }

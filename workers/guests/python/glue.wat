@@ -22,6 +22,8 @@
   (import "libpython3.14.so" "PyGILState_GetThisThreadState" (func $thread_state (result i32)))
   (import "libpython3.14.so" "_Py_InitializeRecursionLimits" (func $measure_stack (param i32)))
   (import "libpython3.14.so" "_Py_SetImmortal" (func $set_immortal (param i32)))
+  (import "libpython3.14.so" "PyList_Size" (func $list_size (param i32) (result i32)))
+  (import "libpython3.14.so" "PyList_GetItem" (func $list_item (param i32 i32) (result i32)))
   (import "libc.so" "malloc" (func $malloc (param i32) (result i32)))
   (import "libcomponentize_py_bindings.so" "settle" (func $settle))
   (import "libcomponentize_py_bindings.so" "cabi_post_settle" (func $after_settle))
@@ -96,7 +98,14 @@
 
   (func (export "has-files") (result i32) (i32.ne (call $size (i32.const 4)) (i32.const 0))) ;; 4 is the list of files.
 
-  (func (export "make-immortal") (param $object i32) (call $set_immortal (local.get $object)))
+  (func (export "make-immortal") (param $list i32)
+    (local $left i32)
+    (local.set $left (call $list_size (local.get $list)))
+    (loop $each
+      (if (i32.eqz (local.get $left)) (then (return)))
+      (local.set $left (i32.sub (local.get $left) (i32.const 1)))
+      (call $set_immortal (call $list_item (local.get $list) (local.get $left)))
+      (br $each)))
 
   (func (export "has-printed") (result i32) (i32.ne (call $length (i32.const 1)) (i32.const 0)))
 

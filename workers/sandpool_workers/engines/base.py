@@ -26,6 +26,7 @@ class JobInput(msgspec.Struct):
     sources: Mapping[str, Part]
     file_list: Part = b""
     is_cell: bool = False
+    is_call: bool = False  # If so, `script` has its arguments.
 
 
 class Ending(NamedTuple):
@@ -64,6 +65,7 @@ class Engine:
     stack_bytes: int
     tool_guide = ""  # how a script calls tools; empty if it cannot
     has_sessions = False  # whether its guest can run one cell after another
+    has_entries = True  # whether a prepared script can name a function to call
     memory_advice = ""
     idle_script = b""  # warms a new worker: it does what small jobs do, and writes nothing
 

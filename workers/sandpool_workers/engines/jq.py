@@ -136,6 +136,7 @@ def _check_sources(flags: Sequence[str], aliases: Collection[str]) -> None:
 class Jq(Engine):
     language = "jq"
     suffixes = (".jq",)
+    has_entries = False
     stack_bytes = 16 << 20
     idle_script = b"[1] | map(select(. > 1))[]"
     memory_advice = "jq needs up to 20 times a document's size; for a large one, use --stream or JSON lines"

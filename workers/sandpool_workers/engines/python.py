@@ -30,6 +30,6 @@ network, threads, processes or environment. The clock is in UTC, and `sys.maxsiz
 
     def load(self, job: JobInput, memory: memoryview) -> list[Part]:
         """Adds a last part for guests/python/glue.wat, with the pages for a deeper stack, and whether it is a cell."""
-        wants_deep_stack = _RAISES_RECURSION_LIMIT.search(job.script)
+        wants_deep_stack = not job.is_call and _RAISES_RECURSION_LIMIT.search(job.script)
         stack_pages = min(_DEEPEST_STACK_BYTES, len(memory) // 8) // WASM_PAGE if wants_deep_stack else 0
         return [*super().load(job, memory), struct.pack("<II", stack_pages, job.is_cell)]

@@ -4,11 +4,15 @@ A patch is made by comparing the memory with a copy of it, the shadow, but only 
 written. While a session stays in a worker that list only grows, so with a large one every cell would compare all of
 it. The worker then *dedicates* itself: it moves the shadow into a file, and makes the engine's memory a private mapping
 of that file. Written pages can then be dropped after each cell, and the list starts afresh.
+
+After a call of a prepared script, the written pages are copied back from the shadow. Those include all that the layer
+itself changed, so a worker that goes on calling one script dedicates itself too, and the layer becomes its image.
 """
 
 import mmap
 import os
 import struct
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -17,7 +21,8 @@ import wasmtime
 
 from sandpool_workers import runtime
 from sandpool_workers.memory import mappings
-from sandpool_workers.memory.snapshot import RANGE, Snapshot
+from sandpool_workers.memory.snapshot import Copier, Snapshot
+from sandpool_workers.memory.tracking import RANGE
 from sandpool_workers.wire.buffer import MAX_MEMORY_BYTES, WASM_PAGE
 from sandpool_workers.wire.messages import MAX_PATCH_BYTES
 
@@ -27,6 +32,8 @@ _LENGTH_AT, _RANGES_AT, _PATCH_AT = 12, 64, WASM_PAGE
 _COPY_AT = _PATCH_AT + MAX_PATCH_BYTES
 # Comparing this much costs about what it does to fault in the pages of a small cell again.
 _CHEAP_TO_COMPARE = 3 << 20
+# A worker is dedicated to a prepared script once it has copied back this many times the size of its memory.
+_COPIES_BEFORE_DEDICATING = 16
 
 
 class BadLayerError(Exception):
@@ -44,7 +51,9 @@ class Layers:
         self._apply_patch = runtime.bind_run(store, exports["apply_patch"])
         self._size = self._image_size = 0  # How much of the engine's memory the shadow covers, and how much is image.
         self._views: tuple[int, int] | None = None  # A shared and a private mapping of the file for `dedicate`.
-        self._last_compared = self._all_compared = 0
+        self._last_compared = self._all_compared = self._all_copied = 0
+        self._from_image: Copier | None = None
+        self._to_engine: Copier | None = None
         self.heap_pages = 0  # How many pages the engine held at the last patch.
         self.is_dedicated = False
 
@@ -66,6 +75,8 @@ class Layers:
 
         Without it, as under a limit on the size of files, cells of large sessions are only slower.
         """
+        if sys.platform != "linux":
+            return
         with suppress(OSError):
             file = mappings.unnamed_file(MAX_MEMORY_BYTES)
             try:
@@ -78,9 +89,12 @@ class Layers:
         """Makes the shadow the image again, and wipes the last patch."""
         assert not self.is_dedicated
         mappings.zero(self._address, _COPY_AT)
-        snapshot.restore_copy(self._address + _COPY_AT)
-        mappings.zero(self._address + _COPY_AT + self._image_size, self._size - self._image_size)
-        self._all_compared = 0
+        copy = self._address + _COPY_AT
+        if self._from_image is None:
+            self._from_image = Copier(self._base, runtime.view(copy, self._image_size), snapshot.image)
+        snapshot.restore_copy(copy, self._from_image)
+        mappings.zero(copy + self._image_size, self._size - self._image_size)
+        self._all_compared, self._all_copied, self._to_engine = 0, 0, None
 
     def apply(self, patch: bytes) -> None:
         """Applies a patch to the engine's memory, which must be as the shadow is."""
@@ -108,6 +122,31 @@ class Layers:
                 self._all_compared += self._last_compared
                 return
 
+    def revert(self, snapshot: Snapshot) -> None:
+        """Makes the engine's memory as the shadow is again."""
+        held = min(snapshot.end, max(self._image_size, self.heap_pages * WASM_PAGE))
+        if self._to_engine is None:
+            shadow = runtime.view(self._address + _COPY_AT, held)
+            self._to_engine = Copier(self._base, runtime.view(self._base, held), shadow)
+        copied = self._to_engine.copy(snapshot.tracker.written())
+        self._all_copied += copied.size
+        if copied.tail_written:
+            mappings.zero(self._base + held, snapshot.end - held)
+
+    def is_worth_making_image(self, is_tracked: bool) -> bool:
+        """Without tracking, each `revert` copies everything, so the first has cost as much as dedicating would."""
+        enough = (_COPIES_BEFORE_DEDICATING if is_tracked else 1) * self.heap_pages * WASM_PAGE
+        return self._all_copied >= enough and self._views is not None and not self.is_dedicated
+
+    def make_image(self, snapshot: Snapshot, spare_bytes: int) -> None:
+        """Dedicates the worker, so that a plain restore of the snapshot returns to the layer."""
+        held = min(snapshot.end, max(self._image_size, self.heap_pages * WASM_PAGE + spare_bytes))
+        self.dedicate(held)
+        if tail := snapshot.end - held:
+            mappings.map_at(self._base + held, tail, mmap.MAP_PRIVATE | mmap.MAP_ANON)
+            mappings.prefer_huge_pages(self._base + held, tail)
+        snapshot.use_image(runtime.view(self._address + _COPY_AT, held))
+
     def has_much_written(self) -> bool:
         return self._last_compared > _CHEAP_TO_COMPARE
 
@@ -117,7 +156,7 @@ class Layers:
         return self._views is not None and not self.is_dedicated and self.has_much_written() and has_paid
 
     def dedicate(self, end: int) -> None:
-        """Moves the memory into the file. The image is then gone, so this worker can run only this session's cells."""
+        """Moves the memory into the file. The image is then gone, so this worker can use only this one layer."""
         assert self._views is not None
         (shared, private), held = self._views, min(end, self.heap_pages * WASM_PAGE)
         runtime.view(shared, held)[:] = runtime.view(self._base, held)

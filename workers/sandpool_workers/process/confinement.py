@@ -18,8 +18,8 @@ from typing import Any
 PIPE, PAGEMAP, LIFELINE = 3, 4, 5
 _SET_DUMPABLE = 4
 _ANY_ARGUMENTS = (
-    "brk clock_gettime clock_nanosleep exit exit_group futex getrandom gettimeofday mremap munmap nanosleep "
-    "restart_syscall rt_sigprocmask rt_sigreturn sigaltstack"
+    "brk clock_gettime clock_nanosleep exit exit_group futex getrandom getrusage gettimeofday mremap munmap "
+    "nanosleep restart_syscall rt_sigprocmask rt_sigreturn sigaltstack"
 )
 
 

@@ -24,7 +24,7 @@ import wasmtime
 
 from sandpool_workers import runtime
 from sandpool_workers.engines import ENGINES
-from sandpool_workers.memory.snapshot import PAGEMAP_SCAN
+from sandpool_workers.memory.tracking import PAGEMAP_SCAN
 from sandpool_workers.process import confinement, module_cache, worker
 from sandpool_workers.process.lifeline import Lifeline
 from sandpool_workers.sandbox import Sandbox

@@ -1,4 +1,4 @@
-"""A confined worker's work: taking up a session's layer, running each job, and cleaning up after it."""
+"""A confined worker's work: taking up a layer, running each job, and cleaning up after it."""
 
 from typing import NoReturn
 
@@ -7,26 +7,27 @@ import msgspec
 from sandpool_workers.engines.base import JobInput
 from sandpool_workers.memory.layers import BadLayerError
 from sandpool_workers.process.pipe import Pipe
+from sandpool_workers.process.result_log import ResultLog
 from sandpool_workers.sandbox import Sandbox
 from sandpool_workers.wire import frames, messages
 from sandpool_workers.wire.messages import Keep, Kept, Report
 
-_read_run = msgspec.json.Decoder(messages.Run).decode
+_read_runs = msgspec.json.Decoder(list[messages.Run]).decode
 _read_enter = msgspec.json.Decoder(messages.Enter).decode
 _BAD_LAYER = Report("script_error", "the session's saved state does not fit this engine, so its dump was damaged")
 _HELD_BYTES = 1 << 16  # Frames up to this size wait for the report, so that a small cell is answered in one write.
 
 
 class Jobs:
-    def __init__(self, sandbox: Sandbox, pipe: Pipe, inputs: memoryview) -> None:
-        self._sandbox, self._pipe, self._inputs = sandbox, pipe, inputs
+    def __init__(self, sandbox: Sandbox, pipe: Pipe, inputs: memoryview, log: ResultLog) -> None:
+        self._sandbox, self._pipe, self._inputs, self._log = sandbox, pipe, inputs, log
         self._has_bad_layer = False
 
     def serve(self) -> NoReturn:
         while True:
             frame = self._pipe.receive(messages.RUN, messages.ENTER, messages.PATCH, messages.LEAVE)
             if frame.kind == messages.RUN:
-                self._run(_read_run(frame.payload))
+                self._run(_read_runs(frame.payload))
                 continue
             try:
                 if frame.kind == messages.ENTER:
@@ -42,19 +43,38 @@ class Jobs:
     def _part(self, span: messages.Span) -> memoryview:
         return self._inputs[span.offset : span.offset + span.size]
 
-    def _run(self, run: messages.Run) -> None:
-        sandbox, pipe, part = self._sandbox, self._pipe, self._part
-        sources = {alias: part(span) for alias, span in run.sources.items()}
-        pipe.begin_job(run.max_tool_bytes)
+    def _job(self, run: messages.Run) -> JobInput:
+        part = self._part
+        sources = {alias: part(span) for alias, span in run.sources.items()} if run.sources else {}
+        self._pipe.begin_job(run.max_tool_bytes)
         file_list = part(run.file_list) if run.file_list else b""
-        job = JobInput(part(run.script), part(run.context), sources, file_list, run.keep > Keep.PACKAGES)
-        if run.keep:
-            self._run_and_keep(job, run)
+        return JobInput(part(run.script), part(run.context), sources, file_list, run.keep >= Keep.CHANGES, run.is_call)
+
+    def _run(self, runs: list[messages.Run]) -> None:
+        """The jobs of a frame are all plain, or all calls of one prepared script."""
+        sandbox, first, last = self._sandbox, runs[0], runs[-1]
+        if first.keep:
+            self._run_and_keep(self._job(first), first)
             return
-        sandbox.leave()
-        report = sandbox.run(job, run)
-        pipe.send(messages.DONE, messages.encode(report) if report else b"")
-        sandbox.reset()  # This comes after the report, so that it overlaps with the coordinator's own work.
+        if first.is_call:
+            clean_up = sandbox.return_to_layer
+            clean_up()
+            if sandbox.dedicate_if_worth_it():
+                self._pipe.send(messages.DEDICATED)
+        else:
+            clean_up = sandbox.reset
+            sandbox.leave()
+        for run in runs:
+            report = sandbox.run(self._job(run), run)
+            payload = messages.encode(report) if report else b""
+            if run is last or not self._log.add(payload, sandbox.seconds_running):
+                break
+            clean_up()
+        self._pipe.send(messages.DONE, payload)
+        # This comes after the report, so that it overlaps with the coordinator's own work. But without tracking, it
+        # costs so much to return to a layer that this waits until the next job is known to need it.
+        if not first.is_call or sandbox.snapshot.tracker.is_on or sandbox.layers.is_dedicated:
+            clean_up()
 
     def _run_and_keep(self, job: JobInput, run: messages.Run) -> None:
         """The memory is left as it is, in case the session's next cell comes to this worker."""

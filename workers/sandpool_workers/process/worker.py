@@ -10,6 +10,7 @@ from sandpool_workers.process.confinement import LIFELINE, PAGEMAP, PIPE
 from sandpool_workers.process.jobs import Jobs
 from sandpool_workers.process.lifeline import Lifeline
 from sandpool_workers.process.pipe import Pipe
+from sandpool_workers.process.result_log import ResultLog
 from sandpool_workers.sandbox import Sandbox
 from sandpool_workers.wire import frames, messages
 from sandpool_workers.wire.buffer import Layout
@@ -41,11 +42,12 @@ def serve(
     pipe, pid = Pipe(), os.getpid()
     try:
         lifeline_fd = lifeline.attach()
-        pipe.window, inputs = sandbox.attach(buffer_fd, layout, pipe)
+        shared = sandbox.attach(buffer_fd, layout, pipe)
+        pipe.window = shared[layout.window_at : layout.input_at]
         sandbox.layers.prepare_file()
         _keep_only(pipe_fd, lifeline_fd)
         pipe_fd = PIPE
-        sandbox.snapshot.track_writes(PAGEMAP)
+        sandbox.snapshot.tracker.start(PAGEMAP)
         confinement.forbid_core_dumps()
         if confine:
             confine()
@@ -55,4 +57,4 @@ def serve(
         os.write(pipe_fd, frames.pack(messages.HELLO, messages.encode(hello)))
         os._exit(1)
     pipe.send(messages.HELLO, messages.encode(messages.Hello(pid, confinement.denied() if confine else [])))
-    Jobs(sandbox, pipe, inputs).serve()
+    Jobs(sandbox, pipe, shared[layout.input_at :], ResultLog(shared, layout)).serve()

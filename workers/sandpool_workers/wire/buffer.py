@@ -1,10 +1,10 @@
 """The layout of the memory that one worker shares with the coordinator. guests/io.wat knows it too.
 
-    header | report | list of files | stdout | stderr | value | files | clock | window | the job's parts
+    header | report | list of files | stdout | stderr | value | files | log | window | the job's parts
 
 Each output has `stride` bytes of room, so each can be read in one piece after a kill. Untouched room costs nothing. The
-window is where the coordinator puts a piece of a given file that the worker has asked for. The clock is the log of
-the times that a recorded job has read.
+window is where the coordinator puts a piece of a given file that the worker has asked for. The log holds
+the times that a recorded job has read or, in a frame of jobs, the results of all but the last.
 """
 
 import enum
@@ -12,12 +12,13 @@ import struct
 from typing import NamedTuple
 
 WASM_PAGE = 1 << 16
-REPORT_AT = 64
+REPORT_AT = 128
 FILE_LIST_AT = WASM_PAGE
 FILE_LIST_ROOM = 4 * WASM_PAGE
 OUTPUT_AT = FILE_LIST_AT + FILE_LIST_ROOM
 WINDOW_BYTES = 1 << 20
 CLOCK_ROOM = 16 << 20
+RESULTS_ROOM = 256 << 10  # How much of the log the results of one frame may take.
 MAX_MEMORY_BYTES = 1 << 31
 
 # The header as it is read after a job: when the script started, on the monotonic clock; the length of each
@@ -30,6 +31,12 @@ CLOCK_ENTRIES_AT = 52  # This is where the header counts the entries of the cloc
 # One such entry: a time on the monotonic clock, how far the wall clock was ahead of it, and how many readings it stands
 # for. Recordings hold these, so the layout cannot change.
 CLOCK_ENTRY = struct.Struct("<qqI")
+# The header has 32 bits for how many bytes of results the log holds, and 32 that the coordinator sets to end the frame.
+RESULT_BYTES_AT, END_FRAME_AT = 64, 68
+# A result begins with its job's microseconds, and the lengths of the stdout, stderr, value and report that follow.
+RESULT = struct.Struct("<5I")
+# A guest that is given many records at once notes here how many bytes it has done, and had printed by then.
+MARK, MARK_AT = struct.Struct("<II"), 72
 
 
 class Part(enum.IntEnum):
@@ -79,12 +86,12 @@ class Layout(NamedTuple):
     input_room: int
 
     @property
-    def clock_at(self) -> int:
+    def log_at(self) -> int:
         return OUTPUT_AT + 4 * self.stride
 
     @property
     def window_at(self) -> int:
-        return self.clock_at + CLOCK_ROOM
+        return self.log_at + CLOCK_ROOM
 
     @property
     def input_at(self) -> int:

@@ -9,8 +9,11 @@ A job's conversation is `Run`, then any number of requests from the worker, then
                 <─ patches, Kept          if the Run asked it to keep what the job left in memory
                 <─ Report ───────
 
-A session's cell starts from a layer. Unless the worker still has that from the cell before, the coordinator first sends
-`Enter` and the layer's patches. A patch, which guests/layer.wat describes, is the only message that is not JSON.
+A cell, or a call of a prepared script, starts from a layer. Unless the worker still has that, the coordinator first
+sends `Enter` and the layer's patches. A patch, which guests/layer.wat describes, is the only message that is not JSON.
+
+Several small jobs can come as one frame. The worker runs them in turn, until it has done them all or is told to end the
+frame. The last one that it runs is answered as above, and the results of those before it are in its buffer's log.
 
 The coordinator decodes what a worker sends with these types, so their constraints are part of distrusting it. The
 guests read `Context` and `ToolReply`, and write `ToolCall` and `Report`, by the names that the fields have in camel
@@ -25,7 +28,7 @@ import msgspec
 from sandpool_workers.wire.buffer import MAX_MEMORY_BYTES, WASM_PAGE, WINDOW_BYTES
 
 # The kinds of frame on a worker's pipe, and what each holds.
-RUN = 1  # Run
+RUN = 1  # list[Run]
 REPLIES = 2  # list[ToolReply]; or nothing, if the script's timer was due first
 HELLO = 3  # Hello
 DONE = 4  # Report; or nothing, if there is nothing to report
@@ -37,6 +40,7 @@ ENTER = 9  # Enter
 PATCH = 10  # A patch, in either direction
 KEPT = 11  # Kept
 LEAVE = 12  # Nothing. The worker is to wipe the layer that it has, since no session needs it any more.
+DEDICATED = 13  # Nothing. From now on the worker can run only calls of the prepared script that it has.
 
 MAX_HELLO_BYTES = 4096
 MAX_REPORT_BYTES = 1 << 17
@@ -53,6 +57,8 @@ TYPESCRIPT = "--typescript"
 
 Reason = Literal["syntax_error", "script_error", "output_limit", "memory_limit", "stack_overflow", "tool_limit"]
 LIMIT_REASONS = ("output_limit", "memory_limit", "tool_limit")  # A cell that ends for one of these is undone.
+# What to do with a script: run it; only compile it; or make it ready, so that each later job is a call of it.
+Goal = Literal["run", "check", "prepare"]
 _Text = Annotated[str, msgspec.Meta(max_length=10_000)]
 _Int32 = Annotated[int, msgspec.Meta(ge=-(1 << 31), lt=1 << 31)]
 
@@ -73,8 +79,9 @@ class Keep(enum.IntEnum):
 
     NOTHING = 0
     PACKAGES = 1  # How it differs from the image, without the job's own files.
-    CHANGES = 2  # How it differs from the layer that this cell started from.
-    EVERYTHING = 3  # How it differs from the image, which then takes the place of all that layer's patches.
+    PREPARED = 2  # How it differs from the image, once a script is ready to be called.
+    CHANGES = 3  # How it differs from the layer that this cell started from.
+    EVERYTHING = 4  # How it differs from the image, which then takes the place of all that layer's patches.
 
 
 class Kept(_Message):
@@ -97,6 +104,7 @@ class Enter(_Message):
 
     memory_pages: int
     globals: list[int] | None
+    heap_pages: int = 0
 
 
 class Chance(_Message):
@@ -149,7 +157,7 @@ class Hello(_Message):
     error: str = ""  # Why it could not start.
 
 
-class Span(_Message):
+class Span(_Message, array_like=True):
     """Some bytes in the input area of the worker's buffer."""
 
     offset: int
@@ -159,7 +167,7 @@ class Span(_Message):
 class Run(_Message, omit_defaults=True):
     """One job. It names the place of each part, so the input area can hold the parts of several jobs at once."""
 
-    script: Span
+    script: Span  # For a call, this has its arguments instead.
     context: Span  # A Context, which the guest reads for itself.
     sources: dict[str, Span]
     max_output_bytes: int
@@ -168,6 +176,7 @@ class Run(_Message, omit_defaults=True):
     file_list: Span | None = None
     keep: Keep = Keep.NOTHING
     chance: Chance | None = None
+    is_call: bool = False  # It starts from the worker's layer, which is then put back as it was.
 
 
 class Context(_Message, omit_defaults=True):
@@ -181,6 +190,8 @@ class Context(_Message, omit_defaults=True):
     args: msgspec.Raw
     cell: int = 0  # The cell's number in its session, from 1. A plain job has none.
     variables: msgspec.Raw | None = None  # An object, whose members a cell has as globals.
+    goal: Goal = "run"
+    entry: str = ""  # The function that the calls of a prepared script are to call, in place of its top level.
 
 
 class ToolCall(_Message):

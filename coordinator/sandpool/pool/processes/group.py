@@ -1,6 +1,7 @@
 """One language's processes: its fork server, and the workers that are kept warm."""
 
 import os
+import sys
 import threading
 import time
 from collections import deque
@@ -119,7 +120,7 @@ class WorkerGroup:
     def assign(self, ticket: Ticket) -> None:
         """Gives the ticket an idle worker, if there is one. It may be a spare whose hello has not been read yet."""
         with self._lock:
-            if (index := choose(self._idle, ticket.session)) is not None:
+            if (index := choose(self._idle, ticket.resident)) is not None:
                 # There is no call among these lines, so Ctrl-C cannot leave a worker without an owner.
                 ticket.worker = worker = self._idle[index]
                 self._busy[worker] = None
@@ -184,22 +185,26 @@ class WorkerGroup:
         This only asks for the fork, and does not wait for it.
         """
         with self._lock, suppress(OSError):
-            if self._server and self._server.ready and len(self._idle) < enough:
+            if self._server and self._server.ready and sum(not idle.is_dedicated for idle in self._idle) < enough:
                 self._idle.appendleft(Worker(self._server, self._layout))
 
-    def release(self, ticket: Ticket, seconds: float) -> None:
-        """Takes back a worker that has finished a job in this many seconds, and keeps it if it is fit for another."""
+    def jobs_left(self, worker: Worker) -> int:
+        """How many more jobs this worker may run in its life."""
+        max_jobs = self._settings.max_jobs_per_worker
+        return sys.maxsize if max_jobs is None else max_jobs - worker.jobs
+
+    def release(self, ticket: Ticket, seconds: float, jobs: int = 1) -> None:
+        """Takes back a worker that has finished its jobs in this many seconds, and keeps it if it is fit for more."""
         worker = ticket.worker
         assert worker is not None
         self._losses = 0
-        worker.jobs += 1
-        max_jobs = self._settings.max_jobs_per_worker
-        check_memory = seconds > _LONG_JOB_SECONDS or worker.jobs % _JOBS_BETWEEN_MEMORY_CHECKS == 0
+        worker.jobs += jobs
+        check_memory = seconds > _LONG_JOB_SECONDS or worker.jobs % _JOBS_BETWEEN_MEMORY_CHECKS < jobs
         most_memory = _BLOATED_BYTES + 2 * worker.layer_bytes  # It has a session's state, and a copy to compare with.
-        if worker.jobs == max_jobs or worker.is_stale or (check_memory and worker.memory().private > most_memory):
+        if self.jobs_left(worker) <= 0 or worker.is_stale or (check_memory and worker.memory().private > most_memory):
             self.discard(ticket)
             return
-        wants_spare = worker.jobs == 1 or worker.jobs + 1 == max_jobs  # Read now, before another job can have it.
+        wants_spare = worker.jobs == jobs or self.jobs_left(worker) == 1  # Read now, before another job can have it.
         self.put_back(ticket)
         if wants_spare:
             self.add_spare(enough=2)
@@ -207,7 +212,7 @@ class WorkerGroup:
     def put_back(self, ticket: Ticket) -> None:
         """Makes the ticket's worker idle, if it has one. From now on it is too late to cancel the job."""
         if (worker := ticket.worker) and ticket.end():
-            if worker.has_layer:
+            if worker.has_layer or len(self._idle) > self._slots:
                 self._make_room()
             with self._lock:
                 if len(self._idle) <= self._slots and worker.server is self._server:
@@ -218,7 +223,7 @@ class WorkerGroup:
         self.discard(ticket)
 
     def _make_room(self) -> None:
-        """A worker that has just run a cell is likely to run the next, so the one that was idle longest gives way."""
+        """The next job is likely to be like the last, so the worker that was idle longest gives way to this one."""
         self.wipe_stale()
         with self._lock:
             oldest = self._idle.popleft() if len(self._idle) > self._slots else None
@@ -226,7 +231,7 @@ class WorkerGroup:
             oldest.close()
 
     def wipe_stale(self) -> None:
-        """Takes from the idle workers each state that no session has any more."""
+        """Takes from the idle workers each layer that nothing needs any more."""
         with self._lock:
             useless = [worker for worker in self._idle if worker.is_stale and worker.is_dedicated]
             for worker in useless:

@@ -1,4 +1,4 @@
-"""Which idle worker a job is given. A worker may still hold the state of a session, which saves sending it again."""
+"""Which idle worker a job is given. A worker may still hold a layer, which saves sending that again."""
 
 from collections.abc import Sequence
 
@@ -6,15 +6,15 @@ from sandpool.pool.processes.worker import Worker
 from sandpool.pool.state import Resident
 
 
-def choose(idle: Sequence[Worker], session: Resident | None) -> int | None:
+def choose(idle: Sequence[Worker], resident: Resident | None) -> int | None:
     """Returns the index of the best worker, or None if none will do. The last was used most recently.
 
-    Best is one that holds this session's state; then one that holds none; then the one that was used longest ago.
+    Best is one that holds this layer; then one that holds none; then the one that was used longest ago.
     """
     newest_first = range(len(idle) - 1, -1, -1)
-    if session is not None:
+    if resident is not None:
         for index in newest_first:
-            if idle[index].holds(session.latest) and not (idle[index].is_dedicated and session.needs_image):
+            if idle[index].holds(resident.latest) and not (idle[index].is_dedicated and resident.needs_image):
                 return index
     for index in newest_first:
         if not idle[index].has_layer:

@@ -3,13 +3,12 @@
 A worker's life: starting -> idle <-> busy, and from any of them, dead. One thread uses it at a time.
 """
 
-import mmap
 import os
 import select
 import socket
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,9 +17,8 @@ import msgspec
 from sandpool.concurrency.sockets import NO_SIGNAL, close_in_forks
 from sandpool.layers.chain import Chain, Change, flattened
 from sandpool.model.checked_job import CheckedJob
-from sandpool.model.pacing import let_other_threads_run
 from sandpool.pool.processes.forkserver import ForkServer, StartError
-from sandpool.sources.files import Content
+from sandpool.pool.processes.shared_buffer import STEP, SharedBuffer
 from sandpool.sources.reader import Inputs
 from sandpool_workers.memory.mappings import unnamed_file
 from sandpool_workers.wire import buffer, frames, messages
@@ -29,10 +27,7 @@ if TYPE_CHECKING:
     import psutil
 
 _STARTING_SECONDS = 5.0
-# Copying holds the interpreter's lock, so a large part is copied in steps, which lets other jobs' deadlines be served.
-_STEP = 1 << 20
-_MAX_KEPT_BYTES = 4 << 20  # Up to this much of a part stays in memory after it is wiped, ready for the next job.
-_ZEROS = memoryview(bytes(_STEP))
+_NO_PART = messages.Span(0, 0)
 
 
 class Memory(NamedTuple):
@@ -40,47 +35,30 @@ class Memory(NamedTuple):
     private: int  # The resident bytes that no file backs.
 
 
-class Written(msgspec.Struct, gc=False):
-    stdout: bytes = b""
-    stderr: bytes = b""
-    value: bytes = b""
-    value_too_large: bool = False
-    files: bytes = b""  # Their contents, end to end.
-    file_list: bytes = b""
-
-
-def _steps(at: int, length: int) -> Iterator[tuple[int, int]]:
-    for start in range(at, at + length, _STEP):
-        yield start, min(start + _STEP, at + length)
-        let_other_threads_run()
-
-
 class Worker:
     def __init__(self, server: ForkServer, layout: buffer.Layout) -> None:
-        self.server, self._layout = server, layout
+        self.server = server
         self.jobs = 0
         self.process: psutil.Process | None = None
         self.pid: int | None = None
         self.denied: list[str] = []
-        self._input_at, self._input_bytes = layout.input_at, 0
-        self._window_bytes = 0  # The most that the job has had in the window.
         self._hello: messages.Hello | None = None
-        # The state of a session that is still in its memory, by the last change that made it, and that memory's size.
+        # The layer that is still in its memory, by the last change that made it, and that memory's size.
         self._held: weakref.ref[Change] | None = None
         self.layer_bytes = 0
-        self.is_dedicated = False  # It can run nothing but a cell that starts from that state.
+        self.is_dedicated = False  # It can run nothing but a job that starts from that layer.
         self.unread = frames.FrameReader()
         self._pipe, theirs = socket.socketpair()
         close_in_forks(self._pipe)
         close_in_forks(theirs)
         try:
             with theirs, open(unnamed_file(layout.size), "rb", buffering=0) as shared:  # noqa: PTH123
-                self._buffer = mmap.mmap(shared.fileno(), layout.size)
+                self.buffer = SharedBuffer(shared.fileno(), layout)
                 server.fork(theirs.fileno(), shared.fileno())
         except OSError:
             self._pipe.close()
             raise
-        close_in_forks(self._buffer)
+        close_in_forks(self.buffer.memory)
         self._pipe.setblocking(False)
         self.descriptor = self._pipe.fileno()
 
@@ -120,7 +98,6 @@ class Worker:
 
     def now_holds(self, change: Change) -> None:
         self._held, self.layer_bytes = weakref.ref(change), change.kept.heap_pages * buffer.WASM_PAGE
-        self.is_dedicated = self.is_dedicated or change.kept.is_dedicated
 
     @property
     def has_layer(self) -> bool:
@@ -128,7 +105,7 @@ class Worker:
 
     @property
     def is_stale(self) -> bool:
-        """Whether it holds a state that no session has any more, or is dedicated to a state that it has lost."""
+        """Whether it holds a layer that nothing needs any more, or is dedicated to one that it has lost."""
         return self.is_dedicated if self._held is None else self._held() is None
 
     def leave_layer(self) -> None:
@@ -138,13 +115,15 @@ class Worker:
             self.send(messages.LEAVE, b"")
 
     def _wake(self, layer: Chain | None, pages: int) -> bytes:
-        """Sends a session's layer, and returns the last of it, which can go in one write with the cell."""
+        """Sends a layer, and returns the last of it, which can go in one write with the job."""
         whole = flattened(layer) if layer else None
-        entry = messages.Enter(pages, whole.kept.globals if whole else None)
+        entry = (
+            messages.Enter(pages, whole.kept.globals, whole.kept.heap_pages) if whole else messages.Enter(pages, None)
+        )
         unsent = bytearray(frames.pack(messages.ENTER, messages.encode(entry)))
         for patch in whole.patches if whole else ():
             unsent += frames.pack(messages.PATCH, patch)
-            if len(unsent) >= _STEP:
+            if len(unsent) >= STEP:
                 self._send_all(bytes(unsent))
                 unsent.clear()
         return bytes(unsent)
@@ -153,48 +132,34 @@ class Worker:
         if (unsent := self._send_some(data)) and self.send_rest(unsent, time.monotonic() + _STARTING_SECONDS):
             raise EOFError
 
-    def begin(self, job: CheckedJob, inputs: Inputs, chance: messages.Chance | None = None, clock: bytes = b"") -> None:
-        """Copies the job into the worker's buffer, and tells the worker to run it."""
-        self._input_bytes, bounds, first = 0, job.bounds, b""
+    def begin(
+        self, jobs: Sequence[tuple[CheckedJob, Inputs]], chance: messages.Chance | None = None, clock: bytes = b""
+    ) -> None:
+        """Copies a frame of jobs into the worker's buffer, and tells it to run them. They all start from one place."""
+        first, waking, place = jobs[0][0], b"", self.buffer.place
+        bounds, is_call = first.bounds, first.prepared is not None
         pages = bounds.max_memory_bytes // buffer.WASM_PAGE
-        if (cell := job.cell) and not (cell.layer and self.holds(cell.layer.item)):
-            first = self._wake(cell.layer, pages)
+        if (origin := first.origin) and not (origin.layer and self.holds(origin.layer.item)):
+            waking = self._wake(origin.layer, pages)
         self._held, self.layer_bytes = None, 0
         if clock:
-            self._buffer[self._layout.clock_at : self._layout.clock_at + len(clock)] = clock
-        run = messages.Run(
-            self._place(job.script),
-            self._place(messages.encode(job.context())),
-            {alias: self._place(text) for alias, text in inputs.sources.items()},
-            bounds.max_output_bytes,
-            pages,
-            bounds.max_tool_bytes,
-            self._place(inputs.files.listing) if inputs.files.listing else None,
-            job.keep,
-            chance,
-        )
-        self._send_all(first + frames.pack(messages.RUN, messages.encode(run)))
-
-    def _place(self, part: bytes) -> messages.Span:
-        offset, size = self._input_bytes, len(part)
-        at = self._input_at + offset
-        self._input_bytes += size
-        if size <= _STEP:
-            self._buffer[at : at + size] = part
-        else:
-            for start, end in _steps(at, size):
-                self._buffer[start:end] = memoryview(part)[start - at : end - at]
-        return messages.Span(offset, size)
-
-    def fill_window(self, file: Content, offset: int, count: int) -> None:
-        """Puts these bytes of a file where the worker can read them. They must lie within the file and the window."""
-        at = self._layout.window_at
-        self._window_bytes = max(self._window_bytes, count)
-        with memoryview(self._buffer) as whole, whole[at : at + count] as window:
-            if isinstance(file, bytes):
-                window[:] = memoryview(file)[offset : offset + count]
-            else:
-                file.read_into(window, offset)
+            self.buffer.place_clock(clock)
+        runs = [
+            messages.Run(
+                place(job.arguments if is_call else job.script),
+                _NO_PART if is_call else place(messages.encode(job.context())),
+                {alias: place(text) for alias, text in inputs.sources.items()} if inputs.sources else {},
+                bounds.max_output_bytes,
+                pages,
+                bounds.max_tool_bytes,
+                place(inputs.files.listing) if inputs.files.listing else None,
+                job.keep,
+                chance,
+                is_call,
+            )
+            for job, inputs in jobs
+        ]
+        self._send_all(waking + frames.pack(messages.RUN, messages.encode(runs)))
 
     def send(self, kind: int, payload: bytes) -> bytes | memoryview:
         """Sends as much of a frame as the pipe has room for, and returns what is left for `send_rest`."""
@@ -224,80 +189,6 @@ class Worker:
         if not data:
             raise EOFError
         self.unread.feed(data)
-
-    def started_at(self) -> float:
-        """When the worker says that the script began, or 0 if it has not."""
-        started: float = buffer.PROGRESS.unpack_from(self._buffer)[0]
-        return started
-
-    def bytes_in_use(self) -> int:
-        """How much `take_output` will have to copy and wipe, by the worker's own account."""
-        _, stdout, stderr, value, files, _, file_list, _, _ = buffer.PROGRESS.unpack_from(self._buffer)
-        size: int = stdout + stderr + value + files + file_list + self._input_bytes + self._clock_bytes()
-        return size
-
-    def _clock_bytes(self) -> int:
-        entries = int.from_bytes(self._buffer[buffer.CLOCK_ENTRIES_AT : buffer.CLOCK_ENTRIES_AT + 4], "little")
-        return entries * buffer.CLOCK_ENTRY.size
-
-    def take_clock(self) -> bytes | None:
-        """Takes and wipes the log of a recorded job's clock. It is None if that overflowed. Call this first."""
-        size = self._clock_bytes()
-        log = self._take(self._layout.clock_at, min(size, buffer.CLOCK_ROOM))
-        return log if size <= buffer.CLOCK_ROOM else None
-
-    def printed(self, cap: int) -> tuple[bytes, bytes]:
-        """Returns the stdout and stderr of a job that is still running, and at most `cap` bytes of each."""
-        _, stdout, stderr, *_ = buffer.PROGRESS.unpack_from(self._buffer)
-        first, second = buffer.OUTPUT_AT, buffer.OUTPUT_AT + self._layout.stride
-        return self._buffer[first : first + min(stdout, cap)], self._buffer[second : second + min(stderr, cap)]
-
-    def take_output(self, cap: int) -> Written:
-        """Takes at most `cap` bytes, whatever the worker claims, and wipes the job from the buffer."""
-        _, stdout, stderr, value, files, report, file_list, flags, _ = buffer.PROGRESS.unpack_from(self._buffer)
-        if (size := stdout + stderr + value + files) > cap:
-            raise frames.FrameError(f"{size} bytes of output, where {cap} is the most")
-        if file_list > buffer.FILE_LIST_ROOM:
-            raise frames.FrameError(f"a list of files of {file_list} bytes, where {buffer.FILE_LIST_ROOM} is the most")
-        at, stride = buffer.OUTPUT_AT, self._layout.stride
-        written = Written(
-            self._take(at, stdout) if stdout else b"",
-            self._take(at + stride, stderr) if stderr else b"",
-            self._take(at + 2 * stride, value) if value else b"",
-            bool(flags and flags & buffer.Flag.VALUE_TOO_LARGE),
-            self._take(at + 3 * stride, files) if files else b"",
-            self._take(buffer.FILE_LIST_AT, file_list) if file_list else b"",
-        )
-        if self._window_bytes:
-            self._wipe(self._layout.window_at, self._window_bytes)
-            self._window_bytes = 0
-        self._wipe(self._input_at, self._input_bytes)
-        self._wipe(0, min(buffer.FILE_LIST_AT, buffer.REPORT_AT + report))
-        return written
-
-    def _take(self, at: int, length: int) -> bytes:
-        if length <= _STEP:
-            data = self._buffer[at : at + length]
-        else:  # Joining large pieces releases the interpreter's lock.
-            data = b"".join([self._buffer[start:end] for start, end in _steps(at, length)])
-        self._wipe(at, length)
-        return data
-
-    def _wipe(self, at: int, length: int) -> None:
-        if length <= _STEP:
-            self._buffer[at : at + length] = _ZEROS[:length]
-            return
-        for start, end in _steps(at, length):
-            if length <= _MAX_KEPT_BYTES or not self._free(start, end):
-                self._buffer[start:end] = _ZEROS[: end - start]
-
-    def _free(self, start: int, end: int) -> bool:
-        """Gives these pages back to the system, which leaves them zero. Returns False where that cannot be done."""
-        try:
-            self._buffer.madvise(mmap.MADV_REMOVE, start, buffer.whole_pages(end - start))
-        except (AttributeError, OSError):
-            return False
-        return True
 
     def memory(self) -> Memory:
         """Both are zero unless the worker is alive."""
@@ -330,4 +221,4 @@ class Worker:
         """One that has not said hello has run nothing, and exits when it finds its pipe closed."""
         self.kill()
         self._pipe.close()
-        self._buffer.close()
+        self.buffer.memory.close()

@@ -12,6 +12,7 @@ TOOL_CALL, STDOUT, STDERR, VALUE, FILES, REPORT = range(6)
 FILENAME = "script.py"
 
 aliases: list[str] = []
+script = [b""]  # The text of the script or the cell.
 
 
 def is_script(filename: str) -> bool:

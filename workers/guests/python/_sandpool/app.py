@@ -32,6 +32,7 @@ class WitWorld(wit_world.WitWorld):  # type: ignore[misc]
     def settle(self) -> None:
         """componentize-py does some work of its own at the first call. This keeps that out of every job."""
         sys.argv[:] = [FILENAME]
+        heap.settle()
 
     def run(self) -> None:
         runner.run()
@@ -59,4 +60,5 @@ streams.install()
 runner.install()
 runner.rehearse()
 sys.path_importer_cache.clear()  # It has noted that the build has no working folder.
+heap.choose_immortals(mortal=runner.mortal_objects())
 heap.freeze()

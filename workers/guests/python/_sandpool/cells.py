@@ -1,8 +1,9 @@
-"""What a cell of a session needs besides what any job does: all that a job would end with it goes on."""
+"""What a cell, or a prepared script's top level, needs besides what any job does: all that a job would end goes on."""
 
 import asyncio
 import contextvars
 import io
+import sys
 import weakref
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -28,13 +29,17 @@ class _Session:
 _session = _Session()
 
 
+def keep_context() -> None:
+    if _session.variables is None:
+        _session.variables = contextvars.copy_context()
+
+
 def begin(number: int, source: bytes) -> str:
     """Returns the cell's file name."""
     remember_source(filename := f"<cell {number}>", source)
-    if _session.variables is None:
-        _session.variables = contextvars.copy_context()
+    keep_context()
     has_stdin = "input" in api.aliases
-    if _session.had_stdin or has_stdin:
+    if _session.had_stdin or has_stdin or getattr(sys.stdin, "closed", False):  # `exit()` closes it.
         streams.open_stdin()
     _session.had_stdin = has_stdin
     return filename

@@ -1,26 +1,33 @@
-"""Runs the script as `__main__`, then reports its value or its error."""
+"""Runs the script as `__main__`: as a job, as a cell of a session, or to be prepared and then called."""
 
-import ast
 import asyncio
 import atexit
 import builtins
+import gc
 import inspect
 import linecache
 import sys
-from types import CodeType, ModuleType
+from collections.abc import Callable
+from functools import partial
+from types import ModuleType
 from typing import Any
 
-from wit_world import get, has_files, has_open_files, put
+from wit_world import get, has_files, has_open_files
 
-from _sandpool import api, cells, files, generators, imports, packages, returns, streams, unawaited, write_counts
+from _sandpool import api, cells, files, generators, imports, packages, reporting, streams, unawaited, values
 from _sandpool.api import FILENAME
+from _sandpool.compiling import Script, compile_script
 from _sandpool.errors import describe
+from _sandpool.returns import VALUE
 from _sandpool.tools import ToolError, Tools, calls
-from _sandpool.values import from_json, to_json, value_to_json
+from _sandpool.values import from_json, value_to_json
 
 _main = ModuleType("__main__")
-_reserve = [bytes(1 << 20)]  # given back before a MemoryError is described
-_LAST = returns.VALUE
+_names = vars(_main)
+_IMPORTED_NAME = (
+    "script"  # A script with an entry has this name, so that its `if __name__ == "__main__"` is passed over.
+)
+_prepared: list[Callable[[], None]] = []  # Once a script has been prepared, each job is a call of this.
 _REHEARSALS = (
     b"import json\nsorted((w.upper() for w in 'a b'.split() if 'a' in w), key=len), json.loads('{}'), json.dumps([1])",
     b"import io\nprint(f'{1:>3}', 2.5, sep=',', file=io.TextIOWrapper(io.BytesIO(), 'utf-8', write_through=True))",
@@ -40,191 +47,181 @@ def install() -> None:
         tools=Tools(),
         ToolError=ToolError,
     )
-    vars(_main).update(__builtins__=builtins, __file__=FILENAME)
+    _names.update(__builtins__=builtins, __file__=FILENAME)
     sys.modules["__main__"] = _main
     atexit._clear()
 
 
-def _compile_tree(tree: ast.Module, filename: str) -> CodeType:
-    code: CodeType = compile(tree, filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-    return code
-
-
-def _compile(source: bytes, filename: str = FILENAME) -> CodeType:
-    """A last expression becomes an assignment, to a name that no script can spell."""
-    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT | ast.PyCF_ONLY_AST
-    tree: Any = compile(source.decode(), filename, "exec", flags, dont_inherit=True)
-    if tree.body and isinstance(last := tree.body[-1], ast.Expr):
-        if b"write" in source:
-            write_counts.drop(last.value)
-        place: dict[str, Any] = {"lineno": last.lineno, "col_offset": last.col_offset}
-        place.update(end_lineno=last.end_lineno, end_col_offset=last.end_col_offset)
-        tree.body[-1] = ast.Assign([ast.Name(_LAST, ast.Store(), **place)], last.value, **place)
-    try:
-        return _compile_tree(tree, filename)
-    except SyntaxError as error:
-        if error.msg != "'return' outside function":
-            raise
-    returns.rewrite(tree)
-    return _compile_tree(tree, filename)
-
-
-async def _finish(script: Any) -> Any:
-    if script is not None:
-        await script
-    value = vars(_main).get(_LAST)
-    return await value if inspect.isawaitable(value) else value
-
-
-def _execute(code: CodeType) -> Any:
-    script = eval(code, vars(_main))  # a coroutine, if it awaits at the top level
-    value = vars(_main).get(_LAST)
-    if script is not None or hasattr(type(value), "__await__"):
-        return asyncio.run(_finish(script))
-    return value
-
-
-def _execute_with_tools(code: CodeType) -> Any:
-    """Also checks that a script which ends well has left no tool call undone."""
-    try:
-        value = _execute(code)
-    except SystemExit as error:
-        if error.code not in (None, 0):
-            raise
-        value = None
-    atexit._run_exitfuncs()
-    unawaited.finish()
-    return value
+def mortal_objects() -> list[object]:
+    """The reserve must be freed, and the collector finds a script's live data most quickly through its globals."""
+    return [*reporting.reserve, _names]
 
 
 def rehearse() -> None:
     """CPython sets much up at first use, and specialises code that runs often. Done here, no job pays for it."""
-    names = dict(vars(_main))
+    names = dict(_names)
     for _ in range(20):
         for source in _REHEARSALS:
             try:
                 generators.reseed()
-                from_json(value_to_json([_execute(_compile(source)), {"a": 1.5}]))
+                from_json(value_to_json([_execute(compile_script(source)), {"a": 1.5}]))
             except (ArithmeticError, SyntaxError) as error:
                 describe(error, source, True)
             streams.flush()
-    vars(_main).clear()
-    vars(_main).update(names)
+    _names.clear()
+    _names.update(names)
     linecache.clearcache()
 
 
-def _report(fields: dict[str, Any]) -> None:
-    texts = {key: text.encode(errors="replace").decode() for key, text in fields.items() if isinstance(text, str)}
-    put(api.REPORT, to_json(fields | texts))
-
-
 def _load_packages(loading: dict[str, Any]) -> None:
-    names = dict(vars(_main))
+    names = dict(_names)
     if refusal := packages.load(loading):
-        _report({"reason": "script_error", "message": refusal})
-    vars(_main).clear()
-    vars(_main).update(names)
+        reporting.report({"reason": "script_error", "message": refusal})
+    _names.clear()
+    _names.update(names)
 
 
-def _why_unfit(error: Exception) -> str:
-    return "it is nested too deeply" if isinstance(error, RecursionError) else f"{error!s:.2000}"
+def _is_awaitable(value: Any) -> bool:
+    return hasattr(type(value), "__await__")
 
 
-def _give(value: Any, source: bytes) -> None:
+async def _finish(coroutine: Any) -> Any:
+    if coroutine is not None:
+        await coroutine
+    value = _names.get(VALUE)
+    return await value if inspect.isawaitable(value) else value
+
+
+def _execute(script: Script) -> Any:
+    coroutine = script.start(_names)
+    value = _names.get(VALUE)
+    return asyncio.run(_finish(coroutine)) if coroutine is not None or _is_awaitable(value) else value
+
+
+def _execute_lasting(script: Script) -> Any:
+    """As `_execute`, but its event loop and its context variables last, for later cells or calls."""
     try:
-        put(api.VALUE, value_to_json(value))
-    except MemoryError as error:
-        _report(describe(error, source, True))
-    except Exception as error:
-        _report({"unfit": _why_unfit(error)})
+        coroutine = cells.call(script.start, _names)
+        value = _names.get(VALUE)
+        return cells.run_to_end(_finish(coroutine)) if coroutine is not None or _is_awaitable(value) else value
+    finally:
+        _names.pop(VALUE, None)
 
 
-def _execute_cell(code: CodeType) -> Any:
-    names = vars(_main)
+def _call_entry(entry: Callable[..., Any]) -> Any:
+    _names[VALUE] = value = cells.call(entry, *from_json(get(api.SCRIPT)))
+    return cells.run_to_end(_finish(None)) if _is_awaitable(value) else value
+
+
+def _unless_it_exits(execute: Callable[[Any], Any], what: Any) -> Any:
+    """Returns the value, or None if the script exits with the status of success."""
     try:
-        script = cells.call(eval, code, names)
-        value = names.get(_LAST)
-        if script is not None or hasattr(type(value), "__await__"):
-            value = cells.run_to_end(_finish(script))
+        return execute(what)
     except SystemExit as error:
         if error.code not in (None, 0):
             raise
-        value = None
+        return None
+
+
+def _run_to_its_end(execute: Callable[[Any], Any], what: Any, flush: Callable[[], None]) -> None:
+    """Runs a job or a call, and does all that CPython would as it exits."""
+    try:
+        try:
+            value = _unless_it_exits(execute, what)
+            if calls.watched:
+                atexit._run_exitfuncs()
+                unawaited.finish()
+        finally:
+            reporting.reserve.clear()
+            atexit._run_exitfuncs()
+            flush()
+    except BaseException as error:
+        reporting.report_error(error, True)
+        return
+    if value is not None:
+        reporting.give(value)
+    if has_open_files():
+        gc.unfreeze()  # A prepared script's top level may have opened them.
+        files.close_all()
+
+
+def _run_job(script: Script) -> None:
+    if has_files():
+        imports.hide_shadowed_modules()
+    _run_to_its_end(_execute, script, streams.flush)
+
+
+def _run_lasting(script: Script) -> Any:
+    """Runs a cell, or the top level of a script that has an entry."""
+    if has_files():
+        imports.hide_shadowed_modules()
+    try:
+        value = _unless_it_exits(_execute_lasting, script)
+        if calls.watched:
+            unawaited.finish()
     finally:
-        names.pop(_LAST, None)
-    if calls.watched:
-        unawaited.finish()
+        cells.flush()
     return value
 
 
-def _give_or_show(value: Any) -> None:
+def _run_cell(number: int, variables: dict[str, Any]) -> None:
+    filename, has_started = cells.begin(number, api.script[0]), False
     try:
-        text = value_to_json(value)
-    except MemoryError:
-        raise
-    except Exception as error:
-        _report({"unfit": _why_unfit(error), "repr": cells.shown(value)})
-        return
-    put(api.VALUE, text)
-    if len(text) > cells.MAX_REPR:  # Only the coordinator knows whether it was too large.
-        _report({"repr": cells.cut(text[: 4 * cells.MAX_REPR].decode(errors="ignore"))})
-
-
-def _run_cell(source: bytes, number: int, variables: dict[str, Any]) -> None:
-    filename, started = cells.begin(number, source), False
-    try:
-        vars(_main).update(variables)
-        code = _compile(source, filename)
-        started, calls.watched = True, bool(calls.names)
-        if get(api.FILE_LIST):
-            imports.hide_shadowed_modules()
-        try:
-            value = _execute_cell(code)
-        finally:
-            cells.flush()
-        if value is not None:
-            _give_or_show(value)
+        _names.update(variables)
+        script = compile_script(api.script[0], filename)
+        has_started, calls.watched = True, bool(calls.names)
+        if (value := _run_lasting(script)) is not None:
+            reporting.give_or_show(value)
     except BaseException as error:
-        if isinstance(error, MemoryError):
-            _reserve.clear()
-        recursion_limit = sys.getrecursionlimit()
-        with imports.library_only():
-            _report(describe(error, source, started, filename))
-        sys.setrecursionlimit(recursion_limit)
+        reporting.report_error(error, has_started, filename)
+    cells.end()
+
+
+def _find_entry(name: str) -> Callable[..., Any]:
+    if name not in _names:
+        known = ", ".join(key for key, value in _names.items() if inspect.isfunction(value))
+        raise NameError(f"the script has no top-level function called {name}{f'; it has {known}' if known else ''}")
+    if not callable(entry := _names[name]):
+        raise TypeError(f"the entry {name} is not a function")
+    return entry  # type: ignore[no-any-return]
+
+
+def _prepare(script: Script, entry: str | None) -> None:
+    if entry is None:
+        _prepared.append(partial(_run_job, script))
+        return
+    free_calls = calls.free
+    _names["__name__"], sys.modules[_IMPORTED_NAME] = _IMPORTED_NAME, _main
+    cells.keep_context()
+    _run_lasting(script)
+    _prepared.append(partial(_run_to_its_end, _call_entry, _find_entry(entry), cells.flush))
+    values.is_always_result[0], calls.free = True, free_calls
     cells.end()
 
 
 def run() -> None:
-    source, started, value = get(api.SCRIPT), False, None
+    if _prepared:
+        generators.reseed()
+        _prepared[0]()
+        return
+    api.script[0] = source = get(api.SCRIPT)
+    has_started = False
     try:
         context = from_json(get(api.CONTEXT))
-        if "--load-packages" in context.get("flags", ()):
+        if "--load-packages" in context["flags"]:
             _load_packages(context["args"])
             return
         api.aliases[:], calls.names, calls.free = context["aliases"], context["tools"], context["maxConcurrentCalls"]
         vars(builtins).update(args=context["args"], sources=context["sources"])
         generators.reseed()
         if "cell" in context:
-            _run_cell(source, context["cell"], context.get("variables", {}))
+            _run_cell(context["cell"], context.get("variables", {}))
             return
-        code = _compile(source)
-        started = True
-        calls.watched = bool(calls.names) and b"tools" in source
-        if has_files():
-            imports.hide_shadowed_modules()
-        try:
-            value = _execute_with_tools(code) if calls.watched else _execute(code)
-        finally:
-            _reserve.clear()
-            atexit._run_exitfuncs()
-            streams.flush()
+        script = compile_script(source)
+        has_started, calls.watched = True, bool(calls.names) and b"tools" in source
+        if "goal" not in context:
+            _run_job(script)
+        elif context["goal"] == "prepare":
+            _prepare(script, context.get("entry"))
     except BaseException as error:
-        if not (isinstance(error, SystemExit) and error.code in (None, 0)):
-            with imports.library_only():
-                _report(describe(error, source, started))
-            return
-        value = None
-    if value is not None:
-        _give(value, source)
-    if has_open_files():
-        files.close_all()
+        reporting.report_error(error, has_started)

@@ -12,9 +12,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from wit_world import get
-
-from _sandpool.api import FILENAME, SCRIPT, is_script
+from _sandpool.api import FILENAME, is_script, script
 from _sandpool.tools import calls
 
 # A task that needs no tool for this many turns of the loop is taken to be idle.
@@ -87,7 +85,7 @@ def _script_frames(task: Any) -> Iterator[FrameType]:
 
 def _is_in_while_loop(frame: FrameType) -> bool:
     filename = frame.f_code.co_filename
-    source = get(SCRIPT).decode() if filename == FILENAME else "".join(linecache.getlines(filename))
+    source = script[0].decode() if filename == FILENAME else "".join(linecache.getlines(filename))
     loops = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.While)]
     return any(loop.lineno <= frame.f_lineno <= (loop.end_lineno or 0) for loop in loops)
 

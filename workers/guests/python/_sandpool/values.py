@@ -28,11 +28,12 @@ def _convert(value: Any) -> Any:
 
 
 _decimal_mark: list[str] = []  # random text that comes before each Decimal's digits, made for the first
+is_always_result = [False]  # Whether the value is what an entry returned, which is its answer whatever it printed.
 
 
 def _convert_value(value: Any) -> Any:
     """A script that printed has given its answer, and a set or a Decimal at its end is more likely left over."""
-    if not isinstance(value, set | frozenset | decimal.Decimal) or has_printed():
+    if not isinstance(value, set | frozenset | decimal.Decimal) or (not is_always_result[0] and has_printed()):
         return _convert(value)
     if isinstance(value, decimal.Decimal):
         if not value.is_finite():

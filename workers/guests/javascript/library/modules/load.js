@@ -222,7 +222,7 @@ async function importFrom(from, specifier, attributes) {
 
 // Runs a job's script that is an ES module, and returns a promise of its value. `filename` is its name in a stack.
 async function runAsMain(script, code, filename) {
-  describeModule(script, SCRIPT_PATH, code, true).filename = filename;
+  describeModule(script, SCRIPT_PATH, code, !internals.isImported).filename = filename;
   prepare(script);
   let finished;
   try {

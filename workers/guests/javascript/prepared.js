@@ -1,0 +1,48 @@
+// Readies a compiled script for its calls. The worker starts each from the memory that this leaves.
+
+const resolved = Promise.resolve.bind(Promise);
+
+// Returns the function that `name` stands for: an export or, failing that, something that the script declared.
+function findEntry(script, name) {
+  const { exports } = mainModule;
+  const namespace = script.requests ? moduleNamespace(script.handle) : {};
+  const found = attempt(() => namespace[name]) ?? attempt(() => exports[name]);
+  if (found !== undefined) return isFunction(found) && found === exports?.[name] ? found.bind(exports) : found;
+  if (name === "default") return isFunction(exports) ? exports : undefined;
+  endCell(script.handle); // This makes what a module declares global, as a plain script's declarations are.
+  return attempt(() => runCompiled(compileScript(name, "entry").handle));
+}
+
+function missingEntry(script, name, found) {
+  if (found !== undefined) return new TypeError(`the entry ${name} is not a function`);
+  const exported = attempt(() => keys(script.requests ? moduleNamespace(script.handle) : mainModule.exports), []);
+  const names = [...exported, ...keys(globalThis).filter((key) => isFunction(globalThis[key]))];
+  const what = name === "default" ? "default export" : `top-level function or export called ${name}`;
+  return new ReferenceError(`the script has no ${what}${names.length ? `; it has ${names.join(", ")}` : ""}`);
+}
+
+// Runs the top level as that of an imported module, and returns a function that calls the entry.
+function loadEntry(script, code, filename, name) {
+  const freeAtFirst = freeCalls;
+  internals.isImported = true;
+  define(globalThis.require, { main: undefined });
+  settle(start(script, code, filename));
+  internals.atExit?.(true);
+  dropUnfinishedWork();
+  freeCalls = freeAtFirst;
+  const entry = findEntry(script, name);
+  if (!isFunction(entry)) throw missingEntry(script, name, entry);
+  return () => {
+    const value = settle(resolved(entry(...fromJson(get(SCRIPT)))));
+    internals.atExit?.();
+    putValue(value, false, true);
+  };
+}
+
+// Returns the function that makes one call. Without an entry, that runs the whole script.
+function prepare(script, code, filename, entry) {
+  const call = entry ? loadEntry(script, code, filename, entry) : () => runScript(script, code, filename);
+  timeOrigin = undefined;
+  keepMemory(false);
+  return call;
+}

@@ -1,0 +1,35 @@
+"""Where a worker puts the results of a frame's jobs, all but the last. It is in the buffer, so a kill loses none."""
+
+from sandpool_workers.wire import buffer
+from sandpool_workers.wire.buffer import OUTPUT_AT, PROGRESS, REPORT_AT, RESULT, RESULTS_ROOM
+
+_USED, _ENDED = buffer.RESULT_BYTES_AT // 4, buffer.END_FRAME_AT // 4
+_ZEROS = memoryview(bytes(RESULTS_ROOM))
+
+
+class ResultLog:
+    def __init__(self, shared: memoryview, layout: buffer.Layout) -> None:
+        self._shared, self._log = shared, shared[layout.log_at : layout.log_at + RESULTS_ROOM]
+        self._words = shared[:REPORT_AT].cast("I")  # Each is written in one piece, which `struct` would not do.
+        self._channels = [OUTPUT_AT + index * layout.stride for index in range(3)]
+
+    def add(self, report: bytes, seconds: float) -> bool:
+        """Moves the output of the job that has just run to the log. Returns False if the frame must end with it."""
+        shared, used = self._shared, self._words[_USED]
+        _, stdout, stderr, value, _, said, _, flags, _ = PROGRESS.unpack_from(shared)
+        at = used + RESULT.size
+        if flags or self._words[_ENDED] or (end := at + stdout + stderr + value + len(report)) > RESULTS_ROOM:
+            return False
+        RESULT.pack_into(self._log, used, int(seconds * 1e6), stdout, stderr, value, len(report))
+        for start, size in zip(self._channels, (stdout, stderr, value), strict=True):
+            if size:
+                self._log[at : at + size] = shared[start : start + size]
+                at += size
+                shared[start : start + size] = _ZEROS[:size]
+        if report or said:
+            self._log[at:end] = report
+            shared[REPORT_AT : REPORT_AT + said] = _ZEROS[:said]
+        # The header is cleared first. If this process dies in between, the job then looks as if it had never begun.
+        shared[: PROGRESS.size] = _ZEROS[: PROGRESS.size]
+        self._words[_USED] = end
+        return True

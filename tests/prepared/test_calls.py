@@ -82,7 +82,7 @@ def test_every_call_starts_from_the_same_state_even_once_a_worker_is_dedicated(l
     grow = "function g(x) { big.fill(x); return f(Array(1e6).fill(x).length) }"
     grow = f"; {grow}" if language == "javascript" else "\ndef g(x): big[:] = [x] * 10**6; return f(len(big))"
     with Pool(language, workers=1) as pool:
-        for code, entry, count in ((COUNTER[language], "f", 300), (COUNTER[language] + large + grow, "g", 30)):
+        for code, entry, count in ((COUNTER[language], "f", 300), (COUNTER[language] + large + grow, "g", 120)):
             with pool.prepare(language, code, entry=entry) as script:
                 count = count if is_tracked else 30
                 expected = [[1, [n if entry == "f" else 10**6]] for n in range(count)]

@@ -235,6 +235,12 @@ static void filter_input(void) {
   else filter_each_value();
 }
 
+// This does not use strspn, since the C library's first measures the whole of its text.
+static bool is_blank(const char *text, size_t size) {
+  while (size && (*text == ' ' || *text == '\t' || *text == '\r')) text++, size--;
+  return !size;
+}
+
 // Filters each line as an input of its own, which a filter cannot tell from a job for each, since it keeps no state.
 // This stops at the first line that does more than print, and the coordinator then runs that one as a job.
 static void filter_each_record(const char *records, size_t size) {
@@ -242,7 +248,7 @@ static void filter_each_record(const char *records, size_t size) {
     const char *line = records + at, *newline = memchr(line, '\n', size - at);
     size_t text_length = newline ? (size_t)(newline - line) : size - at;
     length = text_length + (newline != NULL);
-    if (strspn(line, " \t\r") >= text_length) continue;
+    if (is_blank(line, text_length)) continue;
     input_from_record(line, text_length - (line[text_length - 1] == '\r'), options.format);
     ending.last_result_status = NO_OUTPUT;
     filter_input();

@@ -53,10 +53,9 @@ def _refusal(failure: Failure) -> Result:
 
 
 def _count_records(block: bytes) -> int:
-    lines = block.count(b"\n")
-    if block[:1] in b"\n \t\r" or b"\n\n" in block or b"\n\r" in block or b"\n " in block or b"\n\t" in block:
-        return sum(1 for line in block.split(b"\n") if line.strip(_SPACE))
-    return lines
+    if block.startswith(b"{") + block.count(b"\n{") == (lines := block.count(b"\n")):  # Usually each is an object.
+        return lines
+    return sum(1 for line in block.split(b"\n") if line.strip(_SPACE))
 
 
 def _is_utf8(data: bytes) -> bool:

@@ -91,7 +91,9 @@ class CheckedJob(msgspec.Struct, frozen=True):
         context = messages.Context(
             list(self.sources), shown, self.tool_names, max_calls, self.flags, msgspec.Raw(self.args)
         )
-        context.cell, context.goal, context.entry = self.cell, self.goal, self.entry
+        context.cell, context.entry = self.cell, self.entry
+        if self.goal != "run":  # Only the default object itself is left out, and not a copy that came from a pickle.
+            context.goal = self.goal
         if self.variables and self.variables != b"{}":
             context.variables = msgspec.Raw(self.variables)
         return context

@@ -12,7 +12,7 @@ from sandpool.model.settings import Settings
 from sandpool.service.requests import Refused
 from sandpool.wire.answers import answer_to, bad_line_answer, numbered
 from sandpool.wire.lines import Line, line_limit
-from sandpool.wire.messages import BatchMessage, DeriveMessage, Message
+from sandpool.wire.messages import BatchMessage, Message, ScriptMessage
 from sandpool.wire.parsing import parse_line
 
 
@@ -26,7 +26,7 @@ def _item(line: Line) -> Item:
 
 
 def _paths_in(message: Message) -> Iterator[str]:
-    if isinstance(message, DeriveMessage):
+    if isinstance(message, ScriptMessage):
         yield from (source.path for source in message.sources if source.path is not None)
         yield from (file.path for file in message.files if file.path is not None)
     elif isinstance(message, BatchMessage):

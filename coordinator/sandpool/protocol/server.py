@@ -12,12 +12,14 @@ from sandpool.model.limits import MIB
 from sandpool.pool.state import DERIVE, Ticket
 from sandpool.protocol.outbox import Outbox
 from sandpool.protocol.remote_tools import RemoteTools
+from sandpool.result import Result
 from sandpool.service.coordinator import Coordinator
+from sandpool.service.requests import Prepare, Request
 from sandpool.service.responses import Response
 from sandpool.sessions.session import Session
 from sandpool.wire import messages
 from sandpool.wire.answers import Answer, answer_to, as_line, bad_line_answer
-from sandpool.wire.client import Client, Handles
+from sandpool.wire.client import Client, Handle, Handles, ToolNames
 from sandpool.wire.lines import Line, LineSplitter, line_limit, room_for_stored
 from sandpool.wire.parsing import parse_line
 from sandpool.wire.session_messages import ReleaseMessage
@@ -92,17 +94,15 @@ class Server:
         key = object() if message.id is None else message.id
         if key in self._in_flight:
             raise invalid(f"the id {key!r:.80} is still in flight; wait for its answer, or use another")
-        handles = self._client.handles
-        if isinstance(message, ReleaseMessage) and message.target not in handles:
+        if isinstance(message, ReleaseMessage) and message.target not in self._client.handles:
             self._send(answer_to(message, False))
             return
         # This comes before the request is made, since a release that is refused here must not have lost its handle.
-        self._wait_for_room(DERIVE if isinstance(message, messages.JobMessage) else message.op)
+        self._wait_for_room(DERIVE if isinstance(message, messages.RunMessage) else message.op)
         tools, request = message.tools_to_keep(self._client), message.request_for(self._client)
 
         def respond(response: Response) -> None:
-            made = handles.add("session", response, tools) if isinstance(response, Session) else response
-            line = as_line(answer_to(message, made))
+            line = as_line(answer_to(message, self._handle_made(request, response, tools) or response))
             with self._changed:  # These go together, so that an id is free by the time that its answer can be read.
                 del self._in_flight[key]
                 self._self_contained.discard(key)
@@ -118,6 +118,14 @@ class Server:
         with self._changed:
             if key in self._in_flight:
                 self._in_flight[key] = ticket
+
+    def _handle_made(self, request: Request, response: Response, tools: ToolNames) -> Handle | None:
+        """Gives the client a handle, if the request has made something for it to hold."""
+        if isinstance(response, Session):
+            return self._client.handles.add("session", response, tools)
+        if isinstance(request, Prepare) and isinstance(response, Result) and response.failure is None:
+            return self._client.handles.add("script", request.script, tools)._replace(loading=response)
+        return None
 
     def _wait_for_room(self, op: str) -> None:
         """Stops reading until there is room, unless jobs need what may be on a later line: a tool's result.

@@ -13,7 +13,7 @@ from sandpool.result import Result
 from sandpool.service.responses import Response
 from sandpool.wire.client import Handle
 from sandpool.wire.lines import Line
-from sandpool.wire.messages import BatchMessage, JobMessage, Message
+from sandpool.wire.messages import BatchMessage, Message, RunMessage
 from sandpool.wire.parsing import readable_id
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def as_line(answer: Answer) -> bytes:
     return data + b"\n"
 
 
-def _failure(failure: Failure) -> Answer:
+def failure_fields(failure: Failure) -> Answer:
     known = {"type": failure.type, "line": failure.line, "exitCode": failure.exit_code}
     # The message may name a file whose name is not UTF-8.
     message = failure.message.encode(errors="backslashreplace").decode()
@@ -113,7 +113,7 @@ def derive_answer(result: Result) -> Answer:
         answer["filesOmitted"] = result.files_omitted
     if result.failure:
         execution["failureKind"] = result.failure.kind
-        answer["failure"] = _failure(result.failure)
+        answer["failure"] = failure_fields(result.failure)
     if result.tool_calls:
         answer["toolCalls"] = [
             {"name": call.name, "status": call.status, "durationMs": round(call.duration_ms, 3)}
@@ -131,7 +131,7 @@ def derive_answer(result: Result) -> Answer:
 
 def failure_answer(request_id: str | int | None, failure: Failure) -> Answer:
     """Returns the answer to a failed request of any op but derive."""
-    return {"id": request_id, "toolStatus": _tool_status(failure), "failure": _failure(failure)}
+    return {"id": request_id, "toolStatus": _tool_status(failure), "failure": failure_fields(failure)}
 
 
 def refusal_answer(request_id: str | int | None, failure: Failure) -> Answer:
@@ -151,8 +151,10 @@ def bad_line_answer(line: Line, failure: Failure) -> Answer:
 def answer_to(message: Message, response: "Response | Handle") -> Answer:
     if isinstance(response, Result):
         answer = derive_answer(response)
+    elif isinstance(response, Handle) and response.loading:
+        answer = derive_answer(response.loading) | _handle_fields(response)
     elif isinstance(response, Failure):
-        is_job = message.op == "derive" or isinstance(message, JobMessage)
+        is_job = message.op == "derive" or isinstance(message, RunMessage)
         answer = (refusal_answer if is_job else failure_answer)(message.id, response)
     else:
         answer = {"id": message.id, "toolStatus": "ok", **_other_fields(message, response)}
@@ -199,7 +201,7 @@ def _other_fields(message: Message, response: "Response | Handle") -> Answer:
 
 
 def _batch_fields(message: BatchMessage, result: "BatchResult") -> Answer:
-    fields: Answer = {"failure": _failure(CANCELLED)} if result.cancelled else {}
+    fields: Answer = {"failure": failure_fields(CANCELLED)} if result.cancelled else {}
     fields |= {"ok": len(result.steps) - result.failed, "failed": result.failed, "concurrency": result.concurrency}
     fields["steps"] = [
         {
@@ -225,5 +227,5 @@ def _query_answer(query: "Query") -> Answer:
     if query.warnings:
         answer["warnings"] = query.warnings
     if query.failure:
-        answer["failure"] = _failure(query.failure)
+        answer["failure"] = failure_fields(query.failure)
     return answer

@@ -3,16 +3,18 @@
 import functools
 import os
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from sandpool.model.errors import invalid
 from sandpool.model.suspension import PendingCall
 from sandpool.model.tools import Toolbox
+from sandpool.result import Result
+from sandpool.sessions.prepared import Prepared
 from sandpool.sessions.session import Session
 from sandpool.tools.answers import pending_calls
 
-Kind = Literal["session"]  # An id starts with its kind, and its field in a message is the kind and then "Id".
-Held = Session
+Kind = Literal["session", "script"]  # An id starts with its kind, and its field in a message is the kind and then "Id".
+Held = Session | Prepared
 ToolNames = tuple[str, ...]
 
 
@@ -23,10 +25,11 @@ class Handle(NamedTuple):
     kind: Kind
     held: Held
     tools: ToolNames  # For each request that uses it, and names no tools of its own.
+    loading: Result | None = None  # For a script, and only in the answer that gives its id: what its top level did.
 
     def pending(self) -> tuple[PendingCall, ...]:
         """The calls that it waits for, as a session does that was forked or restored with a suspended cell."""
-        suspended = self.held.state.suspended
+        suspended = self.held.state.suspended if isinstance(self.held, Session) else None
         return pending_calls(suspended.item.run.pending) if suspended else ()
 
 
@@ -51,13 +54,21 @@ class Handles:
         self._by_id[handle.id] = handle
         return handle
 
-    def find(self, kind: Kind, handle_id: str) -> Handle:
+    def _find(self, kind: Kind, handle_id: str) -> Handle:
         """Raises RejectedError if the client has no such handle."""
         handle = self._by_id.get(handle_id)
         if handle is None or handle.kind != kind:
             why = "it was released, or another server gave it"
             raise invalid(f"no {kind} has the id {handle_id!r:.80}; {why}", f"unknown_{kind}")
         return handle
+
+    def session(self, session_id: str) -> tuple[Session, ToolNames]:
+        handle = self._find("session", session_id)
+        return cast(Session, handle.held), handle.tools
+
+    def script(self, script_id: str) -> tuple[Prepared, ToolNames]:
+        handle = self._find("script", script_id)
+        return cast(Prepared, handle.held), handle.tools
 
     def take(self, handle_id: str) -> Handle:
         return self._by_id.pop(handle_id)

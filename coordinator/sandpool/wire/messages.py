@@ -1,6 +1,6 @@
 """The shape of each JSON message that a client sends, and the request that it stands for.
 
-Those for sessions, for recordings and for tools are in modules of their own, beside this one.
+Those for sessions, for prepared scripts, for recordings and for tools are in modules of their own, beside this one.
 """
 
 from binascii import a2b_base64
@@ -150,48 +150,27 @@ def files_by_name(listed: tuple[WireFile, ...]) -> dict[str, Source] | None:
     return files or None
 
 
-class JobMessage(Message, kw_only=True, frozen=True):
+class RunMessage(Message, frozen=True):
     """A message that runs a script. It waits in the queue of jobs, and is answered as a derive is."""
+
+
+class JobMessage(RunMessage, kw_only=True, frozen=True):
+    """Such a message with files and limits of its own, which a call has not."""
 
     files: tuple[WireFile, ...] = ()
     limits: WireLimits | None = None
     persist: bool = True
 
 
-class DeriveMessage(JobMessage, frozen=True):
+class ScriptMessage(JobMessage, kw_only=True, frozen=True):
+    """Such a message that brings its script."""
+
     operation: Operation
     sources: tuple[WireSource, ...] = ()
     tools: ToolNames | None = None  # With None, a cell has its session's.
-    session_id: str | None = None
-    variables: msgspec.Raw = msgspec.Raw(b"{}")
     record: bool = False
     seed: Integer | None = None
     now: datetime | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.operation.language is None and self.session_id is None:
-            raise ValueError("`operation` is missing the field `language`, which only a session's cell can leave out")
-
-    def request(self) -> requests.Request:
-        try:
-            if self.session_id is not None:
-                raise invalid("sessionId is only for a derive sent on its own to `serve`, which holds the session")
-            if self.tools:
-                raise invalid(
-                    "tools are only for a derive sent on its own to `serve`, whose client answers their calls"
-                )
-            return requests.Derive(self._job(), None, None, _json_object(self.variables, "variables"))
-        except SandpoolError as error:
-            return requests.Refused(self.op, error.failure)
-
-    def request_for(self, client: Client) -> requests.Request:
-        variables = _json_object(self.variables, "variables")
-        if self.session_id is None:
-            return requests.Derive(self._job(), client.toolbox(self.id, self.tools or ()), None, variables)
-        handle = client.handles.find("session", self.session_id)
-        toolbox = client.toolbox(self.id, handle.tools if self.tools is None else self.tools)
-        return requests.Derive(self._job(handle.held.dialect), toolbox, handle.held, variables)
 
     def _job(self, usual_language: str = "") -> Job:
         sources: dict[str, Source] = {}
@@ -214,6 +193,36 @@ class DeriveMessage(JobMessage, frozen=True):
             seed=self.seed,
             now=self.now,
         )
+
+
+class DeriveMessage(ScriptMessage, frozen=True):
+    session_id: str | None = None
+    variables: msgspec.Raw = msgspec.Raw(b"{}")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.operation.language is None and self.session_id is None:
+            raise ValueError("`operation` is missing the field `language`, which only a session's cell can leave out")
+
+    def request(self) -> requests.Request:
+        try:
+            if self.session_id is not None:
+                raise invalid("sessionId is only for a derive sent on its own to `serve`, which holds the session")
+            if self.tools:
+                raise invalid(
+                    "tools are only for a derive sent on its own to `serve`, whose client answers their calls"
+                )
+            return requests.Derive(self._job(), None, None, _json_object(self.variables, "variables"))
+        except SandpoolError as error:
+            return requests.Refused(self.op, error.failure)
+
+    def request_for(self, client: Client) -> requests.Request:
+        variables = _json_object(self.variables, "variables")
+        if self.session_id is None:
+            return requests.Derive(self._job(), client.toolbox(self.id, self.tools or ()), None, variables)
+        session, tools = client.handles.session(self.session_id)
+        toolbox = client.toolbox(self.id, tools if self.tools is None else self.tools)
+        return requests.Derive(self._job(session.dialect), toolbox, session, variables)
 
 
 class StatusMessage(Message, frozen=True):

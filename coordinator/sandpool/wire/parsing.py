@@ -10,13 +10,13 @@ from sandpool.model.checked_job import MAX_SOURCES, too_many_files, too_many_sou
 from sandpool.model.errors import SandpoolError, invalid
 from sandpool.model.json_check import syntax_problem
 from sandpool.model.tools import MAX_TOOLS
-from sandpool.wire import messages, recording_messages, session_messages, tool_messages
+from sandpool.wire import messages, recording_messages, script_messages, session_messages, tool_messages
 from sandpool.wire.lines import Line
 from sandpool.wire.messages import MAX_QUERIES, MAX_STEPS, LabelledStep, Message, MessageId, WholeNumbers
 from sandpool_workers.wire.files import MAX_FILES
 
 _Label = Annotated[str, msgspec.Meta(min_length=1, max_length=64)]
-_LISTS = ("sources", "files", "tools", "steps", "queries", "operation.flags")  # Every list that a message can hold.
+_LISTS = ("sources", "files", "tools", "steps", "queries", "arguments", "operation.flags")  # Every list in a message.
 _MAX_LIST_LENGTH = max(MAX_SOURCES, MAX_FILES, MAX_TOOLS)
 
 
@@ -56,6 +56,9 @@ _SHAPES: dict[str, type[Message]] = {
     "release": session_messages.ReleaseMessage,
     "replay": recording_messages.ReplayMessage,
     "resume": recording_messages.ResumeMessage,
+    "check": script_messages.CheckMessage,
+    "prepare": script_messages.PrepareMessage,
+    "call": script_messages.CallMessage,
 }
 _STEP_OPS = ("derive", "retrieve", "search")
 _read_derive = msgspec.json.Decoder(messages.DeriveMessage).decode

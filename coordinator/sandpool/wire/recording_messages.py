@@ -32,6 +32,6 @@ class ResumeMessage(JobMessage, frozen=True):
             raise invalid("resume takes exactly one of recording, for a job, and sessionId, for a cell")
         if self.files:
             raise invalid("a suspended cell still has its files, so resume takes files only with a recording")
-        handle = client.handles.find("session", self.session_id)
-        toolbox = client.toolbox(self.id, handle.tools if self.tools is None else self.tools)
-        return requests.ResumeCell(handle.held, answers, toolbox, limits, self.persist, self.id)
+        session, tools = client.handles.session(self.session_id)
+        toolbox = client.toolbox(self.id, tools if self.tools is None else self.tools)
+        return requests.ResumeCell(session, answers, toolbox, limits, self.persist, self.id)

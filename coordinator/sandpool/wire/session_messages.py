@@ -36,17 +36,17 @@ class ForkMessage(Message, frozen=True):
     session_id: str
 
     def request_for(self, client: Client) -> requests.Request:
-        return requests.Fork(client.handles.find("session", self.session_id).held)
+        return requests.Fork(client.handles.session(self.session_id)[0])
 
     def tools_to_keep(self, client: Client) -> ToolNames:
-        return client.handles.find("session", self.session_id).tools
+        return client.handles.session(self.session_id)[1]
 
 
 class DumpMessage(Message, frozen=True):
     session_id: str
 
     def request_for(self, client: Client) -> requests.Request:
-        return requests.Dump(client.handles.find("session", self.session_id).held)
+        return requests.Dump(client.handles.session(self.session_id)[0])
 
 
 class ReleaseMessage(Message, frozen=True):

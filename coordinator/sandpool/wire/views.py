@@ -7,22 +7,26 @@ from sandpool.result import Result
 from sandpool.rows.batch import BatchResult, batch_rows
 from sandpool.rows.builder import Rows
 from sandpool.rows.sessions import dump_rows, opened_rows, release_rows
+from sandpool.rows.views import add_derive
 from sandpool.service.responses import Response
 from sandpool.service.status import StatusReport
 from sandpool.vault.values import Excerpt, Matches, Stored
 from sandpool.wire.client import Handle
-from sandpool.wire.messages import DeriveMessage, JobMessage, Message
+from sandpool.wire.messages import Message, RunMessage, ScriptMessage
 
 
 def rows_of(message: Message, response: "Response | Handle") -> str:
     match response:
-        case Failure() if isinstance(message, JobMessage):
-            language = message.operation.language if isinstance(message, DeriveMessage) else None
+        case Failure() if isinstance(message, RunMessage):
+            language = message.operation.language if isinstance(message, ScriptMessage) else None
             return Result(language=language or "", status=response.status, failure=response).rows()
         case Failure():
             return rows.failure_rows(message.op, response)
         case Result():
             return response.rows()
+        case Handle(loading=Result() as loading):
+            add_derive(shown := Rows(), loading, f"{response.kind}={response.id}")
+            return shown.render()
         case Handle():
             return opened_rows(message.op, f"{response.kind}={response.id}", response.held.dialect, response.pending())
         case bytes():

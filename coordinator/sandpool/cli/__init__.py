@@ -13,6 +13,7 @@ from sandpool.pool.processes import clean_process
 # Only the chosen command's module is imported, which keeps a one-shot `derive` quick.
 COMMANDS = {
     "derive": "run one script over files, stored outputs or piped input",
+    "map": "run one script on each JSON record of a file or a pipe",
     "serve": "answer JSON-lines requests on standard input",
     "batch": "run a file of jobs, or one script over many inputs",
     "mcp": "serve agents over the Model Context Protocol",
@@ -58,7 +59,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def _run(argv: Sequence[str]) -> int:
-    if argv and argv[0] == "derive":
+    if argv and argv[0] in ("derive", "map"):
         clean_process.start_early()
     from sandpool.model.errors import SandpoolError
     from sandpool.model.terminal import printable

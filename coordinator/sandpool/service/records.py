@@ -22,6 +22,7 @@ from sandpool.sessions.prepared import Prepared
 from sandpool_workers.engines import ENGINES
 
 BLOCK_BYTES = 64 << 10  # A block of about this size keeps a worker busy for some milliseconds.
+NOT_UTF8 = "the record is not UTF-8"
 _TURN_SECONDS, _TURN_RECORDS, _TURN_BYTES = 0.1, 1024, 1 << 20
 # If a block stops within this many lines, its records fail too often for blocks to pay, so the next few go one by one.
 _FEW_LINES, _LINES_ONE_BY_ONE = 16, 256
@@ -126,7 +127,7 @@ class _Mapper:
 
 def _record_problem(record: bytes, is_for_jq: bool) -> str | None:
     if not _is_utf8(record):
-        return "the record is not UTF-8; give its --encoding"
+        return NOT_UTF8
     if is_for_jq:
         return None
     problem = record_problem(record)

@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from sandpool import Job, Pool, RejectedError, UnavailableError
+from sandpool import Job, Limits, Pool, RejectedError, UnavailableError
 from sandpool.batch.run import coordinator_for
 from sandpool.cluster import run_batch
 from sandpool.model.checked_job import check_job
@@ -24,6 +24,7 @@ from sandpool.model.limits import Allowance
 from sandpool.model.settings import Settings
 from sandpool.packages.digest import packages_digest
 from sandpool.runners.dask_worker import Chunk, release, run_chunk
+from sandpool.runners.local import LocalRunner
 from sandpool.service.requests import Derive
 from sandpool.vault import Vault
 from tests.batch.batches import batch, lines_in, mixed_jobs, refusal, results, running, write_jobs
@@ -116,6 +117,19 @@ def test_jobs_can_be_seeded_and_recorded_but_what_needs_a_client_is_refused(clie
     assert ["`serve`" in answer["failure"]["message"] for answer in rest] == [True] * len(refused)
     with Pool(["js"]) as pool:
         assert pool.replay(base64.b64decode(first["recording"])).value == first["value"]
+
+
+def test_a_chunks_small_jobs_go_in_frames_and_one_that_is_killed_fails_alone(monkeypatch):
+    sizes, execute = [], LocalRunner.execute_frame
+    monkeypatch.setattr(
+        LocalRunner, "execute_frame", lambda *given: sizes.append(len(given[2].jobs)) or execute(*given)
+    )
+    codes = [SPIN["javascript"] if n == 60 else f"globalThis.n = (globalThis.n ?? 0) + {n}" for n in range(100)]
+    jobs = write_jobs(Path("jobs"), *map(derive, codes), derive("throw 1", op="check"))
+    with cluster_in_this_process(1) as client:
+        counts = run_batch(client, jobs, "out", languages="js", limits=Limits(timeout_ms=300))
+    assert [answer.get("value") for answer in results(Path("out"))] == [*range(60), None, *range(61, 100), None]
+    assert (counts, max(sizes) > 1) == ({"success": 100, "timed_out": 1}, True)
 
 
 def test_sources_travel_and_the_submitting_side_stores_the_outputs(client, tmp_path):

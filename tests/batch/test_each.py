@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from sandpool.sessions.prepared import Prepared
 from tests.batch.batches import batch, refusal, results
 
 ECHO = ("--js", "readText()", "--out", "out")
@@ -110,3 +111,36 @@ def test_every_job_has_the_seed_and_the_time_and_a_resume_needs_the_same():
     assert first == [second[0], 2030]
     assert "--seed or --now changed" in refusal(*script, "--resume", "--seed", "8", "--now", "2030-06-01")
     assert 'its own "seed"' in refusal("lines", "--out", "other", "--seed", "0")
+
+
+@pytest.mark.parametrize(
+    ("script", "is_prepared"),
+    [
+        (("--jq", "1 / .n, input_filename, $a", "--arg", "a=b"), True),
+        (("--ts", "require('fs').writeFileSync('f', readText()); [sources, readJson().n.toFixed() as string]"), True),
+        (
+            (
+                "--js",
+                "console.log(new Error().stack.split('\\n')[0], require.main === module); Math.random()",
+                "--seed",
+                "7",
+            ),
+            True,
+        ),
+        (("--python", "print(__name__, sorted(globals()), sources); 1 / read_json()['n']"), True),
+        (("--python", "1 is 1"), False),
+        (("--js", "a b"), False),
+    ],
+)
+def test_a_prepared_script_gives_the_results_of_plain_jobs(script, is_prepared, monkeypatch):
+    make({"lines": b'{"n": 2}\n{"n": 0}\n{}\n{"n\n"%b"\n' % ("é" * 500).encode(), "d/a": b'{"n": 1}', "d/b": b"\xe9"})
+    calls, call = [], Prepared.call
+    monkeypatch.setattr(Prepared, "call", lambda *given: calls.append(1) or call(*given))
+    for inputs in (("--each-line", "lines"), ("--each", "d", "lines"))[: 2 if script[0] == "--jq" else 1]:
+        flags = (*script, *inputs, "--max-input-bytes", "1000", "--workers", "1", "--overwrite", "--out")
+        batch(*flags, "prepared")
+        with monkeypatch.context() as patch:
+            patch.setattr("sandpool.batch.each._Script.prepare", lambda *_: iter(()))
+            batch(*flags, "plain")
+        assert results(Path("prepared")) == results(Path("plain"))
+    assert bool(calls) == is_prepared

@@ -15,6 +15,7 @@ from sandpool.batch.plan import Item
 from sandpool.batch.tally import Tally, Verdict
 from sandpool.model.limits import Limits
 from sandpool.model.settings import Settings
+from sandpool.runners.local import LocalRunner
 from sandpool.service.coordinator import Coordinator
 from sandpool.service.requests import Derive
 from sandpool.wire.answers import derive_answer
@@ -162,6 +163,20 @@ def test_only_a_window_of_jobs_is_read_behind_a_slow_one(code, most, monkeypatch
     finally:
         coordinator.close(cancel=True)
     assert 100 < taken < most
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_jobs_in_frames_and_by_themselves_all_end_in_order_while_answers_are_held_back(workers, tmp_path, monkeypatch):
+    monkeypatch.setattr("sandpool.batch.ordered._MAX_BYTES", 2000)
+    sizes, execute = [], LocalRunner.execute_frame
+    monkeypatch.setattr(
+        LocalRunner, "execute_frame", lambda *given: sizes.append(len(given[2].jobs)) or execute(*given)
+    )
+    jobs = [derive(str(n), **({"seed": n} if n % 7 == 0 else {})) for n in range(400)]
+    jobs[50] = derive(SPIN["javascript"], limits={"timeoutMs": 100})
+    batch(write_jobs(tmp_path / "jobs", *jobs), "--enable", "js", "--workers", workers, "--out", tmp_path / "out")
+    assert [answer.get("value") for answer in results(tmp_path / "out")] == [*range(50), None, *range(51, 400)]
+    assert max(sizes) > 1
 
 
 def test_percentiles_are_by_nearest_rank():

@@ -5,6 +5,7 @@ import dataclasses
 import glob
 import os
 import stat
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -16,12 +17,17 @@ from sandpool.model.checked_job import check_job
 from sandpool.model.errors import SandpoolError, invalid
 from sandpool.model.job import Job, Source
 from sandpool.model.settings import Settings
-from sandpool.service.requests import Derive, Refused
+from sandpool.result import Result
+from sandpool.service.coordinator import Coordinator
+from sandpool.service.requests import Call, Derive, Prepare, Refused
 from sandpool.service.responses import Response
+from sandpool.sessions.prepared import Prepared
 from sandpool.sources.text import ENCODING_ADVICE, check_byte_order_mark, over_input_limit, unreadable
 from sandpool.wire.answers import Answer, answer_to
 from sandpool.wire.lines import Line
 from sandpool.wire.messages import Message
+
+_WAIT_SECONDS = 0.1
 
 
 def _answer(name: str | int, response: Response) -> Answer:
@@ -50,6 +56,9 @@ class _Script:
         checked = check_job(dataclasses.replace(job, input=""), settings.allowance())
         self._job = job
         self.max_input_bytes = checked.bounds.max_input_bytes
+        self._prepared: Prepared | None = None
+        # An input that may not fit beside the rest goes as a plain job, so that it is refused in the same words.
+        self._max_call_bytes = self.max_input_bytes - checked.size
         self.fingerprints = {
             "script": fingerprint(b"%b\0%b" % (job.language.encode(), checked.script)),
             "arguments": fingerprint(b"%b\0%b" % (" ".join(checked.flags).encode(), checked.args)),
@@ -59,7 +68,26 @@ class _Script:
         if job.files:
             self.fingerprints["files"] = _files_fingerprint(job.files, settings, destination)
 
+    def prepare(self, coordinator: Coordinator) -> Iterator[None]:
+        """Compiles the script once for all the inputs, unless that would change any result.
+
+        A syntax error or a compiler's warning belongs in each result, so it leaves them plain jobs. So does a cluster,
+        which refuses to prepare a script.
+        """
+        script, ended = Prepared(), threading.Event()
+
+        def respond(response: Response) -> None:
+            if isinstance(response, Result) and not (response.failure or response.stderr_bytes):
+                self._prepared = script
+            ended.set()
+
+        coordinator.start(Prepare(self._job, script), respond)
+        while not ended.wait(_WAIT_SECONDS):
+            yield
+
     def over(self, name: str | int, source: Source, size: int = 0) -> Item:
+        if self._prepared and size <= self._max_call_bytes:
+            return Item(name, Call(self._prepared, source, id=name), partial(_answer, name), size)
         script = self._job
         job = Job(
             script.language,
@@ -122,7 +150,10 @@ def plan_each_file(job: Job, words: Sequence[str], settings: Settings, destinati
             else:
                 yield script.over(shown, Path(name))
 
-    return Plan(len(is_special), script.fingerprints | {"inputs": stamps.fingerprint()}, items)
+    # An inline file shares the limit on input with each source, whose size is not known until its job reads it.
+    has_inline_files = any(isinstance(content, bytes) for content in (job.files or {}).values())
+    fingerprints = script.fingerprints | {"inputs": stamps.fingerprint()}
+    return Plan(len(is_special), fingerprints, items, None if has_inline_files else script.prepare)
 
 
 def _as_utf8(blocks: Iterable[bytes], path: Path, settings: Settings) -> Iterator[bytes]:
@@ -161,4 +192,6 @@ def plan_each_line(job: Job, path: Path, settings: Settings, destination: Destin
 
     total = sum(1 for _ in lines(hashing=True))
     inputs = fingerprint(f"{decoding_of(settings)}\0{file.fingerprint()}".encode())
-    return Plan(total, script.fingerprints | {"inputs": inputs}, lambda: map(item, lines(hashing=False)))
+    return Plan(
+        total, script.fingerprints | {"inputs": inputs}, lambda: map(item, lines(hashing=False)), script.prepare
+    )

@@ -1,10 +1,11 @@
 """Runs items concurrently and gives back their answers in order, holding only a bounded window of them."""
 
+import itertools
 import math
 import queue
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from sandpool.batch.plan import Item
 from sandpool.batch.tally import Verdict, verdict_of
 from sandpool.model.limits import MIB
 from sandpool.service.coordinator import Coordinator
+from sandpool.service.framer import Framer
 from sandpool.service.responses import Response
 from sandpool.wire.answers import as_line
 
@@ -29,40 +31,47 @@ class Done(NamedTuple):
 
 
 class _Place:
-    __slots__ = ("done", "order")
+    __slots__ = ("done", "number", "order")
 
-    def __init__(self) -> None:
-        self.order = -1  # that of its ticket
+    def __init__(self, number: int) -> None:
+        self.number = number  # Its item's place in the batch, which is its order among the jobs that go in frames.
+        self.order = -1  # That of its ticket. A job that goes in a frame has none.
         self.done: Done | None = None
 
 
 class Window:
     """A job's response only fills in its place. The caller's thread is woken once for many of them, and does the rest.
 
-    Nothing here cancels a job. Closing the coordinator does, after the last turn, so no cancelled answer is given out.
+    Jobs are cancelled only after the last turn, here or by closing the coordinator, so no such answer is given out.
     """
 
     def __init__(self, coordinator: Coordinator) -> None:
-        self._coordinator, self._scheduler = coordinator, coordinator.scheduler
+        self._framer, self._scheduler = Framer(coordinator), coordinator.scheduler
+        # Jobs that wait for a frame are not in the pool's queue, so they get the same bound here.
+        self._max_unanswered = coordinator.settings.max_queue + self._scheduler.slots
+        self._numbers = itertools.count()
         self._places: deque[_Place] = deque()
         self._next: Item | None = None  # It has been read, but there was no room for it.
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # Letting jobs go may answer one at once, on the same thread.
         self._unanswered = self._answered = self._request_bytes = self._answer_bytes = self._new_bytes = 0
         self._wake_at: int | None = None  # While the caller waits: the number unanswered at which to wake it.
         self._woken: queue.SimpleQueue[None] = queue.SimpleQueue()
 
-    def turns(self, items: Iterator[Item]) -> Iterator[list[Done]]:
+    def turns(self, items: Iterator[Item]) -> Generator[list[Done], None, None]:
         """Gives the next answers in order, or none, several times a second, so the caller can always report or stop."""
         more = True
-        while more or self._places:
-            more = more and self._fill(items)
-            self._wait()
-            yield self._take()
+        try:
+            while more or self._places:
+                more = more and self._fill(items)
+                self._wait()
+                yield self._take()
+        finally:
+            self._framer.cancel()
 
     def _fill(self, items: Iterator[Item]) -> bool:
         """Starts items while the pool has room for them. Returns False once there are no more."""
         # The count is bounded, so that jobs which end as fast as they start cannot keep the turn from ending.
-        for _ in range(self._coordinator.settings.max_queue + self._scheduler.slots):
+        for _ in range(self._max_unanswered - self._unanswered):
             if self._answered >= _MAX_EARLY or self._request_bytes + self._answer_bytes >= _MAX_BYTES:
                 break
             if (item := self._next or next(items, None)) is None:
@@ -71,13 +80,12 @@ class Window:
                 self._next = item
                 break
             self._next = None
-            self._places.append(place := _Place())
+            self._places.append(place := _Place(next(self._numbers)))
             with self._lock:
                 self._unanswered += 1
                 self._request_bytes += item.size
-            place.order = self._coordinator.start(
-                item.request, partial(self._respond, place, item), size=item.size
-            ).order
+            if ticket := self._framer.start(item.request, partial(self._respond, place, item), place.number, item.size):
+                place.order = ticket.order
         return True
 
     def _respond(self, place: _Place, item: Item, response: Response) -> None:
@@ -97,7 +105,9 @@ class Window:
 
     def _hold_back_jobs(self) -> None:
         """The first item is let through even when the window is full, since all the others are waiting for it."""
-        self._scheduler.start_no_jobs_after(self._places[0].order if self._answer_bytes >= _MAX_BYTES else math.inf)
+        first = self._places[0] if self._answer_bytes >= _MAX_BYTES else None
+        self._scheduler.start_no_jobs_after(first.order if first else math.inf)
+        self._framer.start_none_after(first.number if first else math.inf)
 
     def _wait(self) -> None:
         with self._lock:

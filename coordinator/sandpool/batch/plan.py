@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sandpool.model.settings import Settings
 from sandpool.packages.digest import packages_digest
+from sandpool.service.coordinator import Coordinator
 from sandpool.service.requests import Request
 from sandpool.service.responses import Response
 from sandpool.wire.answers import Answer
@@ -29,11 +30,13 @@ class Plan(NamedTuple):
         fingerprints: Hashes of the batch's script and inputs, by the name of what each covers. A batch can be resumed
             only if they are unchanged.
         items: Returns the items, in order.
+        prepare: Makes the items that are taken afterwards quicker to run. It yields several times a second.
     """
 
     total: int
     fingerprints: dict[str, str]
     items: Callable[[], Iterator[Item]]
+    prepare: Callable[[Coordinator], Iterator[None]] | None = None
 
 
 def fingerprint(data: bytes) -> str:

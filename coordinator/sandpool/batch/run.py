@@ -1,6 +1,7 @@
 """Runs a batch's plan into its results file, on one machine or on a cluster."""
 
 from collections.abc import Generator
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -33,9 +34,11 @@ def record(
     `tally` has counted, so closing the generator leaves a batch that can be resumed.
     """
     items = plan.items()
-    with destination.open(plan, items, tally) as results:
+    with destination.open(plan, items, tally) as results, closing(Window(coordinator).turns(items)) as turns:
         yield
-        for turn in Window(coordinator).turns(items):
+        if plan.prepare and tally.done < plan.total:
+            yield from plan.prepare(coordinator)
+        for turn in turns:
             lines, stop = [], False
             for line, verdict in turn:
                 lines.append(line)

@@ -12,6 +12,8 @@ from sandpool.pool.outcome import Outcome
 from sandpool.sources.reader import Inputs
 
 FRAME_SECONDS = 0.01
+# A frame is answered on the event loop in one go, so other jobs' deadlines may wait for this many.
+MAX_FRAME_JOBS = 128
 
 
 class JobFrame:

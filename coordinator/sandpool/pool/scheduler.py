@@ -359,7 +359,7 @@ class Scheduler:
     def _may_start(self, ticket: Ticket) -> bool:
         """Whether a new job may take a slot, if one is free."""
         lane, count = ticket.lane, self._count
-        if lane.language in self._unproven or ticket.order > self._last_to_start:
+        if lane.language in self._unproven or (ticket.order > self._last_to_start and not lane.is_frame):
             return False
         if self._no_new_workers and not lane.nested and self._workers and not self._workers.has_idle():
             return False

@@ -64,6 +64,7 @@ class Lane(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
     nested: bool = False  # A tool started it, so another job is waiting for it.
     stores: bool = False  # Its output will go to the vault.
     part_of_batch: bool = False  # It is a step of a `batch` op, which was admitted with all of its steps' bytes.
+    is_frame: bool = False  # `start_no_jobs_after` lets it through, since its `Framer` holds back each job for itself.
 
 
 class Resident(Protocol):

@@ -5,18 +5,21 @@ import pickle
 import threading
 import time
 from collections import deque
+from contextlib import suppress
 from typing import NamedTuple
 
 from sandpool.concurrency.tasks import Task
-from sandpool.model.checked_job import CheckedJob
+from sandpool.model.checked_job import MAX_SMALL_BYTES, CheckedJob
 from sandpool.model.errors import SandpoolError, UnavailableError
 from sandpool.model.failure import NO_ADAPTER, Failure
 from sandpool.model.limits import MIB, Limits
 from sandpool.model.settings import Settings
 from sandpool.packages.digest import packages_digest
+from sandpool.pool.frame import MAX_FRAME_JOBS, JobFrame
 from sandpool.pool.outcome import Outcome
 from sandpool.pool.state import Lane, Ticket
 from sandpool.runners.local import LocalRunner
+from sandpool.sources.reader import Inputs
 
 # Past either of these, a chunk gives its remaining jobs back, so that a run of slow or wordy jobs is shared out.
 _MAX_SECONDS = 1.0
@@ -117,24 +120,47 @@ def run_chunk(chunk: Chunk) -> Ran:
             warm.users, warm.last_used = warm.users - 1, time.monotonic()
 
 
-def _task(runner: LocalRunner, ticket: Ticket, job: CheckedJob) -> Task[Outcome]:
+def _frame_of(runner: LocalRunner, jobs: list[CheckedJob]) -> list[tuple[CheckedJob, Inputs]]:
+    """Returns as many of the first jobs as can share a frame, which may be none."""
+    framed, size, first = [], 0, jobs[0]
+    with suppress(SandpoolError):  # A job that is to be refused goes by itself.
+        for job in jobs:
+            is_plain = job.goal == "run" and not (job.files or job.is_recorded or job.is_slow_to_send)
+            is_alike = job.language == first.language and job.bounds == first.bounds
+            if not (is_plain and is_alike) or (size := size + job.size) > MAX_SMALL_BYTES:
+                break
+            framed.append((job, runner.inputs(job)))
+    return framed
+
+
+def _task(runner: LocalRunner, ticket: Ticket, jobs: list[CheckedJob]) -> Task[list[Outcome]]:
+    """Runs the first job, and as many of the others as one frame gets through."""
+    done: list[Outcome] = []
+    framed = _frame_of(runner, jobs)
     yield from runner.scheduler.turn(ticket)
     try:
-        return (yield from runner.execute(ticket, job))
+        task = (
+            runner.execute_frame(ticket, JobFrame(framed, done.extend)) if framed else runner.execute(ticket, jobs[0])
+        )
+        last = yield from task
     except SandpoolError as error:
-        return Outcome(failure=error.failure)
+        last = Outcome(failure=error.failure)
+    return [*done, last]
 
 
 def _run(runner: LocalRunner, jobs: list[CheckedJob], address: str) -> Ran:
-    outcomes, size, began = [], 0, time.monotonic()
-    for job in jobs:
-        runner.prepare(job.language)
-        ticket = Ticket(Lane(language=job.language))
-        outcomes.append(outcome := runner.scheduler.run_inline(ticket, _task(runner, ticket, job)))
-        if outcome.failure and outcome.failure.kind == NO_ADAPTER:
-            # This is the machine's fault. As a job's result it would be final, and this worker would fail most jobs.
-            raise _unusable(address, outcome.failure.reason, outcome.failure.message)
-        size += outcome.size
+    outcomes: list[Outcome] = []
+    size, began, frame_size = 0, time.monotonic(), MAX_FRAME_JOBS
+    while following := jobs[len(outcomes) : len(outcomes) + frame_size]:
+        runner.prepare(language := following[0].language)
+        ticket = Ticket(Lane(language=language))
+        for outcome in (ran := runner.scheduler.run_inline(ticket, _task(runner, ticket, following))):
+            if outcome.failure and outcome.failure.kind == NO_ADAPTER:
+                # This is the machine's fault. As a result it would be final, and this worker would fail most jobs.
+                raise _unusable(address, outcome.failure.reason, outcome.failure.message)
+            size += outcome.size
+        outcomes += ran
+        frame_size = min(MAX_FRAME_JOBS, 2 * len(ran))
         if size > _MAX_OUTPUT_BYTES or time.monotonic() - began > _MAX_SECONDS:
             break
     return Ran(outcomes, time.monotonic() - began)

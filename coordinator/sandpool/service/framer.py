@@ -17,7 +17,7 @@ from sandpool.model.checked_job import MAX_SMALL_BYTES, CheckedJob
 from sandpool.model.errors import SandpoolError, failure_of
 from sandpool.model.failure import CANCELLED, Failure
 from sandpool.model.limits import Bounds
-from sandpool.pool.frame import FRAME_SECONDS, JobFrame
+from sandpool.pool.frame import FRAME_SECONDS, MAX_FRAME_JOBS, JobFrame
 from sandpool.pool.outcome import Outcome
 from sandpool.pool.state import Lane, Ticket
 from sandpool.runners.local import LocalRunner
@@ -28,9 +28,6 @@ from sandpool.service.results import result_of
 from sandpool.sessions.prepared import Prepared
 from sandpool.sources.reader import Inputs
 from sandpool.tools.functions import NESTING
-
-# A frame is answered on the event loop in one go, so other jobs' deadlines may wait for this many.
-MAX_FRAME_JOBS = 128
 
 
 class _Waiting(NamedTuple):
@@ -164,7 +161,7 @@ class Framer:
             is_wanted = len(line.heap) > line.empty_handed and line.heap[0].order <= self._last_to_start
             if not is_wanted or len(line.tickets) >= self._scheduler.slots:
                 return None
-            line.tickets.add(ticket := Ticket(Lane(Derive.op, kind.language), resident=kind.script))
+            line.tickets.add(ticket := Ticket(Lane(Derive.op, kind.language, is_frame=True), resident=kind.script))
             line.empty_handed += 1
             return ticket
 

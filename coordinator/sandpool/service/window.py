@@ -10,10 +10,11 @@ from functools import partial
 from typing import Generic, TypeVar, cast
 
 from sandpool.model.limits import MIB
+from sandpool.pool.frame import MAX_FRAME_JOBS
 from sandpool.pool.state import Ticket
 from sandpool.result import Result
 from sandpool.service.coordinator import Coordinator
-from sandpool.service.framer import MAX_FRAME_JOBS, Framer
+from sandpool.service.framer import Framer
 from sandpool.service.requests import JobRequest
 from sandpool.service.responses import Response
 from sandpool.service.results import output_size

@@ -20,12 +20,14 @@ if TYPE_CHECKING:
     from sandpool.model.job import Job, Output
     from sandpool.model.limits import Limits
     from sandpool.model.suspension import Approve, PendingCall, Suspend, approval
+    from sandpool.model.tool import Finish, Tool
     from sandpool.model.tools import ToolCall
     from sandpool.result import Result
 
 __all__ = [
     "Approve",
     "Failure",
+    "Finish",
     "Job",
     "Limits",
     "Output",
@@ -41,6 +43,7 @@ __all__ = [
     "StorageError",
     "Suspend",
     "SuspendedError",
+    "Tool",
     "ToolCall",
     "ToolError",
     "UnavailableError",
@@ -49,6 +52,7 @@ __all__ = [
 _HOMES = {
     "Approve": "model.suspension",
     "Failure": "model.failure",
+    "Finish": "model.tool",
     "Job": "model.job",
     "Limits": "model.limits",
     "Output": "model.job",
@@ -58,6 +62,7 @@ _HOMES = {
     "Result": "result",
     "Session": "library",
     "Suspend": "model.suspension",
+    "Tool": "model.tool",
     "ToolCall": "model.tools",
     "approval": "model.suspension",
 }

@@ -43,6 +43,7 @@ class Result:
         recording: The bytes for `Pool.replay` and `Pool.resume`, if the job was told to record, or is suspended. They
             hold the script and its data. A cell has none, since its session keeps it.
         pending: The tool calls that a suspended job waits for.
+        finished: Whether a tool ended the script by raising `Finish`, whose value this result has.
     """
 
     id: str | int | None = None
@@ -66,6 +67,7 @@ class Result:
     rolled_back: bool = False
     recording: bytes | None = field(default=None, repr=False)
     pending: tuple[PendingCall, ...] = field(default=(), hash=False)
+    finished: bool = False
 
     @property
     def stdout(self) -> str:

@@ -107,7 +107,7 @@ def test_a_seed_and_a_time_decide_a_job_and_a_recording_repeats_one(client):
         ({"operation": {"language": "js", "code": "1"}, "now": "tomorrow"}, "RFC3339"),
         ({"operation": {"language": "js", "code": "1"}, "seed": 1.5}, "`seed`"),
         ({"op": "open", "language": "jq"}, "jq keeps no state"),
-        ({"op": "open", "language": "js", "tools": ["get-price"]}, "tool name"),
+        ({"op": "open", "language": "js", "tools": ["get price"]}, "tool name"),
         ({"op": "open", "language": "js", "files": [{"name": "a", "path": "../a"}]}, "--root"),
         ({"op": "fork", "sessionId": ""}, "no session has the id"),
         ({"op": "restore", "dump": "not base64"}, "base64"),

@@ -56,7 +56,7 @@ def test_a_jq_job_ignores_tools(pool):
 
 @pytest.mark.parametrize(
     ("tools", "advice"),
-    [({"get-price": list}, "get-price"), ({"_price": list}, "must match"), ({"price": 3}, "price"), ([list], "dict")],
+    [({"get price": list}, "get price"), ({"_price": list}, "must match"), ({"price": 3}, "price"), ([list], "dict")],
 )
 def test_tools_that_a_script_could_not_call_are_refused(pool, tools, advice):
     with pytest.raises(RejectedError, match=advice):
@@ -87,9 +87,10 @@ def test_dates_and_dataclasses_cross_as_orjson_writes_them(pool, language, note)
     ]
 
 
-@pytest.mark.parametrize("value", [object(), {1}, b"x", float("nan"), "\ud800"], ids=lambda value: type(value).__name__)
+@pytest.mark.parametrize("value", [object(), b"x", float("nan"), "\ud800"], ids=lambda value: type(value).__name__)
 def test_a_value_without_a_json_form_is_the_tools_failure(pool, kind, value, caplog):
-    assert pool.run("js", NAME_OF_ERROR, tools={"fail": kind(lambda: value)}).value.endswith("the tool fail failed")
+    error = pool.run("js", NAME_OF_ERROR, tools={"fail": kind(lambda: value)}).value
+    assert "the tool fail ran, but its reply has no JSON form" in error
     assert caplog.records[0].exc_info
 
 

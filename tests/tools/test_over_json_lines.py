@@ -59,7 +59,7 @@ def test_only_the_first_result_of_a_call_counts(client):
     assert client.ask(result(second, value="b"))["value"] == ["a", "b"]
 
 
-@pytest.mark.parametrize("tools", [["get-price"], [""], "price", [1]])
+@pytest.mark.parametrize("tools", [["get price"], [""], "price", [1]])
 def test_bad_tool_names_are_refused(client, tools):
     answer = client.ask(derive("1", id=1, tools=tools))
     assert (answer["id"], answer["toolStatus"], answer["failure"]["reason"]) == (1, "error", "invalid_request")

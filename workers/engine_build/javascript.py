@@ -19,6 +19,7 @@ _PRELUDE = (
     "locales.js",
     "encoding.js",
     "clone.js",
+    "tools.js",
     "api.js",
     "console.js",
     "globals.js",

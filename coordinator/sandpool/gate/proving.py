@@ -26,10 +26,12 @@ from sandpool.pool.state import Lane, Ticket
 from sandpool.sources.files import NO_FILES
 from sandpool.sources.reader import SourceReader
 from sandpool.tools.functions import FunctionTools
+from sandpool.tools.toolset import Toolset
 from sandpool_proofs import SOURCE_FILE, Observation, Verdict
 from sandpool_workers.wire.messages import CLOCK_ORIGIN_NS, Facts, Keep
 
 _MAX_KILLS = 20
+_ECHO = Toolset().replaced(None, {"echo": lambda value=None: value})
 
 
 class _Session:
@@ -77,7 +79,7 @@ class _PoolSubject:
         job = Job(language, code, sources=sources, files=files, args=args, flags=flags, limits=bounds)
         try:
             # A tool is registered, so that the proofs hold for the widest interface that a script can have.
-            checked = check_job(job, Allowance(), FunctionTools({"echo": lambda value=None: value}))
+            checked = check_job(job, Allowance(), FunctionTools(_ECHO))
         except RejectedError as error:
             return Observation(error.failure.reason, error.failure.message, b"", b"", 0, None)
         inputs = SourceReader(Settings(), None).read_all(checked)

@@ -11,7 +11,7 @@ from sandpool.library import mapping, waiting
 from sandpool.library.script import PreparedScript
 from sandpool.library.session import Session
 from sandpool.model.errors import SandpoolError, invalid
-from sandpool.model.job import Job, Source, Tools
+from sandpool.model.job import Functions, Job, Source, Tools
 from sandpool.model.languages import engine_named
 from sandpool.model.limits import GIB, Limits
 from sandpool.model.settings import Settings, checked_packages
@@ -21,7 +21,8 @@ from sandpool.service.requests import Check, Derive, Open, Prepare, Rerun, Resto
 from sandpool.service.results import refused
 from sandpool.sessions.prepared import Prepared
 from sandpool.tools.describe import describe
-from sandpool.tools.functions import NESTING, check_tools
+from sandpool.tools.functions import NESTING
+from sandpool.tools.toolset import Toolset
 
 if TYPE_CHECKING:
     import asyncio
@@ -45,6 +46,7 @@ class _JobOptions(TypedDict, total=False):
     record: bool
     seed: int | None
     now: "datetime | None"
+    functions: Functions | None
 
 
 class _Given(TypedDict, total=False):
@@ -52,15 +54,14 @@ class _Given(TypedDict, total=False):
 
     files: Mapping[str, Source] | None
     tools: Tools | None
+    functions: Functions | None
     limits: Limits | None
 
 
-def _given(options: _Given) -> tuple[Mapping[str, Source] | None, Tools | None, Limits | None]:
+def _given(options: _Given, usual: Toolset) -> tuple[Mapping[str, Source] | None, Toolset, Limits | None]:
     if unknown := options.keys() - _Given.__annotations__.keys():
         raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
-    if (tools := options.get("tools")) is not None:
-        check_tools(tools)
-    return options.get("files"), tools, options.get("limits")
+    return options.get("files"), usual.replaced(options.get("tools"), options.get("functions")), options.get("limits")
 
 
 def _answers(answers: object) -> object:
@@ -89,7 +90,8 @@ class Pool:
         workers: How many jobs run at once, in all languages together. By default, one for each usable core.
         limits: The defaults for a job. They are also the most that a job may ask for, unless `max_limits` is given.
         max_limits: The most that a job may ask for.
-        tools: Functions that scripts may call, by name. They run in this process, outside the sandbox.
+        tools: Functions that scripts may call, by name; a dict among them is a namespace. They run in this process,
+            outside the sandbox.
         vault: A folder in which to keep the output of each job that succeeds. By default nothing is kept.
         vault_policy: What the vault keeps exactly: "dedupe", "store-everything", "hybrid" or "hybrid-dedupe".
         max_vault_bytes: The most that the vault may take on disk.
@@ -130,9 +132,7 @@ class Pool:
     ) -> None:
         if languages is None:
             languages = os.environ.get("SANDPOOL_ENABLE", "")
-        if tools is not None:
-            check_tools(tools)
-        self._tools = dict(tools or {})
+        self._tools = Toolset().replaced(tools)
         settings = Settings(
             enable=tuple(languages.replace(",", " ").split() if isinstance(languages, str) else languages),
             workers=workers,
@@ -156,7 +156,7 @@ class Pool:
         self._finalize = weakref.finalize(self, self._coordinator.close, cancel=True)
 
     def _derive(self, job: Job, loop: "asyncio.AbstractEventLoop | None" = None) -> Derive:
-        return Derive(job, waiting.toolbox(job.tools, self._tools, loop))
+        return Derive(job, waiting.toolbox(self._tools.replaced(job.tools, job.functions), loop))
 
     def run(self, language: str | Job, code: str | None = None, **options: Unpack[_JobOptions]) -> Result:
         """Runs a job, and waits for its result. A script's failure is a result too.
@@ -218,7 +218,7 @@ class Pool:
 
     def _prepared(self, request: Prepare, loading: Result) -> PreparedScript:
         loading.check()
-        tools = self._tools if request.job.tools is None else dict(request.job.tools)
+        tools = self._tools.replaced(request.job.tools, request.job.functions)
         return PreparedScript(self, self._coordinator, request.script, tools)
 
     def prepare(
@@ -237,7 +237,7 @@ class Pool:
             ScriptError: The script does not compile, its top level fails, or it has no such entry.
         """
         job = _job(language, code, options)
-        request = Prepare(job, Prepared(), entry, waiting.toolbox(job.tools, self._tools))
+        request = Prepare(job, Prepared(), entry, self._derive(job).toolbox)
         return self._prepared(request, self._coordinator.run(request))
 
     async def aprepare(
@@ -245,25 +245,26 @@ class Pool:
     ) -> PreparedScript:
         """As `prepare`, without blocking the loop."""
         job = _job(language, code, options)
-        request = Prepare(job, Prepared(), entry, waiting.toolbox(job.tools, self._tools, waiting.running_loop()))
+        request = Prepare(job, Prepared(), entry, self._derive(job, waiting.running_loop()).toolbox)
         return self._prepared(request, await waiting.response_to(self._coordinator, request, self))
 
-    def _session(self, session: object, tools: Tools | None) -> Session:
-        return Session(self, self._coordinator, session, self._tools if tools is None else dict(tools))
+    def _session(self, session: object, tools: Toolset) -> Session:
+        return Session(self, self._coordinator, session, tools)
 
     def session(self, language: str, **options: Unpack[_Given]) -> Session:
         """Opens a session of JavaScript, TypeScript or Python.
 
         Args:
             language: Its language.
-            **options: The `files` that it starts with, and the `tools` and `limits` of each cell that gives none.
+            **options: The `files` that it starts with, and the `tools`, `functions` and `limits` of each cell that
+                gives none.
         """
-        files, tools, limits = _given(options)
+        files, tools, limits = _given(options, self._tools)
         return self._session(self._coordinator.perform(Open(language, files, limits)), tools)
 
     async def asession(self, language: str, **options: Unpack[_Given]) -> Session:
         """As `session`, without blocking the loop."""
-        files, tools, limits = _given(options)
+        files, tools, limits = _given(options, self._tools)
         return self._session(await waiting.response_to(self._coordinator, Open(language, files, limits), self), tools)
 
     def restore(self, dump: bytes, **options: Unpack[_Given]) -> Session:
@@ -271,25 +272,25 @@ class Pool:
 
         Args:
             dump: What `Session.dump` gave, in any process.
-            **options: The `files` that it was given by path, and its `tools` and `limits`. None is taken from the dump.
+            **options: The `files` that it was given by path, and its `tools`, `functions` and `limits`.
 
         Raises:
             RejectedError: The dump cannot be used, or a file is missing or has changed.
             ScriptError: A cell did not do the same when it was replayed.
         """
-        files, tools, limits = _given(options)
+        files, tools, limits = _given(options, self._tools)
         return self._session(self._coordinator.perform(Restore(dump, files, limits)), tools)
 
     async def arestore(self, dump: bytes, **options: Unpack[_Given]) -> Session:
         """As `restore`, without blocking the loop."""
-        files, tools, limits = _given(options)
+        files, tools, limits = _given(options, self._tools)
         return self._session(await waiting.response_to(self._coordinator, Restore(dump, files, limits), self), tools)
 
     def _rerun(
         self, recording: bytes, answers: Any, options: _Given, loop: "asyncio.AbstractEventLoop | None" = None
     ) -> Rerun:
-        files, tools, limits = _given(options)
-        toolbox = None if answers is None else waiting.toolbox(tools, self._tools, loop)
+        files, tools, limits = _given(options, self._tools)
+        toolbox = None if answers is None else waiting.toolbox(tools, loop)
         return Rerun(recording, answers, toolbox, files, limits)
 
     def replay(self, recording: bytes, **options: Unpack[_Given]) -> Result:
@@ -311,7 +312,7 @@ class Pool:
         Args:
             recording: The suspended result's `recording`, from any process.
             answers: By the id of each pending call: an `Approve`, or a value or an exception for the tool's reply.
-            **options: The `files` that the job was given by path, and its `tools` and `limits`.
+            **options: The `files` that the job was given by path, and its `tools`, `functions` and `limits`.
         """
         return waiting.if_started(self._coordinator.run(self._rerun(recording, _answers(answers), options)))
 
@@ -327,19 +328,18 @@ class Pool:
         """
         return self._coordinator.status().as_dict()
 
-    def describe(self, language: str, *, tools: Tools | None = None) -> str:
+    def describe(self, language: str, *, tools: Tools | None = None, functions: Functions | None = None) -> str:
         """Text for a model's prompt: the guest API, the limits, and each tool's signature and docstring.
 
         Args:
             language: The language that the model is to write.
             tools: The tools to describe, in place of the pool's.
+            functions: The functions to describe.
         """
-        if tools is not None:
-            check_tools(tools)
         defaults = self._coordinator.allowance.defaults
         engine = engine_named(language)
         packages = self._coordinator.packages.get(engine.language, ())
-        return describe(engine, defaults, self._tools if tools is None else tools, packages)
+        return describe(engine, defaults, self._tools.replaced(tools, functions), packages)
 
     @property
     def vault(self) -> "Vault":

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 from sandpool.library import mapping, waiting
 from sandpool.model.errors import SandpoolError
-from sandpool.model.job import Tools
 from sandpool.result import Result
 from sandpool.service.coordinator import Coordinator
 from sandpool.service.requests import Call
 from sandpool.service.results import refused
 from sandpool.sessions.prepared import Prepared
+from sandpool.tools.toolset import Toolset
 
 if TYPE_CHECKING:
     import asyncio
@@ -23,7 +23,7 @@ class PreparedScript:
     back. See docs/prepared.md.
     """
 
-    def __init__(self, pool: object, coordinator: Coordinator, prepared: Prepared, tools: Tools) -> None:
+    def __init__(self, pool: object, coordinator: Coordinator, prepared: Prepared, tools: Toolset) -> None:
         self._pool, self._coordinator, self._prepared, self._tools = pool, coordinator, prepared, tools
 
     @property
@@ -32,7 +32,7 @@ class PreparedScript:
         return self._prepared.dialect
 
     def _call(self, arguments: tuple[Any, ...], loop: "asyncio.AbstractEventLoop | None" = None) -> Call:
-        return Call(self._prepared, self._prepared.encoded(arguments), waiting.toolbox(None, self._tools, loop))
+        return Call(self._prepared, self._prepared.encoded(arguments), waiting.toolbox(self._tools, loop))
 
     def call(self, *arguments: Any) -> Result:
         """Makes one call, and waits for its result. A script's failure is a result too.

@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
 
 from sandpool.library import waiting
-from sandpool.model.job import Job, Source, Tools
+from sandpool.model.job import Functions, Job, Source, Tools
 from sandpool.model.limits import Limits
 from sandpool.model.suspension import PendingCall
 from sandpool.result import Result
@@ -14,6 +14,7 @@ from sandpool.service.requests import Derive, Dump, Fork, Release, ResumeCell
 from sandpool.sessions import session as held
 from sandpool.tools.answers import pending_calls
 from sandpool.tools.functions import NESTING
+from sandpool.tools.toolset import Toolset
 
 if TYPE_CHECKING:
     import asyncio
@@ -27,6 +28,7 @@ class _CellOptions(TypedDict, total=False):
     args: Mapping[str, Any] | None
     limits: Limits | None
     tools: Tools | None
+    functions: Functions | None
     persist: bool
     id: str | int | None
     seed: int | None
@@ -40,7 +42,7 @@ class Session:
     which `close` gives back. See docs/sessions.md.
     """
 
-    def __init__(self, pool: object, coordinator: Coordinator, session: object, tools: Tools) -> None:
+    def __init__(self, pool: object, coordinator: Coordinator, session: object, tools: Toolset) -> None:
         assert isinstance(session, held.Session)
         self._pool, self._coordinator, self._session, self._tools = pool, coordinator, session, tools
 
@@ -59,7 +61,8 @@ class Session:
         self, code: str, variables: object, options: _CellOptions, loop: "asyncio.AbstractEventLoop | None" = None
     ) -> Derive:
         job = Job(self.language, code, **options)
-        return Derive(job, waiting.toolbox(job.tools, self._tools, loop, self._session), self._session, variables)
+        toolbox = waiting.toolbox(self._tools.replaced(job.tools, job.functions), loop, self._session)
+        return Derive(job, toolbox, self._session, variables)
 
     def run(self, code: str, *, variables: Mapping[str, Any] | None = None, **options: Unpack[_CellOptions]) -> Result:
         """Runs a cell, and waits for its result.
@@ -93,22 +96,35 @@ class Session:
         request = self._cell(code, variables, options, waiting.running_loop())
         return cast(Result, await waiting.response_to(self._coordinator, request, self))
 
-    def resume(self, answers: Mapping[str, Any], *, tools: Tools | None = None, limits: Limits | None = None) -> Result:
+    def resume(
+        self,
+        answers: Mapping[str, Any],
+        *,
+        tools: Tools | None = None,
+        functions: Functions | None = None,
+        limits: Limits | None = None,
+    ) -> Result:
         """Goes on with the suspended cell, as `Pool.resume` does with a job.
 
         Args:
             answers: By the id of each pending call: an `Approve`, or a value or an exception for the tool's reply.
             tools: The cell's tools, in place of the session's.
+            functions: The cell's functions, likewise.
             limits: The cell's limits, where they differ from the session's.
         """
-        toolbox = waiting.toolbox(tools, self._tools, None, self._session)
+        toolbox = waiting.toolbox(self._tools.replaced(tools, functions), None, self._session)
         return waiting.if_started(self._coordinator.run(ResumeCell(self._session, answers, toolbox, limits)))
 
     async def aresume(
-        self, answers: Mapping[str, Any], *, tools: Tools | None = None, limits: Limits | None = None
+        self,
+        answers: Mapping[str, Any],
+        *,
+        tools: Tools | None = None,
+        functions: Functions | None = None,
+        limits: Limits | None = None,
     ) -> Result:
         """As `resume`, without blocking the loop."""
-        toolbox = waiting.toolbox(tools, self._tools, waiting.running_loop(), self._session)
+        toolbox = waiting.toolbox(self._tools.replaced(tools, functions), waiting.running_loop(), self._session)
         request = ResumeCell(self._session, answers, toolbox, limits)
         return cast(Result, await waiting.response_to(self._coordinator, request, self))
 

@@ -7,25 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 from sandpool.model.errors import SandpoolError, error_for
 from sandpool.model.failure import Failure
-from sandpool.model.job import Tools
 from sandpool.result import Result
 from sandpool.service.coordinator import Coordinator
 from sandpool.service.requests import Request
 from sandpool.service.responses import Response
-from sandpool.tools.functions import FunctionTools, check_tools
+from sandpool.tools.functions import FunctionTools
+from sandpool.tools.toolset import Toolset
 
 if TYPE_CHECKING:
     import asyncio
 
 
 def toolbox(
-    own: Tools | None, usual: Tools, loop: "asyncio.AbstractEventLoop | None" = None, session: object = None
+    tools: Toolset, loop: "asyncio.AbstractEventLoop | None" = None, session: object = None
 ) -> FunctionTools | None:
-    """Returns a job's own tools or, if it has none of its own, the usual ones."""
-    if own is not None:
-        check_tools(own)
-    tools = usual if own is None else own
-    return FunctionTools(tools, loop, session) if tools else None
+    return FunctionTools(tools, loop, session) if tools.by_name else None
 
 
 def running_loop() -> "asyncio.AbstractEventLoop":

@@ -49,7 +49,7 @@ class CheckedJob(msgspec.Struct, frozen=True):
     variables: bytes | None = None  # A JSON object, which only a cell can have.
     origin: "Origin | None" = None  # Where it starts from, unless it is a plain job.
     replay: "Replay | None" = None  # The earlier run that it must repeat.
-    goal: messages.Goal = "run"
+    goal: messages.Goal | None = None
     entry: str = ""  # For a prepared script and its calls: the function that is called, if any.
     prepared: "Run | None" = None  # For a call: the run that prepared its script.
     arguments: bytes = b""  # For a call: a JSON array for its entry; or, for jq, lines that are each an input.
@@ -80,6 +80,10 @@ class CheckedJob(msgspec.Struct, frozen=True):
         """The tools that the script is shown. A replay shows it those that it saw before, whatever can be called."""
         return self.replay.run.tools if self.replay else list(self.toolbox.names) if self.toolbox else []
 
+    @property
+    def function_names(self) -> list[str]:
+        return self.replay.run.functions if self.replay else list(self.toolbox.functions) if self.toolbox else []
+
     def with_inputs(self, sources: dict[str, Source], files: dict[str, Source]) -> "CheckedJob":
         size, needs_reading = _measure(sources, files)
         size += len(self.script) + len(self.args)
@@ -91,9 +95,9 @@ class CheckedJob(msgspec.Struct, frozen=True):
         context = messages.Context(
             list(self.sources), shown, self.tool_names, max_calls, self.flags, msgspec.Raw(self.args)
         )
-        context.cell, context.entry = self.cell, self.entry
-        if self.goal != "run":  # Only the default object itself is left out, and not a copy that came from a pickle.
-            context.goal = self.goal
+        if context.tools:
+            context.functions = self.function_names
+        context.cell, context.goal, context.entry = self.cell, self.goal, self.entry
         if self.variables and self.variables != b"{}":
             context.variables = msgspec.Raw(self.variables)
         return context

@@ -10,6 +10,8 @@ from sandpool.model.limits import Limits
 if TYPE_CHECKING:
     from datetime import datetime
 
+    from sandpool.model.tool import Tool
+
 
 @dataclass(frozen=True, slots=True)
 class Output:
@@ -41,7 +43,8 @@ class OptionalFile(os.PathLike[str]):
 
 
 Source = str | bytes | os.PathLike[str] | Output
-Tools = Mapping[str, Callable[..., Any]]
+Functions = Mapping[str, "Callable[..., Any] | Tool"]
+Tools = Mapping[str, "Callable[..., Any] | Tool | Tools"]  # A dict among them is a namespace.
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +68,7 @@ class Job:
         record: Give the result a `recording`, from which `Pool.replay` runs the job again exactly.
         seed: A whole number that decides all the script's random numbers, even those meant for cryptography.
         now: The time at which the script's clock starts. One without a time zone is taken as UTC, as in the script.
+        functions: Tools that the script calls by their bare names, and without `await`.
     """
 
     language: str
@@ -82,3 +86,4 @@ class Job:
     record: bool = False
     seed: int | None = None
     now: "datetime | None" = None
+    functions: Functions | None = None

@@ -18,7 +18,7 @@ from sandpool.model.failure import CANCELLED, Failure, execution_failure
 from sandpool.pool import keeping
 from sandpool.pool.budget import MAX_START_DELAY, Budget
 from sandpool.pool.frame import FRAME_SECONDS, JobFrame
-from sandpool.pool.outcome import Outcome, cut_short, finished, records_done
+from sandpool.pool.outcome import Outcome, cut_short, finish_with, finished, records_done
 from sandpool.pool.processes.group import OutOfDescriptorsError, Tries, WorkerGroup
 from sandpool.pool.processes.shared_buffer import Written
 from sandpool.pool.processes.worker import Worker
@@ -206,6 +206,8 @@ class _Attempt:
         overtaken, mark = self._overtaken(), self._buffer.mark() if job.has_records else None
         written = self._buffer.take_output(job.bounds.max_output_bytes)
         outcome = overtaken or (records_done(job, written, mark) if mark else finished(job, report, written))
+        if self._waits and (value := self._waits.calls.finished_with):
+            finish_with(job, outcome, value)
         if job.prepared and job.origin and job.origin.layer:
             worker.now_holds(job.origin.layer.item)
         elif self._keeper and (change := self._keeper.change):

@@ -16,7 +16,7 @@ from sandpool.recordings.format import Pending, Run
 from sandpool.sources.files import GivenFiles
 from sandpool_workers.wire.files import MAX_FILES, returned
 from sandpool_workers.wire.frames import FrameError
-from sandpool_workers.wire.messages import Report
+from sandpool_workers.wire.messages import LIMIT_REASONS, Report
 
 _MAX_REPR_BYTES = 4000
 _read_report = msgspec.json.Decoder(Report).decode
@@ -40,6 +40,7 @@ class Outcome(msgspec.Struct):
     recording: bytes | None = None
     change: Change | None = None  # What the job left in memory, if it was to keep that and its engine can go on.
     run: Run | None = None  # What it learnt of the world, if a recording or a session needs that.
+    is_finished: bool = False  # A tool ended it, and gave its value.
     is_kept: bool = False  # It is a cell, and its session has taken it up.
     given_files: GivenFiles | None = None  # For a job that is kept: all the files that its layer knows.
 
@@ -47,6 +48,7 @@ class Outcome(msgspec.Struct):
         """Takes back all that only a job which ended by itself may have. What it printed stays."""
         self.failure, self.files, self.files_omitted, self.pending = failure, {}, (), ()
         self.value = self.value_omitted = self.value_repr = self.change = None
+        self.is_finished = False
 
     @property
     def size(self) -> int:
@@ -64,6 +66,20 @@ def whole_characters(data: bytes) -> bytes:
 def cut_short(written: Written, failure: Failure) -> Outcome:
     """Returns the outcome of a job that was stopped early. Its output may end inside a character, which is dropped."""
     return Outcome(whole_characters(written.stdout), whole_characters(written.stderr), failure=failure)
+
+
+def finish_with(job: CheckedJob, outcome: Outcome, value: bytes) -> None:
+    """Gives a script that a tool has finished its value. Only a limit that it passed can still fail it."""
+    if outcome.failure and outcome.failure.reason in LIMIT_REASONS:
+        return
+    outcome.failure = outcome.value = outcome.value_omitted = outcome.value_repr = None
+    if len(outcome.stdout) + len(outcome.stderr) + len(value) > job.bounds.max_output_bytes:
+        message = f"{_over_cap(job.language, outcome.stdout, outcome.stderr)} The value that finished it is too large."
+        outcome.fail(execution_failure("output_limit", message))
+        return
+    outcome.value, outcome.is_finished = value, True
+    while outcome.files and outcome.size > job.bounds.max_output_bytes:  # The guest did not know to leave room.
+        outcome.files_omitted += (outcome.files.popitem()[0],)
 
 
 def records_done(job: CheckedJob, written: Written, mark: tuple[int, int]) -> Outcome:

@@ -120,6 +120,7 @@ class Recorder:
             args=job.args,
             flags=list(job.given_flags),
             tools=job.tool_names,
+            functions=job.function_names,
             cell=job.cell,
             variables=job.variables,
             file_count=len(inputs.files.entries),

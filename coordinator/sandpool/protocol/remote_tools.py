@@ -9,8 +9,8 @@ from typing import NamedTuple
 import msgspec
 
 from sandpool.model.suspension import Approve
+from sandpool.model.tool_names import spellings
 from sandpool.model.tools import SendReply
-from sandpool.tools.calls import check_names
 from sandpool.wire.answers import Answer
 from sandpool.wire.client import ToolNames
 from sandpool.wire.tool_messages import ToolResultMessage
@@ -36,8 +36,10 @@ class RemoteTools:
     def toolbox(self, request_id: str | int | None, names: ToolNames) -> "_Toolbox | None":
         if not names:
             return None
-        check_names(names)
-        return _Toolbox(self, request_id, dict.fromkeys(names))
+        given = {
+            spelt: ".".join(map(str, path)) for spelt, path in spellings(name.split(".") for name in names).items()
+        }
+        return _Toolbox(self, request_id, given)
 
     def longest_wait(self) -> float:
         """For how many seconds the oldest unanswered call has waited, or 0 if there is none."""
@@ -80,12 +82,14 @@ class RemoteTools:
 class _Toolbox(NamedTuple):
     remote: RemoteTools
     request_id: str | int | None
-    names: Collection[str]
+    names: dict[str, str]  # The name that the client gave each, by its spelling.
+    functions: Collection[str] = ()
+    declared: Collection[str] = ()
 
     def start(
         self, name: str, args: bytes, keywords: bytes, reply: SendReply, approval: Approve | None
     ) -> Callable[[], object]:
-        fields: Answer = {"name": name, "args": msgspec.Raw(args)}
+        fields: Answer = {"name": self.names[name], "args": msgspec.Raw(args)}
         if keywords != b"{}":
             fields["kwargs"] = msgspec.Raw(keywords)
         if approval:

@@ -6,7 +6,7 @@ from sandpool.model.files import name_problem
 from sandpool.model.json_check import json_problem
 from sandpool.model.languages import engine_named
 from sandpool.model.limits import LIMITS
-from sandpool.model.tools import MAX_TOOLS, TOOL_NAME
+from sandpool.model.tool_names import are_spellings
 from sandpool.recordings.container import refusal
 from sandpool.recordings.format import Called, Dump, File, Recording, Reply, Run
 from sandpool.recordings.tape import call_event
@@ -89,7 +89,7 @@ def _problems_of_run(run: Run) -> Iterator[str]:
         yield "its clock is cut short"
     if any(name not in LIMITS or value < LIMITS[name].minimum for name, value in run.limits.items()):
         yield "it has a limit that cannot be"
-    if len(run.tools) > MAX_TOOLS or not all(map(TOOL_NAME.fullmatch, run.tools)):
+    if not (are_spellings(run.tools) and are_spellings(run.functions) and set(run.functions) <= set(run.tools)):
         yield "it has too many tools, or one whose name cannot be"
     for text in (run.script, *run.sources.values()):
         try:
@@ -111,6 +111,8 @@ def _problems_of_calls(run: Run) -> Iterator[str]:
         for reply in replies:
             if reply.call not in unanswered or (reply.value is not None and not reply.value.strip()):
                 yield "it has a reply to no call, or an empty one"
+            if reply.finishes and json_problem(reply.value or b""):
+                yield "it was finished with a value that is not JSON"
             unanswered.remove(reply.call)
 
     for event in run.events:

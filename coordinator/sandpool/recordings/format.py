@@ -37,6 +37,7 @@ class Reply(_Stored):
     value: bytes | None = None  # As JSON. It is None if the tool failed.
     error_type: str = ""
     error_message: _Text = ""
+    finishes: bool = False  # The tool ended the script, whose value this is.
 
 
 class Waited(_Stored, tag="wait"):
@@ -86,6 +87,7 @@ class Run(_Stored):
     args: bytes = b"{}"
     flags: list[str] = []  # As the caller gave them.
     tools: list[str] = []
+    functions: list[str] = []  # Those of the tools that also had a bare name.
     cell: _Count = 0
     variables: bytes | None = None
     file_count: _Count = 0  # How many of the files had been given when it ran.

@@ -125,7 +125,7 @@ def _frame_of(runner: LocalRunner, jobs: list[CheckedJob]) -> list[tuple[Checked
     framed, size, first = [], 0, jobs[0]
     with suppress(SandpoolError):  # A job that is to be refused goes by itself.
         for job in jobs:
-            is_plain = job.goal == "run" and not (job.files or job.is_recorded or job.is_slow_to_send)
+            is_plain = job.goal is None and not (job.files or job.is_recorded or job.is_slow_to_send)
             is_alike = job.language == first.language and job.bounds == first.bounds
             if not (is_plain and is_alike) or (size := size + job.size) > MAX_SMALL_BYTES:
                 break

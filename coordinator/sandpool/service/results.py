@@ -43,6 +43,7 @@ def result_of(
         tool_calls=outcome.tool_calls,
         code_sha256="sha256_" + (job.script_sha256 or hashlib.sha256(job.script).hexdigest()),
         value_repr=outcome.value_repr,
+        finished=outcome.is_finished,
         rolled_back=was_undone and not (outcome.is_kept or outcome.pending),
         recording=outcome.recording,
         pending=pending_calls(outcome.pending) if outcome.pending else (),

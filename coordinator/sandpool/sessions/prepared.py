@@ -87,7 +87,7 @@ class Prepared:
         """Keeps what the job has left, or else fails its outcome."""
         run, files, change = outcome.run, outcome.given_files, outcome.change
         outcome.change = outcome.run = outcome.given_files = None
-        if outcome.pending or not (outcome.failure or change):
+        if outcome.pending or outcome.is_finished or not (outcome.failure or change):
             outcome.fail(_SUSPENDED if outcome.pending else _ENDED)
         if outcome.failure:
             return

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 
-from sandpool.model import json_text
 from sandpool.model.errors import invalid
 from sandpool.model.json_check import json_problem
 from sandpool.model.suspension import Approve, PendingCall
-from sandpool.model.tools import Answer, Toolbox
+from sandpool.model.tool import Finish
+from sandpool.model.tools import Answer, Finishing, Toolbox
 from sandpool.recordings.format import Pending, Run
 from sandpool.tools.functions import failure_for
+from sandpool.tools.replies import reply_json
 from sandpool_workers.wire.messages import ToolFailure
 
 
@@ -43,6 +44,8 @@ def checked_answers(answers: object, run: Run, toolbox: Toolbox | None, max_byte
             if toolbox is None or call.name not in toolbox.names:
                 raise invalid(f"approving {key} calls {call.name} again, so it must be in tools", "tool_missing")
             checked[call.call] = answer
+        elif isinstance(answer, Finish):
+            checked[call.call] = Finishing(_value(key, answer.value, max_bytes))
         elif isinstance(answer, BaseException):
             checked[call.call] = failure_for(call.name, answer)
         else:
@@ -52,7 +55,7 @@ def checked_answers(answers: object, run: Run, toolbox: Toolbox | None, max_byte
 
 def _value(key: str, answer: object, max_bytes: int) -> bytes:
     try:
-        text = bytes(answer).replace(b"\r", b" ") if isinstance(answer, msgspec.Raw) else json_text.dumps(answer)
+        text = bytes(answer).replace(b"\r", b" ") if isinstance(answer, msgspec.Raw) else reply_json(answer)
     except (TypeError, ValueError, RecursionError) as error:
         raise invalid(f"the answer to {key} has no JSON form: {error}") from None
     if len(text) > max_bytes:

@@ -3,17 +3,17 @@
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sized
 from dataclasses import dataclass
 
 import msgspec
 
 from sandpool.model.checked_job import CheckedJob
-from sandpool.model.errors import ScriptError, invalid
+from sandpool.model.errors import ScriptError
 from sandpool.model.failure import execution_failure
 from sandpool.model.json_check import json_problem
 from sandpool.model.suspension import Approve
-from sandpool.model.tools import MAX_TOOLS, TOOL_NAME, Reply, Suspension, ToolCall
+from sandpool.model.tools import Finishing, Reply, Suspension, ToolCall
 from sandpool.recordings import format as stored
 from sandpool.recordings.tape import Tape, TapeEndedError, call_event
 from sandpool_workers.wire import messages
@@ -22,15 +22,7 @@ from sandpool_workers.wire.messages import ToolFailure, ToolReply
 
 _MAX_MESSAGE_CHARACTERS = 10_000
 _read_call = msgspec.json.Decoder(messages.ToolCall).decode
-_POSITIONAL_CALL = re.compile(rb'\{"id":(\d{1,18}),"name":"(\w{1,64})","args":(.*),"kwargs":\{\}\}')
-
-
-def check_names(names: Iterable[object]) -> None:
-    for count, name in enumerate(names):
-        if not (isinstance(name, str) and TOOL_NAME.fullmatch(name)):
-            raise invalid(f"the tool name {name!r:.80} must match {TOOL_NAME.pattern}, so that scripts can spell it")
-        if count == MAX_TOOLS:
-            raise invalid(f"a job can have at most {MAX_TOOLS} tools")
+_POSITIONAL_CALL = re.compile(rb'\{"id":(\d{1,18}),"name":"([\w.]{1,128})","args":(.*),"kwargs":\{\}\}')
 
 
 @dataclass(slots=True)
@@ -64,8 +56,16 @@ def _parsed(payload: bytes) -> messages.ToolCall:
 def _stored(call: _Call, reply: Reply) -> stored.Reply:
     if isinstance(reply, bytes):
         return stored.Reply(call.number, reply)
+    if isinstance(reply, Finishing):
+        return stored.Reply(call.number, reply.value, finishes=True)
     message = reply.message[:_MAX_MESSAGE_CHARACTERS].encode(errors="replace").decode()
     return stored.Reply(call.number, None, reply.type, message)
+
+
+def _as_given(reply: stored.Reply) -> Reply:
+    if reply.value is None:
+        return ToolFailure(reply.error_type, reply.error_message)
+    return Finishing(reply.value) if reply.finishes else reply.value
 
 
 class Calls:
@@ -86,12 +86,15 @@ class Calls:
         self._lock = threading.Lock()
         self.outstanding = 0  # The calls whose replies the script has not been given.
         self.is_live = job.replay is None
+        self.finished_with: bytes | None = None  # The job's value, once the script has been told to finish.
 
     def start(self, payload: bytes) -> None:
         """Checks a call from the worker against the job's tools and limits, and starts it."""
         bounds = self._bounds
         asked = _parsed(payload)
         name, args, keywords = asked.name, bytes(asked.args), bytes(asked.kwargs)
+        if self.finished_with is not None:
+            raise FrameError("a call of a tool after the script was finished")
         if name not in self._names or (args[:1], keywords[:1]) != (b"[", b"{"):
             raise FrameError("a call of a tool that this job does not have")
         if (size := len(args) + len(keywords) - 2) > bounds.max_tool_bytes:
@@ -122,6 +125,9 @@ class Calls:
             call.drop = toolbox.start(name, call.args, call.keywords, lambda reply: self._reply(call, reply), approval)
 
     def _reply(self, call: _Call, reply: Reply | Suspension) -> None:
+        can_be_caught = self.is_live and self._toolbox and call.name in self._toolbox.declared
+        if can_be_caught and isinstance(reply, bytes) and len(reply) > self._bounds.max_tool_bytes:
+            reply = ToolFailure("ToolError", f"{self._over_limit(call, reply)}; it ran, so ask it for less at a time")
         with self._lock:
             if call.record is None:
                 if isinstance(reply, Suspension):
@@ -138,8 +144,7 @@ class Calls:
         assert self._replay is not None
         replies = self._tape.expect_wait()
         for reply in self._replay.run.held if replies is None else replies:
-            failure = ToolFailure(reply.error_type, reply.error_message)
-            self._reply(self._made[reply.call], failure if reply.value is None else reply.value)
+            self._reply(self._made[reply.call], _as_given(reply))
         if replies is None and self._replay.answers is None:
             for pending in self._replay.run.pending:
                 self._reply(self._made[pending.call], Suspension(pending.payload))
@@ -176,21 +181,24 @@ class Calls:
         with self._lock:
             answered, self._answered = self._answered, []
         self.outstanding -= len(answered)
-        max_bytes = self._bounds.max_tool_bytes
         replies, event = [], stored.Waited([])
         for call, answer in answered:
             call.drop, call.args, call.keywords = None, b"", b""
             event.replies.append(reply := _stored(call, answer))
             if reply.value is None:
                 replies.append(ToolReply(call.id, error=ToolFailure(reply.error_type, reply.error_message)))
-            elif len(reply.value) > max_bytes:
-                raise _limit_error(
-                    f"the reply of {call.name} takes {len(reply.value)} bytes, above maxToolBytes ({max_bytes})"
-                )
+            elif reply.finishes:
+                self.finished_with = self.finished_with or reply.value
+                replies.insert(0, ToolReply(call.id, finishes=True))
+            elif len(reply.value) > self._bounds.max_tool_bytes:
+                raise _limit_error(self._over_limit(call, reply.value))
             else:
                 replies.append(ToolReply(call.id, msgspec.Raw(reply.value)))
         self._tape.add(event)
         return messages.encode(replies) if replies else b""
+
+    def _over_limit(self, call: _Call, reply: Sized) -> str:
+        return f"the reply of {call.name} takes {len(reply)} bytes, above maxToolBytes ({self._bounds.max_tool_bytes})"
 
     def held(self) -> list[stored.Reply]:
         """For a suspended job: the replies that its script has not been given."""

@@ -4,13 +4,15 @@ import inspect
 import textwrap
 from collections.abc import Sequence
 
-from sandpool.model.job import Tools
 from sandpool.model.limits import Bounds
-from sandpool.tools.signatures import Function, signature, unwrapped
+from sandpool.model.tool import Tool
+from sandpool.tools.signatures import signature, unwrapped
+from sandpool.tools.toolset import AnyTool, Toolset
 from sandpool_workers.engines.base import Engine
 
 
-def _tool(name: str, function: Function) -> str:
+def _tool(name: str, tool: AnyTool) -> str:
+    function = tool.function if isinstance(tool, Tool) else tool
     # Use a partial's own docstring if it was given one, and otherwise that of the function that it wraps. `getdoc` of
     # the partial would return the docstring of its class.
     own = getattr(function, "__dict__", {}).get("__doc__")
@@ -33,7 +35,7 @@ def describe_language(engine: Engine, packages: Sequence[str]) -> str:
     return f"{engine.guide}\n- These packages can be imported too: {textwrap.shorten(', '.join(packages), 400)}."
 
 
-def describe(engine: Engine, bounds: Bounds, tools: Tools | None, packages: Sequence[str] = ()) -> str:
+def describe(engine: Engine, bounds: Bounds, tools: Toolset | None, packages: Sequence[str] = ()) -> str:
     text = f"{describe_language(engine, packages)}\n\n{describe_limits(bounds)}"
     if not (tools and engine.tool_guide):
         return text
@@ -41,4 +43,4 @@ def describe(engine: Engine, bounds: Bounds, tools: Tools | None, packages: Sequ
         f"{text}\n\nTools take and return JSON values. {engine.tool_guide} At most {bounds.max_tool_calls} calls "
         f"({bounds.max_concurrent_tool_calls} run at once, and the rest wait), {bounds.max_tool_bytes} bytes each way "
         f"for a call, and {bounds.tool_timeout_ms} ms of waiting in all.\n"
-    ) + "\n".join(_tool(name, function) for name, function in tools.items())
+    ) + "\n".join(_tool(name, function) for name, function in tools.by_name.items())

@@ -5,7 +5,7 @@ import inspect
 import logging
 import os
 import threading
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from sandpool.concurrency import threads
-from sandpool.model import json_text
-from sandpool.model.errors import ToolError, invalid
-from sandpool.model.job import Tools
+from sandpool.model.errors import ToolError
 from sandpool.model.json_check import json_problem
 from sandpool.model.suspension import APPROVAL, Approve, Suspend
-from sandpool.model.tools import SendReply, Suspension
+from sandpool.model.tool import Finish, Tool
+from sandpool.model.tools import Finishing, SendReply, Suspension
 from sandpool.tools import signatures
-from sandpool.tools.calls import check_names
+from sandpool.tools.replies import reply_json, why_unfit
+from sandpool.tools.toolset import Toolset
 from sandpool_workers.wire.messages import ToolFailure
 
 if TYPE_CHECKING:
@@ -49,18 +49,9 @@ def _background_loop(depth: int) -> "asyncio.AbstractEventLoop":
     return _loops[depth]
 
 
-def check_tools(tools: Tools) -> None:
-    if not isinstance(tools, Mapping):
-        raise invalid(f"tools must be a dict of functions by name, not {type(tools).__name__}")
-    check_names(tools)
-    for name, function in tools.items():
-        if not callable(function):
-            raise invalid(f"the tool {name} must be a function, not {type(function).__name__}")
-
-
-def failure_for(name: str, error: BaseException) -> ToolFailure:
-    """Returns what a script learns of an exception in this tool."""
-    if isinstance(error, ToolError):
+def failure_for(name: str, error: BaseException, shown: tuple[type[BaseException], ...] = ()) -> ToolFailure:
+    """Returns what a script learns of an exception in this tool. It may see the message of those in `shown`."""
+    if isinstance(error, (ToolError, *shown)):
         with suppress(Exception):  # The error's own __str__ may raise.
             return ToolFailure(type(error).__name__, str(error))
     return ToolFailure(type(error).__name__, f"the tool {name} failed")
@@ -69,8 +60,8 @@ def failure_for(name: str, error: BaseException) -> ToolFailure:
 class FunctionTools:
     """A job's tools. Create this on the caller's thread, since every call sees that thread's context variables."""
 
-    def __init__(self, tools: Tools, loop: "asyncio.AbstractEventLoop | None" = None, session: object = None) -> None:
-        self.names = dict(tools)
+    def __init__(self, tools: Toolset, loop: "asyncio.AbstractEventLoop | None" = None, session: object = None) -> None:
+        self.names, self.functions, self.declared = tools.by_name, tools.functions, tools.declared
         self._loop = loop
         self._context = contextvars.copy_context()
         self._context.run(NESTING.set, NESTING.get() + 1)
@@ -84,13 +75,14 @@ class FunctionTools:
 
         The tool never runs on this thread, which has to enforce the script's deadline.
         """
-        function, context = self.names[name], self._context.copy()
+        tool, context = self.names[name], self._context.copy()
         if approval or APPROVAL in context:  # A job that an approved tool starts does not inherit the approval.
             context.run(APPROVAL.set, approval)
+        function = tool.function if isinstance(tool, Tool) else tool
         call = _FunctionCall(
             name, function, msgspec.json.decode(args), msgspec.json.decode(keywords), reply, self._loop
         )
-        if why := signatures.overridden(function, call.keywords):
+        if why := (isinstance(tool, Tool) and call.declare(tool)) or signatures.overridden(function, call.keywords):
             reply(call.misuse(why))
         elif inspect.iscoroutinefunction(function):
             context.run(call.move_to_loop, None)
@@ -114,16 +106,45 @@ class _FunctionCall:
     callers_loop: "asyncio.AbstractEventLoop | None"
     dropped: bool = False
     task: "asyncio.Task[None] | None" = None
+    tool: Tool | None = None
+
+    def declare(self, tool: Tool) -> str | None:
+        """Makes the arguments keywords, as a `Tool` takes them. Returns why that cannot be, if it cannot."""
+        self.tool = tool
+        if not self.args:
+            return None
+        if self.keywords or len(self.args) > 1 or not isinstance(self.args[0], dict | None):
+            return "it takes named arguments: one object in JavaScript, and keywords in Python"
+        self.args, self.keywords = [], self.args[0] or {}
+        return None
+
+    def _call(self) -> Any:
+        return self.function(*self.args, **self.keywords)
+
+    def _reply_with(self, value: Any, kind: Callable[[bytes], bytes | Finishing | Suspension], what: str) -> None:
+        try:
+            text = reply_json(value)
+            # A plain reply goes only to the guest. The others are handed on to the caller.
+            why = None if kind is bytes else json_problem(text)
+        except Exception as error:
+            logging.getLogger("sandpool").warning(
+                "the tool %s ran, but %s has no JSON form", self.name, what, exc_info=error
+            )
+            why = why_unfit(error)
+        if why:
+            self.reply(ToolFailure("TypeError", f"the tool {self.name} ran, but {what} has no JSON form: {why}"))
+        else:
+            self.reply(kind(text))
 
     def run(self) -> None:
         if self.dropped:
             return
         try:
-            value = self.function(*self.args, **self.keywords)
+            value = self._call()
             if inspect.isawaitable(value):
                 self.move_to_loop(value)
             else:
-                self.reply(json_text.dumps(value))
+                self._reply_with(value, bytes, "its reply")
         except BaseException as error:
             self._fail(error)
 
@@ -157,8 +178,8 @@ class _FunctionCall:
         if self.dropped:
             return
         try:
-            value = await (self.function(*self.args, **self.keywords) if pending is None else pending)
-            self.reply(json_text.dumps(value))
+            value = await (self._call() if pending is None else pending)
+            self._reply_with(value, bytes, "its reply")
         except (asyncio.CancelledError, GeneratorExit):
             raise
         except BaseException as error:
@@ -171,22 +192,17 @@ class _FunctionCall:
     def misuse(self, why: str) -> ToolFailure:
         return ToolFailure("TypeError", f"tools.{self.name} was called wrongly: {why}")
 
-    def _suspend(self, payload: object) -> None:
-        try:
-            if problem := json_problem(text := json_text.dumps(payload)):
-                raise ValueError(f"the payload of Suspend cannot be passed: {problem}")
-        except Exception as error:
-            self._fail(error)
-        else:
-            self.reply(Suspension(text))
-
     def _fail(self, error: BaseException) -> None:
         if isinstance(error, Suspend):
-            self._suspend(error.payload)
+            self._reply_with(error.payload, Suspension, "the payload of its Suspend")
             return
-        failure = failure_for(self.name, error)
+        if isinstance(error, Finish):
+            self._reply_with(error.value, Finishing, "the value of its Finish")
+            return
+        shown = self.tool.errors if self.tool else ()
+        failure = failure_for(self.name, error, shown)
         try:
-            if isinstance(error, ToolError):
+            if isinstance(error, (ToolError, *shown)):
                 return
             # The error's message may hold the owner's secrets, so it is logged and not shown to the script.
             logging.getLogger("sandpool").warning("the tool %s failed", self.name, exc_info=error)

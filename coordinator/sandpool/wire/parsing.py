@@ -9,7 +9,7 @@ import msgspec
 from sandpool.model.checked_job import MAX_SOURCES, too_many_files, too_many_sources
 from sandpool.model.errors import SandpoolError, invalid
 from sandpool.model.json_check import syntax_problem
-from sandpool.model.tools import MAX_TOOLS
+from sandpool.model.tool_names import MAX_TOOLS
 from sandpool.wire import messages, recording_messages, script_messages, session_messages, tool_messages
 from sandpool.wire.lines import Line
 from sandpool.wire.messages import MAX_QUERIES, MAX_STEPS, LabelledStep, Message, MessageId, WholeNumbers

@@ -1,7 +1,7 @@
 """The messages that make, save and end sessions. Only a client of `serve` can send them, since it holds the ids."""
 
+from sandpool.model.tool_names import spellings
 from sandpool.service import requests
-from sandpool.tools.calls import check_names
 from sandpool.wire.client import Client, ToolNames
 from sandpool.wire.messages import Message, WireFile, WireLimits, files_by_name, limits_from
 
@@ -14,7 +14,7 @@ class _Opening(Message, kw_only=True, frozen=True):
     tools: ToolNames = ()
 
     def tools_to_keep(self, client: Client) -> ToolNames:
-        check_names(self.tools)
+        spellings(name.split(".") for name in self.tools)
         return self.tools
 
 

@@ -1,4 +1,4 @@
-// What a script is given: sources, output, timers and tools.
+// What a script is given: sources, output and timers.
 
 const [SCRIPT, CONTEXT, REPLIES, FIRST_SOURCE] = [0, 1, 2, 5];
 const [TOOL_CALL, STDOUT, STDERR, VALUE, REPORT] = [0, 1, 2, 3, 5];
@@ -77,49 +77,6 @@ function beforeTimers(callback) {
   timers.unshift({ id: lastTimer, callback, values: [], repeats: false, delay: 0, due: -Infinity });
 }
 
-// Calls beyond the job's concurrency limit wait here, in the script's own bounded memory.
-const unanswered = new Map();
-const unsent = [];
-let lastCall = 0;
-let freeCalls = 0;
-let toolNames = [];
-let missingTool;
-
-function sendCalls() {
-  for (; freeCalls > 0 && unsent.length; freeCalls--) put(TOOL_CALL, unsent.shift());
-}
-
-const toolCaller = (name) => (...values) =>
-  new Promise((resolve, reject) => {
-    if (!(name in toolbox)) throw new TypeError(`the tool ${name} was an earlier cell's, and this cell does not have it`);
-    unsent.push(toJson({ id: lastCall + 1, name, args: values, kwargs: {} }));
-    // Made now, so that its stack names the line of the call.
-    unanswered.set(++lastCall, { resolve, reject, failure: new Error() });
-    sendCalls();
-  });
-
-function settleCalls() {
-  for (const { id, value, error } of fromJson(get(REPLIES))) {
-    const { resolve, reject, failure } = unanswered.get(id);
-    unanswered.delete(id);
-    freeCalls++;
-    if (error === null) resolve(value);
-    else {
-      define(failure, { name: error.type, message: error.message });
-      reject(failure);
-    }
-  }
-  sendCalls();
-}
-
-const toolbox = Object.create(null);
-const tools = new Proxy(toolbox, {
-  get(known, name) {
-    if (typeof name === "string" && !(name in known)) missingTool = name;
-    return known[name];
-  },
-});
-
 let lastCell; // what it was given
 
 function loadContext() {
@@ -127,13 +84,12 @@ function loadContext() {
   const text = get(CONTEXT);
   const context = text.endsWith("{}}") ? parse(text) : fromJson(text);
   aliases = context.aliases;
-  toolNames = context.tools;
-  freeCalls = context.maxConcurrentCalls;
   // An earlier cell may have taken either name for a variable of its own, which must last.
   if (!lastCell || globalThis.sources === lastCell.sources) globalThis.sources = context.sources;
   if (!lastCell || globalThis.args === lastCell.args) globalThis.args = context.args;
   if (context.cell) lastCell = { sources: context.sources, args: context.args };
-  for (let i = 0; i < toolNames.length; i++) toolbox[toolNames[i]] = toolCaller(toolNames[i]);
+  freeCalls = context.maxConcurrentCalls;
+  if (context.tools.length || toolNames.length) offerTools(context);
   return context;
 }
 

@@ -2,10 +2,9 @@
 
 const MAX_REPR = 4000;
 
-// Gives the cell its variables, and takes from it the tools and the exports of the cells before it.
+// Gives the cell its variables, and takes from it the exports of the cells before it.
 function startCell({ variables = {} }) {
   beginCell();
-  for (const name of keys(toolbox)) if (!toolNames.includes(name)) delete toolbox[name];
   mainModule.exports = firstExports;
   missingTool = undefined;
   for (const name of keys(variables)) {

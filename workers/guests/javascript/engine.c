@@ -11,7 +11,8 @@ enum { STACK_MARGIN = 48 << 10 };
 enum { FIRST_COLLECTION_BYTES = 256 << 10 };
 
 static JSContext *main_context;
-static JSValue run, on_rejection; // The prelude returns these functions.
+static JSValue run, on_rejection, after_unwinding; // The prelude returns these functions.
+static bool is_unwinding;                          // A tool has finished the script.
 
 // The prelude catches whatever a script throws. If it fails itself, the job ends as one whose engine aborted.
 static JSValue or_abort(JSValue value) {
@@ -20,6 +21,7 @@ static JSValue or_abort(JSValue value) {
 }
 
 static void track_rejection(JSContext *context, JSValueConst promise, JSValueConst reason, bool is_handled, void *) {
+  if (is_unwinding) return;
   JSValueConst arguments[] = {promise, reason, JS_NewBool(context, is_handled)};
   // The reason may be that the stack is full, so this call gets some of the margin.
   JS_SetMaxStackSize(JS_GetRuntime(context), STACK_BYTES - STACK_MARGIN / 2);
@@ -83,6 +85,7 @@ void engine_setup(void) {
   JSValue hooks = run_prelude(main_context);
   run = JS_GetPropertyStr(main_context, hooks, "run");
   on_rejection = JS_GetPropertyStr(main_context, hooks, "onRejection");
+  after_unwinding = JS_GetPropertyStr(main_context, hooks, "afterUnwinding");
   JS_SetImporter(main_context, JS_GetPropertyStr(main_context, hooks, "importer"));
   JS_SetHiddenGlobals(main_context, JS_GetPropertyStr(main_context, hooks, "hiddenGlobals"));
   JS_SetHostPromiseRejectionTracker(runtime, track_rejection, NULL);
@@ -95,5 +98,34 @@ NATIVE(keepMemory) {
   return JS_UNDEFINED;
 }
 
+static int interrupt(JSRuntime *, void *) { return 1; }
+
+// unwind() ends the script by an error that no `catch` or `finally` sees. A few built-ins, such as the Promise
+// constructor, swallow even that. So from here on every call fails for lack of stack, and every loop is interrupted.
+NATIVE(unwind) {
+  is_unwinding = true;
+  JSValue error = JS_NewError(context);
+  JS_SetUncatchableError(context, error);
+  JS_SetMaxStackSize(JS_GetRuntime(context), 1);
+  JS_SetInterruptHandler(JS_GetRuntime(context), interrupt, NULL);
+  return JS_Throw(context, error);
+}
+
+static void recover_from_unwinding(JSRuntime *runtime) {
+  JS_FreeValue(main_context, JS_GetException(main_context));
+  // The microtasks that the script had queued must not run in a later cell. Each now fails at its first call.
+  for (int status; (status = JS_ExecutePendingJob(runtime, &(JSContext *){NULL}));) {
+    if (status < 0) JS_FreeValue(main_context, JS_GetException(main_context));
+  }
+  is_unwinding = false;
+  JS_SetInterruptHandler(runtime, NULL, NULL);
+  JS_SetMaxStackSize(runtime, STACK_BYTES - STACK_MARGIN);
+  or_abort(JS_Call(main_context, after_unwinding, JS_UNDEFINED, 0, NULL));
+}
+
 // Nothing is freed at the end, since the worker puts all of this memory back as it was.
-void engine_run(void) { or_abort(JS_Call(main_context, run, JS_UNDEFINED, 0, NULL)); }
+void engine_run(void) {
+  JSValue result = JS_Call(main_context, run, JS_UNDEFINED, 0, NULL);
+  if (is_unwinding) recover_from_unwinding(JS_GetRuntime(main_context));
+  else or_abort(result);
+}

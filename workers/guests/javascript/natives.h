@@ -40,6 +40,7 @@ ENTRY(setCompareInLocale, 1)
 ENTRY(hasPrinted, 0)
 ENTRY(drain, 0)
 ENTRY(keepMemory, 1)
+ENTRY(unwind, 0)
 
 // modules.c
 ENTRY(compileJob, 2)

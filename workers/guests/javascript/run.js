@@ -71,6 +71,8 @@ function runScript(script, code, filename, cell) {
 }
 
 let callPrepared; // Once a script has been prepared, each job is a call of this.
+let finishThisCell;
+const afterUnwinding = () => finishThisCell?.(); // A tool has finished the script, so `run` did not get to its end.
 
 function run() {
   let reason = "script_error";
@@ -79,7 +81,10 @@ function run() {
     if (callPrepared) return callPrepared();
     const context = loadContext();
     if (context.flags.includes("--load-packages")) return loadPackages();
-    if ((cell = context.cell)) startCell(context);
+    if ((cell = context.cell)) {
+      finishThisCell = () => finishCell(script);
+      startCell(context);
+    }
     const code = get(SCRIPT);
     const isTypeScript = context.flags.includes("--typescript");
     const filename = cell ? `cell ${cell}` : isTypeScript ? "script.ts" : "script.js";
@@ -94,4 +99,4 @@ function run() {
   if (cell) finishCell(script);
 }
 
-return { run, onRejection, importer, hiddenGlobals };
+return { run, afterUnwinding, onRejection, importer, hiddenGlobals };

@@ -57,8 +57,8 @@ TYPESCRIPT = "--typescript"
 
 Reason = Literal["syntax_error", "script_error", "output_limit", "memory_limit", "stack_overflow", "tool_limit"]
 LIMIT_REASONS = ("output_limit", "memory_limit", "tool_limit")  # A cell that ends for one of these is undone.
-# What to do with a script: run it; only compile it; or make it ready, so that each later job is a call of it.
-Goal = Literal["run", "check", "prepare"]
+# What to do with a script in place of running it: only compile it, or make each later job a call of it.
+Goal = Literal["check", "prepare"]
 _Text = Annotated[str, msgspec.Meta(max_length=10_000)]
 _Int32 = Annotated[int, msgspec.Meta(ge=-(1 << 31), lt=1 << 31)]
 
@@ -184,13 +184,14 @@ class Context(_Message, omit_defaults=True):
 
     aliases: list[str]  # The alias of every source, in the order of their parts.
     sources: list[str]  # The aliases that the script is shown, which leave out an empty pipe.
-    tools: list[str]
+    tools: list[str]  # A dot comes after each namespace.
     max_concurrent_calls: int
     flags: tuple[str, ...]
     args: msgspec.Raw
+    functions: list[str] = []  # Those of the tools that also have a bare name, and are called without await.
     cell: int = 0  # The cell's number in its session, from 1. A plain job has none.
     variables: msgspec.Raw | None = None  # An object, whose members a cell has as globals.
-    goal: Goal = "run"
+    goal: Goal | None = None
     entry: str = ""  # The function that the calls of a prepared script are to call, in place of its top level.
 
 
@@ -216,6 +217,7 @@ class ToolReply(_Message):
     id: int
     value: msgspec.Raw = msgspec.Raw(b"null")
     error: ToolFailure | None = None
+    finishes: bool = False  # The script is to end at once. The coordinator has its value.
 
 
 class Wait(_Message):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-from _sandpool import api, generators, heap, sqlite, streams, unawaited
+from _sandpool import api, finishing, generators, heap, sqlite, streams, unawaited
 from _sandpool.errors import remember_source
 from _sandpool.tasks import Task
 from _sandpool.tools import calls
@@ -87,6 +87,7 @@ def cut(text: str) -> str:
 
 
 def end() -> None:
+    finishing.forget()
     calls.drop_all()
     unawaited.forget()
     generators.blank()

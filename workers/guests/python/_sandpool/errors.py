@@ -13,7 +13,7 @@ from wit_world import missing_file_advice
 
 from _sandpool import files, packages
 from _sandpool.api import FILENAME, aliases, is_script
-from _sandpool.tools import calls
+from _sandpool.tools import bare_names, calls
 
 _MOST_FRAMES = 10
 _MOST_TEXT = 2000
@@ -92,6 +92,8 @@ def _import_advice(error: ModuleNotFoundError) -> str:
 def _advice(error: BaseException, text: str) -> str:
     if "'coroutine' object" in text:
         return "; a tool or an async function was called without await"
+    if bare_names and isinstance(error, TypeError) and text.endswith("object can't be awaited"):
+        return f"; these are called without await: {', '.join(bare_names):.300}"
     if _PAST_32_BITS.search(text):
         return (
             "; this Python is 32-bit, so a length, index, count or C long must be below 2**31: use sys.maxsize for "

@@ -14,12 +14,12 @@ from typing import Any
 
 from wit_world import get, has_files, has_open_files
 
-from _sandpool import api, cells, files, generators, imports, packages, reporting, streams, unawaited, values
+from _sandpool import api, cells, files, finishing, generators, imports, packages, reporting, streams, unawaited, values
 from _sandpool.api import FILENAME
 from _sandpool.compiling import Script, compile_script
 from _sandpool.errors import describe
 from _sandpool.returns import VALUE
-from _sandpool.tools import ToolError, Tools, calls
+from _sandpool.tools import ToolError, Tools, calls, offer_functions
 from _sandpool.values import from_json, value_to_json
 
 _main = ModuleType("__main__")
@@ -128,7 +128,7 @@ def _run_to_its_end(execute: Callable[[Any], Any], what: Any, flush: Callable[[]
     try:
         try:
             value = _unless_it_exits(execute, what)
-            if calls.watched:
+            if calls.watched and not finishing.has_finished[0]:
                 atexit._run_exitfuncs()
                 unawaited.finish()
         finally:
@@ -157,7 +157,7 @@ def _run_lasting(script: Script) -> Any:
         imports.hide_shadowed_modules()
     try:
         value = _unless_it_exits(_execute_lasting, script)
-        if calls.watched:
+        if calls.watched and not finishing.has_finished[0]:
             unawaited.finish()
     finally:
         cells.flush()
@@ -213,6 +213,8 @@ def run() -> None:
             return
         api.aliases[:], calls.names, calls.free = context["aliases"], context["tools"], context["maxConcurrentCalls"]
         vars(builtins).update(args=context["args"], sources=context["sources"])
+        if "functions" in context or "cell" in context:
+            offer_functions(context.get("functions", []), _names)
         generators.reseed()
         if "cell" in context:
             _run_cell(context["cell"], context.get("variables", {}))

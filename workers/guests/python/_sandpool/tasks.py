@@ -13,6 +13,7 @@ from types import FrameType
 from typing import Any
 
 from _sandpool.api import FILENAME, is_script, script
+from _sandpool.finishing import has_finished
 from _sandpool.tools import calls
 
 # A task that needs no tool for this many turns of the loop is taken to be idle.
@@ -147,7 +148,7 @@ def forget() -> None:
 def _exit_runner(runner: Any, kind: object, error: BaseException | None, traceback: object) -> None:
     try:
         ended_well = error is None or (isinstance(error, SystemExit) and error.code in (None, 0))
-        if _unawaited and ended_well and runner._loop is not None:
+        if _unawaited and ended_well and not has_finished[0] and runner._loop is not None:
             _drain(runner._loop)
     finally:
         runner.close()

@@ -2,12 +2,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+FRAMEWORKS := $(VENV)-frameworks
 OXLINT_VERSION := 1.99.0
 OXLINT := $(VENV)/oxlint-$(OXLINT_VERSION)/node_modules/oxlint/bin/oxlint
 ENGINE_SOURCES := $(shell find workers/engine_build workers/guests workers/licenses -type f -not -name '*.pyc')
 ENGINE_SOURCES += workers/sandpool_workers/wire/buffer.py workers/sandpool_workers/wire/files.py
 
-.PHONY: install demo test lint wasmtimes bench dist clean
+.PHONY: install demo test test-frameworks lint wasmtimes bench dist clean
 
 install: $(VENV)/installed
 
@@ -22,6 +23,14 @@ $(VENV)/testable: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[dask,mcp]" --group test
 	touch $@
 
+# The frameworks have an environment of their own, so that the other tests show that sandpool needs none of them.
+# It comes after the first one, since both installs write the engines to the same folder.
+$(FRAMEWORKS)/installed: $(VENV)/installed
+	$(PYTHON) -m venv $(FRAMEWORKS)
+	$(FRAMEWORKS)/bin/python -m pip install --quiet "pip>=25.1"
+	$(FRAMEWORKS)/bin/python -m pip install --quiet --editable ".[dspy,langchain,mcp,pydantic-ai,smolagents]" --group frameworks
+	touch $@
+
 # The linter of JavaScript. It pins its one dependency, its own binary, so it needs no lock file.
 # This npm is the test group's.
 $(OXLINT): | $(VENV)/testable
@@ -33,6 +42,11 @@ demo: install
 
 test: lint
 	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile
+
+# Checks the adapters against the frameworks' own types, and then drives the real frameworks.
+test-frameworks: $(FRAMEWORKS)/installed
+	$(FRAMEWORKS)/bin/mypy --cache-dir $(FRAMEWORKS)/mypy-cache coordinator/sandpool/integrations/*.py
+	$(FRAMEWORKS)/bin/python -m pytest --quiet tests/frameworks
 
 lint: $(VENV)/testable $(OXLINT)
 	$(BIN)/ruff check .
@@ -64,4 +78,4 @@ dist: install
 	$(BIN)/python -m build
 
 clean:
-	rm -rf $(VENV) dist workers/sandpool_workers/binaries
+	rm -rf $(VENV) $(FRAMEWORKS) dist workers/sandpool_workers/binaries

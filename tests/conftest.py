@@ -17,6 +17,8 @@ settings.load_profile("seeded")
 # A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+collect_ignore = ["frameworks"]  # `make test-frameworks` names that folder, in an environment of its own.
+
 _lasting = set()  # the fork servers of the shared pool
 
 

@@ -35,6 +35,10 @@ class Tool:
         for name in ("input_schema", "output_schema"):
             if not isinstance(schema := getattr(self, name), Mapping | None):
                 raise invalid(f"a Tool's {name} must be a JSON Schema as a dict, not {type(schema).__name__}")
+        if self.input_schema is None:
+            from sandpool.model.schemas import AnnotatedSchema  # Most programs never need it.
+
+            object.__setattr__(self, "input_schema", AnnotatedSchema(self.function))
         errors = tuple(self.errors) if isinstance(self.errors, tuple | list) else (self.errors,)
         if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in errors):
             raise invalid("a Tool's errors must be classes of exception, as in errors=(ValueError,)")

@@ -1,23 +1,12 @@
 """The text that tells a model how to write a script."""
 
-import inspect
+import re
 import textwrap
 from collections.abc import Sequence
 
 from sandpool.model.limits import Bounds
-from sandpool.model.tool import Tool
-from sandpool.tools.signatures import signature, unwrapped
-from sandpool.tools.toolset import AnyTool, Toolset
+from sandpool.tools.toolset import Toolset
 from sandpool_workers.engines.base import Engine
-
-
-def _tool(name: str, tool: AnyTool) -> str:
-    function = tool.function if isinstance(tool, Tool) else tool
-    # Use a partial's own docstring if it was given one, and otherwise that of the function that it wraps. `getdoc` of
-    # the partial would return the docstring of its class.
-    own = getattr(function, "__dict__", {}).get("__doc__")
-    about = inspect.cleandoc(own) if isinstance(own, str) else inspect.getdoc(unwrapped(function)[0]) or ""
-    return f"- `await tools.{name}{signature(function) or '(...)'}`\n{textwrap.indent(about, '  ')}".rstrip()
 
 
 def describe_limits(bounds: Bounds) -> str:
@@ -42,5 +31,22 @@ def describe(engine: Engine, bounds: Bounds, tools: Toolset | None, packages: Se
     return (
         f"{text}\n\nTools take and return JSON values. {engine.tool_guide} At most {bounds.max_tool_calls} calls "
         f"({bounds.max_concurrent_tool_calls} run at once, and the rest wait), {bounds.max_tool_bytes} bytes each way "
-        f"for a call, and {bounds.tool_timeout_ms} ms of waiting in all.\n"
-    ) + "\n".join(_tool(name, function) for name, function in tools.by_name.items())
+        f"for a call, and {bounds.tool_timeout_ms} ms of waiting in all.\n{_tools(engine.language, tools)}"
+    )
+
+
+def _tools(language: str, tools: Toolset) -> str:
+    """Lists each plain function directly under `tools` by its signature, and declares the rest.
+
+    Programs look for the listed lines. A listed function is declared too, if that says more of its types.
+    """
+    from sandpool.tools.declarations import declarations, signature_line
+
+    listed = [name for name in tools.by_name if not ("." in name or name in tools.declared or name in tools.functions)]
+    parts = [signature_line(language, name, tools.by_name[name]) for name in listed]
+    if code := declarations(language, tools, listed=listed):
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+        bare = " Those outside `tools` are called by their bare names, without `await`." if tools.functions else ""
+        kind = "python" if language == "python" else "typescript"
+        parts.insert(0, f"These exist already, so do not define them.{bare}\n{fence}{kind}\n{code}\n{fence}")
+    return "\n".join(parts)

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from sandpool.concurrency import threads
+from sandpool.model import signatures
 from sandpool.model.errors import ToolError
 from sandpool.model.json_check import json_problem
 from sandpool.model.suspension import APPROVAL, Approve, Suspend
 from sandpool.model.tool import Finish, Tool
 from sandpool.model.tools import Finishing, SendReply, Suspension
-from sandpool.tools import signatures
 from sandpool.tools.replies import reply_json, why_unfit
 from sandpool.tools.toolset import Toolset
 from sandpool_workers.wire.messages import ToolFailure
@@ -119,6 +119,10 @@ class _FunctionCall:
         return None
 
     def _call(self) -> Any:
+        if self.tool:
+            from sandpool.tools.arguments import converted  # Most programs never need it.
+
+            self.keywords = converted(self.keywords, self.tool)
         return self.function(*self.args, **self.keywords)
 
     def _reply_with(self, value: Any, kind: Callable[[bytes], bytes | Finishing | Suspension], what: str) -> None:
@@ -198,6 +202,9 @@ class _FunctionCall:
             return
         if isinstance(error, Finish):
             self._reply_with(error.value, Finishing, "the value of its Finish")
+            return
+        if isinstance(error, signatures.MisfitError):
+            self.reply(self.misuse(str(error)))
             return
         shown = self.tool.errors if self.tool else ()
         failure = failure_for(self.name, error, shown)

@@ -6,6 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 Function = Callable[..., Any]
+MAX_PROBLEMS = 5
+
+
+class MisfitError(Exception):
+    """A script's arguments do not fit. The message holds none of the owner's values, so the script may see it."""
+
+    def __init__(self, *problems: str, is_other_kind: bool = False) -> None:
+        self.problems = problems[:MAX_PROBLEMS]
+        self.is_other_kind = is_other_kind  # The value is not even the right kind of JSON.
+        super().__init__("; ".join(self.problems))
 
 
 def unwrapped(function: Function) -> tuple[Function, set[str]]:

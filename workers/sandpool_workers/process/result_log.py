@@ -17,19 +17,20 @@ class ResultLog:
         """Moves the output of the job that has just run to the log. Returns False if the frame must end with it."""
         shared, used = self._shared, self._words[_USED]
         _, stdout, stderr, value, _, said, _, flags, _ = PROGRESS.unpack_from(shared)
-        at = used + RESULT.size
+        at, sizes = used + RESULT.size, (stdout, stderr, value)
         if flags or self._words[_ENDED] or (end := at + stdout + stderr + value + len(report)) > RESULTS_ROOM:
             return False
         RESULT.pack_into(self._log, used, int(seconds * 1e6), stdout, stderr, value, len(report))
-        for start, size in zip(self._channels, (stdout, stderr, value), strict=True):
-            if size:
-                self._log[at : at + size] = shared[start : start + size]
-                at += size
-                shared[start : start + size] = _ZEROS[:size]
-        if report or said:
-            self._log[at:end] = report
-            shared[REPORT_AT : REPORT_AT + said] = _ZEROS[:said]
-        # The header is cleared first. If this process dies in between, the job then looks as if it had never begun.
+        outputs = [shared[start : start + size] for start, size in zip(self._channels, sizes, strict=True) if size]
+        for output in outputs:
+            self._log[at : (at := at + len(output))] = output
+        self._log[at:end] = report
+        # This process may be killed between any two lines. Once the header is cleared, the job looks as if it had never
+        # begun, and once it is in the log, it is done. Only then is its output wiped, so that no zeros are taken for it.
         shared[: PROGRESS.size] = _ZEROS[: PROGRESS.size]
         self._words[_USED] = end
+        for output in outputs:
+            output[:] = _ZEROS[: len(output)]
+        if said:
+            shared[REPORT_AT : REPORT_AT + said] = _ZEROS[:said]
         return True

@@ -26,7 +26,7 @@ class ResultLog:
             self._log[at : (at := at + len(output))] = output
         self._log[at:end] = report
         # This process may be killed between any two lines. Once the header is cleared, the job looks as if it had never
-        # begun, and once it is in the log, it is done. Only then is its output wiped, so that no zeros are taken for it.
+        # begun, and once it is in the log, it is done. Only then is its output wiped, or zeros could be taken for it.
         shared[: PROGRESS.size] = _ZEROS[: PROGRESS.size]
         self._words[_USED] = end
         for output in outputs:

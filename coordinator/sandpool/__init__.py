@@ -6,6 +6,7 @@ import importlib
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from sandpool.library import Pool, PreparedScript, Session
+    from sandpool.library.mcp_tools import mcp_tools
     from sandpool.model.errors import (
         RejectedError,
         SandpoolError,
@@ -48,6 +49,7 @@ __all__ = [
     "ToolError",
     "UnavailableError",
     "approval",
+    "mcp_tools",
 ]
 _HOMES = {
     "Approve": "model.suspension",
@@ -65,6 +67,7 @@ _HOMES = {
     "Tool": "model.tool",
     "ToolCall": "model.tools",
     "approval": "model.suspension",
+    "mcp_tools": "library.mcp_tools",
 }
 
 

@@ -37,13 +37,13 @@ class Agent:
 
 
 @contextmanager
-def connect(*flags, errors, mode="auto"):
+def connect(*flags, errors, **options):
     arguments = [*SANDPOOL[1:], "mcp", *map(os.fspath, flags)]
     server = StdioServerParameters(command=SANDPOOL[0], args=arguments, env=dict(os.environ))
     with (
         errors.open("w") as log,
         start_blocking_portal() as portal,
-        portal.wrap_async_context_manager(Client(stdio_client(server, log), mode=mode)) as client,
+        portal.wrap_async_context_manager(Client(stdio_client(server, log), **options)) as client,
     ):
         yield Agent(portal, client)
 

@@ -1,9 +1,12 @@
 """Serve agents over the Model Context Protocol, on standard input and output.
 
   sandpool mcp --enable all --root ~/project
+  sandpool mcp --enable all --upstream mcp.json --allow 'git.*' 'time.*'
 
 The tools are derive, retrieve, search, batch, status and release. Sessions are kept until the server exits, and so are
 outputs unless there is a --vault. docs/mcp.md has the configuration for common clients.
+
+With --upstream, scripts can call other MCP servers' tools, and describe looks those up. See docs/code-mode.md.
 """
 
 import argparse
@@ -13,17 +16,46 @@ import signal
 import sys
 import tempfile
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from sandpool.cli.options import add_settings, read_settings
-from sandpool.model.errors import invalid
+from sandpool.cli.options import add_settings, read_settings, whole_number
+from sandpool.model.errors import RejectedError, invalid
 from sandpool.model.settings import Settings
 from sandpool.service.coordinator import Coordinator
+from sandpool.upstream.ancestry import files_above
+from sandpool.upstream.config import servers_file
+from sandpool.upstream.servers import DEFAULT_TIMEOUT_MS, NEEDS_EXTRA, Servers
+
+Serve = Callable[[Coordinator, Servers | None], Awaitable[None]]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_settings(parser, "pool", "sessions", "packages", "sandbox", "files", "vault", "limits")
+    group = parser.add_argument_group("other MCP servers, as tools for scripts")
+    group.add_argument("--upstream", metavar="FILE", help="the usual JSON file of mcpServers; no script can read it")
+    about = "the tools that scripts may call, such as 'git.*' or 'time.get_current_time'; '*' is all"
+    group.add_argument("--allow", metavar="PATTERN", nargs="+", action="extend", help=about)
+    about = f"how long a server may take to start, or to answer a call ({DEFAULT_TIMEOUT_MS})"
+    group.add_argument("--server-timeout-ms", metavar="N", type=whole_number, default=DEFAULT_TIMEOUT_MS, help=about)
+    add_settings(parser, "pool", "sessions", "packages", "sandbox", "files", "vault", "limits", "tools")
+
+
+def _upstream(options: argparse.Namespace) -> Servers | None:
+    if options.upstream is None:
+        if options.allow:
+            raise invalid("--allow chooses among the tools of --upstream FILE, which was not given")
+        return None
+    if not options.allow:
+        raise invalid("--upstream needs --allow, with the tools that scripts may call: such as 'git.*', or '*' for all")
+    patterns = [pattern.strip() for given in options.allow for pattern in given.split(",")]
+    return Servers(Path(options.upstream), patterns, options.server_timeout_ms)
+
+
+def _hide_files_above(cleanup: ExitStack) -> None:
+    """If we are another sandpool's upstream server, its scripts could otherwise read its file through ours."""
+    for path in filter(Path.is_file, files_above()):
+        with suppress(RejectedError):
+            cleanup.enter_context(servers_file(path))
 
 
 def _temporary_vault(cleanup: ExitStack) -> Path:
@@ -33,7 +65,7 @@ def _temporary_vault(cleanup: ExitStack) -> Path:
         raise invalid(f"cannot make a temporary vault ({error}); set TMPDIR, or name one with --vault") from None
 
 
-async def _serve_and_clean_up(serve: Callable[[Coordinator], Awaitable[None]], settings: Settings) -> None:
+async def _serve_and_clean_up(serve: Serve, settings: Settings, upstream: Servers | None) -> None:
     def end(number: signal.Signals) -> None:
         """Cleans up, and then dies of the signal.
 
@@ -49,22 +81,24 @@ async def _serve_and_clean_up(serve: Callable[[Coordinator], Awaitable[None]], s
         # The loop runs these between its steps, so a signal never interrupts the setting up or the cleaning up.
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, end, number)
+        _hide_files_above(cleanup)
+        if upstream:
+            cleanup.enter_context(upstream)
         coordinator = Coordinator(dataclasses.replace(settings, vault=settings.vault or _temporary_vault(cleanup)))
         cleanup.callback(coordinator.close, cancel=True)
         if not coordinator.languages:
             print("sandpool: no language is enabled, so no script can run; add --enable all", file=sys.stderr)
-        await serve(coordinator)
+        await serve(coordinator, upstream)
 
 
 def run(options: argparse.Namespace) -> int:
-    settings = read_settings(options)
+    settings, upstream = read_settings(options), _upstream(options)
     try:
         from sandpool.mcp.server import serve
     except ImportError as error:
-        advice = 'install it with `pip install ".[mcp]"` in sandpool\'s source folder'
-        raise invalid(f"this command needs the mcp extra ({error}); {advice}") from None
+        raise invalid(f"this command needs the mcp extra ({error}); {NEEDS_EXTRA}") from None
     try:
-        asyncio.run(_serve_and_clean_up(serve, settings))
+        asyncio.run(_serve_and_clean_up(serve, settings, upstream))
     except ExceptionGroup as errors:
         if errors.split(ConnectionError)[1]:
             raise

@@ -17,6 +17,7 @@ from sandpool.pool.processes.workers import Workers
 from sandpool.pool.scheduler import Scheduler
 from sandpool.pool.state import Lane, Ticket
 from sandpool.sources.files import GivenFiles
+from sandpool.sources.private import check_packages
 from sandpool.sources.reader import Inputs
 from sandpool_workers.wire import buffer, messages
 
@@ -39,6 +40,7 @@ def load(language: str, settings: Settings, workers: Workers) -> LoadedPackages:
     """Raises RejectedError if a package cannot be gathered or loaded."""
     bundle, group = gather(language, settings), workers.groups[language]
     files = GivenFiles(bundle.files.items(), first_part=buffer.FIRST_PACKAGE_FILE)
+    check_packages(files)
     if len(files.listing) > _allowance(settings).ceiling.max_input_bytes:
         raise invalid(f"the {language} packages have too many files ({len(bundle.files)})", "package_unusable")
     job = check_job(Job(language, "", args=bundle.loading), _allowance(settings))

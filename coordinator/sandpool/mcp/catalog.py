@@ -4,22 +4,31 @@ Some clients cut a tool's description at 2048 characters, so the languages' guid
 The schemas use no unions or references, which not every model's API accepts.
 """
 
+import textwrap
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from sandpool.mcp.lookup import index
 from sandpool.mcp.sessions import MAX_NAME_LENGTH, MAX_SESSIONS
+from sandpool.model.languages import engine_named
 from sandpool.model.limits import LIMITS, wire_name
 from sandpool.rows import DEFAULT_MAX_BYTES
 from sandpool.service.coordinator import Coordinator
 from sandpool.tools.describe import describe_language, describe_limits
+from sandpool.upstream.servers import Offer
 from sandpool.vault.retrieve import STREAMS
 from sandpool.wire.messages import MAX_QUERIES, MAX_STEPS
 from sandpool_workers.engines import ENGINES
 
 Schema = dict[str, Any]
+Offers = Mapping[str, Offer]
 
 INSTRUCTIONS = """\
 Use derive to count, filter, join or reshape logs, JSON and other files with a short script, instead of reading it all \
 yourself: only the script's output comes back. Outputs are stored, so search and retrieve can find what was left out."""
+
+UPSTREAM_INSTRUCTIONS = """
+Scripts can also call other MCP servers' tools: look them up with describe, then do the whole task in one script."""
 
 _ROWS = f"""\
 The answer is at most {DEFAULT_MAX_BYTES} bytes of rows, so compute the answer in the script and output little. Rows:
@@ -66,13 +75,28 @@ _ALIAS = """\
 the script's name for it: a letter, then letters, digits, _ or -. If none, "input"; but of several without one, \
 logs/app.log is "app\""""
 
-_LIMITS = [name for name, limit in LIMITS.items() if not limit.for_tools]  # Scripts have no tools here.
+_DESCRIBE = """\
+Look up the tools that a script of derive can call, and get their declarations: what each does, takes and returns. \
+Do this before you first call one."""
+
+_QUERY = """\
+names of tools, such as "git.git_log time.convert_time"; a server's name; a pattern, such as "git.*diff*"; or words \
+for what a tool does. Leave it out to list the names."""
+
+_CALLING = """\
+Other servers' tools: `await tools.SERVER.TOOL(...)`, with one object in JavaScript and keywords in Python. Get their \
+parameters from describe. A call gives the tool's structured result if it has one, or else its text, which you must \
+parse if it is JSON; a reply with images or resources is a list of content blocks. A failed call raises a ToolError. \
+What a tool has done is not undone if the script fails. A script may make {0.max_tool_calls} calls, of \
+{0.max_tool_bytes} bytes each way, and wait {0.tool_timeout_ms} ms for them."""
 
 
 class Entry(NamedTuple):
     description: str
     schema: Schema
     read_only: bool
+    may_destroy: bool = False
+    is_open_world: bool = False
 
 
 def _field(kind: str, description: str, **more: Any) -> Schema:
@@ -140,12 +164,14 @@ def _guides(coordinator: Coordinator) -> list[str]:
     return [f"{name}: {describe_language(ENGINES[name], packages.get(name, ()))}" for name in coordinator.languages]
 
 
-def _derive_fields(coordinator: Coordinator) -> Schema:
+def _derive_fields(coordinator: Coordinator, offers: Offers | None) -> Schema:
     languages, ceiling = _languages(coordinator), coordinator.allowance.ceiling
-    limits = {wire_name(name): {"type": "integer", "maximum": getattr(ceiling, name)} for name in _LIMITS}
+    names = [name for name, limit in LIMITS.items() if not limit.for_tools]
+    limits = {wire_name(name): {"type": "integer", "maximum": getattr(ceiling, name)} for name in names}
+    tools = [] if offers is None else [f"{_CALLING.format(coordinator.allowance.defaults)}\n{index(offers)}"]
     fields = {
         "language": _field("string", "the language of the code", **({"enum": languages} if languages else {})),
-        "code": _field("string", "\n\n".join(["The script.", *_guides(coordinator)])),
+        "code": _field("string", "\n\n".join(["The script.", *_guides(coordinator), *tools])),
         "sources": _sources(coordinator),
         "files": _files(coordinator),
         "args": _field("object", "JSON values for the script, by name"),
@@ -170,10 +196,20 @@ def _session_fields(coordinator: Coordinator) -> Schema:
     }
 
 
-def _derive_description(coordinator: Coordinator) -> str:
+def _derive_description(coordinator: Coordinator, offers: Offers | None) -> str:
     if not coordinator.languages:
         return "Runs no scripts now, as no language is enabled. The user can start this server with --enable all."
     sessions = f"{_SESSIONS}\n\n" if _session_fields(coordinator) else ""
+    if offers is not None:
+        servers = textwrap.shorten(
+            ", ".join(name for name, offer in offers.items() if offer.tools), 120, placeholder=" …"
+        )
+        return (
+            f"Run a script ({', '.join(_languages(coordinator))}) in a sandbox, and get back only its output. It can "
+            f"call the tools of other MCP servers ({servers or 'none now'}), with all their effects; describe looks "
+            "them up. Otherwise it has no network, and sees only the sources and files that you give it. "
+            f"{describe_limits(coordinator.allowance.defaults)}\n\n{sessions}{_ROWS}"
+        )
     return (
         f"Run a script ({', '.join(_languages(coordinator))}) in a sandbox, and get back only its output. It has no "
         "network, and sees only the sources and files that you give it; read them as the description of code says. "
@@ -199,17 +235,28 @@ def _batch_fields(derive_fields: Schema) -> Schema:
     }
 
 
-def catalog(coordinator: Coordinator) -> dict[str, Entry]:
-    """Returns the MCP tools by name. Each is named after its op."""
-    derive_fields, session_fields = _derive_fields(coordinator), _session_fields(coordinator)
+def tool_languages(coordinator: Coordinator) -> list[str]:
+    """The enabled languages and dialects whose scripts can call tools."""
+    return [name for name in _languages(coordinator) if engine_named(name).tool_guide]
+
+
+def catalog(coordinator: Coordinator, offers: Offers | None = None) -> dict[str, Entry]:
+    """Returns the MCP tools by name. Each but `describe` is named after its op. `offers` are the upstream servers'."""
+    derive_fields, session_fields = _derive_fields(coordinator, offers), _session_fields(coordinator)
+    offered = (offers or {}).values()
+    effects = any(offer.may_destroy for offer in offered), any(offer.is_open_world for offer in offered)
     derive_schema = _object(derive_fields | session_fields, "language", "code")
     tools = {
-        "derive": Entry(_derive_description(coordinator), derive_schema, False),
+        "derive": Entry(_derive_description(coordinator, offers), derive_schema, False, *effects),
         "retrieve": Entry(_RETRIEVE, _object(_RETRIEVE_FIELDS, "outputId"), True),
         "search": Entry(_SEARCH, _object(_SEARCH_FIELDS, "query"), True),
-        "batch": Entry(_BATCH, _object(_batch_fields(derive_fields), "steps"), False),
+        "batch": Entry(_BATCH, _object(_batch_fields(derive_fields), "steps"), False, *effects),
         "status": Entry(_STATUS, _object({}), True),
     }
     if session_fields:
         tools["release"] = Entry(_RELEASE, _object({"session": _field("string", "its name")}, "session"), False)
+    if offers is not None:
+        languages = tool_languages(coordinator)
+        language = _field("string", f"the script's language; {languages[0]} by default", enum=languages)
+        tools["describe"] = Entry(_DESCRIBE, _object({"query": _field("string", _QUERY), "language": language}), True)
     return tools

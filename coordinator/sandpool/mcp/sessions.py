@@ -1,6 +1,8 @@
 """A client's sessions, which a model knows by names of its own choosing. They end with the server."""
 
+import asyncio
 import dataclasses
+import weakref
 from typing import NamedTuple
 
 from sandpool.model.errors import invalid
@@ -72,6 +74,11 @@ class NamedSessions:
     def __init__(self, coordinator: Coordinator) -> None:
         self._coordinator = coordinator
         self._by_name: dict[str, _Named] = {}
+        self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+
+    def in_order(self, name: str | None) -> asyncio.Lock:
+        """A call holds this while it waits for a server to start, so that the session's later calls wait too."""
+        return self._locks.setdefault(name, asyncio.Lock()) if name else asyncio.Lock()
 
     def cell(self, request: Derive, name: str, fresh: bool) -> Cell:
         """Puts a derive in the session of this name, which is opened if need be. Raises a SandpoolError."""

@@ -24,6 +24,7 @@ from sandpool.recordings import container, files
 from sandpool.recordings.format import Recording
 from sandpool.runners.runner import Survey
 from sandpool.sources.files import GivenFiles
+from sandpool.sources.private import forget_packages
 from sandpool.sources.reader import Inputs, SourceReader
 from sandpool_workers.engines import ENGINES
 
@@ -164,5 +165,8 @@ class LocalRunner:
         """Whatever goes wrong on this machine is some job's failure, so the runner itself never breaks."""
 
     def close(self) -> None:
+        for group in self._workers.groups.values():
+            if group.packages:
+                forget_packages(group.packages.files)
         self._workers.close()
         self._gate.close()

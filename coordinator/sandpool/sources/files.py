@@ -110,7 +110,7 @@ class GivenFiles:
         mounted: How many of them the guest knows already, which the list leaves out.
     """
 
-    __slots__ = ("_first_part", "entries", "listing", "mounted")
+    __slots__ = ("__weakref__", "_first_part", "entries", "listing", "mounted")
 
     def __init__(
         self, entries: Iterable[tuple[str, Content]], mounted: int = 0, first_part: int = buffer.FIRST_FILE

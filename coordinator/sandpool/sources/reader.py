@@ -18,6 +18,7 @@ from sandpool.model.failure import NO_SOURCE, Failure
 from sandpool.model.job import OptionalFile, Output, Source
 from sandpool.model.settings import Settings
 from sandpool.model.user_folders import default_vault
+from sandpool.sources import private
 from sandpool.sources.files import NO_FILES, GivenFiles, HostFile
 from sandpool.sources.text import REPLACE_BAD_BYTES, TooLargeError, decode, over_input_limit, read_text, unreadable
 
@@ -37,9 +38,20 @@ class RequestedPath(os.PathLike[str]):
         return self.path
 
 
+def _descriptor(path: str | Path, name: str) -> int:
+    """Every file that a script reads from the host is opened here."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    try:
+        private.check_open_file(descriptor, name)
+    except BaseException:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
 def _open(path: str | Path) -> BinaryIO:
     """Opens a file for reading, without waiting for a writer if it is a named pipe."""
-    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK | os.O_NOCTTY))
+    return open(path, "rb", opener=lambda name, _: _descriptor(name, os.fspath(path)))
 
 
 @contextmanager
@@ -149,9 +161,11 @@ class SourceReader:
         if self._vault is None:
             raise no_vault()
         try:
-            return self._vault.retrieve(output.id, output.stream, max_bytes=room + len(codecs.BOM_UTF8)).data
+            data = self._vault.retrieve(output.id, output.stream, max_bytes=room + len(codecs.BOM_UTF8)).data
         except RejectedError as error:
             raise TooLargeError if error.failure.reason == "input_limit" else error from None
+        private.check_stored(data, output.id)
+        return data
 
     def _file(self, path: os.PathLike[str], room: int, cancelled: Callable[[], bool]) -> str:
         name = os.fspath(path)
@@ -167,7 +181,7 @@ class SourceReader:
         # link may have changed meanwhile.
         path = (self._root / name).resolve()
         self._check_place(path, name)
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        descriptor = _descriptor(path, name)
         try:
             self._check_place(_path_of(descriptor), name)
             if not stat.S_ISREG(os.fstat(descriptor).st_mode):
@@ -180,8 +194,8 @@ class SourceReader:
     def _check_place(self, path: Path, name: str) -> None:
         if not (self._root and path.is_relative_to(self._root)):
             raise invalid(f"the path {name!r:.300} leads outside the owner's --root")
-        private = (self._settings.cache_folder(), default_vault(), self._settings.vault)
-        if any(folder and path.is_relative_to(folder.resolve()) for folder in private):
+        ours = (self._settings.cache_folder(), default_vault(), self._settings.vault)
+        if any(folder and path.is_relative_to(folder.resolve()) for folder in ours):
             raise invalid(f"the path {name!r:.300} leads into the vault or the cache; use an outputId instead")
 
 

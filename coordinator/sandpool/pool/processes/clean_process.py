@@ -9,7 +9,7 @@ import sys
 
 _START = "import sys; sys.path += sys.argv[1:]; from sandpool_workers.process.forkserver import main; main()"
 _PACKAGES = ("sandpool_workers", "wasmtime", "msgspec", "multiprocess", "dill", "pyseccomp")
-_TO_START_PYTHON = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")  # Some builds of Python need these to find libpython.
+TO_START_PYTHON = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")  # Some builds of Python need these to find libpython.
 
 CleanProcess = tuple[subprocess.Popen[bytes], socket.socket]
 _early: list[CleanProcess] = []
@@ -41,7 +41,7 @@ def start() -> CleanProcess:
                 stdin=theirs.fileno(),
                 stdout=theirs.fileno(),
                 stderr=theirs.fileno(),
-                env={name: os.environ[name] for name in _TO_START_PYTHON if name in os.environ},
+                env={name: os.environ[name] for name in TO_START_PYTHON if name in os.environ},
                 cwd="/",
                 start_new_session=True,
             )

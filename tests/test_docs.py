@@ -13,6 +13,8 @@ from sandpool.model.limits import ANY_SIZE, LIMITS, wire_name
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.M | re.S)
+# tests/frameworks/ runs the examples that need a framework.
+WITH_EXAMPLES = [page for page in PAGES if BLOCK.search(page.read_text()) and page.name != "frameworks.md"]
 
 
 def shell(command, folder):
@@ -22,7 +24,7 @@ def shell(command, folder):
     return subprocess.run(["bash", "-c", command], check=False, **options)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_every_example_runs_and_prints_what_is_shown(page, tmp_path):
     for kind, text in BLOCK.findall(page.read_text()):
         if kind == "python":

@@ -158,6 +158,10 @@ def test_describe_gives_the_guest_api_the_limits_and_each_tool(pool, language):
     assert "`await tools.largest(" in text
 
 
+def test_describe_gives_the_limits_that_it_is_told_of(pool):
+    assert "Limits: 1234 ms of running time" in pool.describe("python", limits=Limits(timeout_ms=1234))
+
+
 def test_describe_keeps_what_the_owner_bound_out_of_the_prompt(pool):
     def fetch(session, page, *, key):
         """Fetches a page."""

@@ -328,18 +328,25 @@ class Pool:
         """
         return self._coordinator.status().as_dict()
 
-    def describe(self, language: str, *, tools: Tools | None = None, functions: Functions | None = None) -> str:
+    def describe(
+        self,
+        language: str,
+        *,
+        tools: Tools | None = None,
+        functions: Functions | None = None,
+        limits: Limits | None = None,
+    ) -> str:
         """Text for a model's prompt: the guest API, the limits, and each tool's signature and docstring.
 
         Args:
             language: The language that the model is to write.
             tools: The tools to describe, in place of the pool's.
             functions: The functions to describe.
+            limits: The limits to describe, where they differ from the pool's.
         """
-        defaults = self._coordinator.allowance.defaults
-        engine = engine_named(language)
+        bounds, engine = self._coordinator.allowance.settle(limits), engine_named(language)
         packages = self._coordinator.packages.get(engine.language, ())
-        return describe(engine, defaults, self._tools.replaced(tools, functions), packages)
+        return describe(engine, bounds, self._tools.replaced(tools, functions), packages)
 
     @property
     def vault(self) -> "Vault":

@@ -22,6 +22,7 @@ from _sandpool import (
     streams,
     strftime,
     tasks,
+    tracebacks,
     unawaited,
     write_counts,
 )
@@ -53,6 +54,7 @@ library.install()
 imports.install()
 loop.install()
 tasks.install()
+tracebacks.install()
 unawaited.install()
 write_counts.install()
 returns.install()

@@ -208,10 +208,14 @@ def test_arguments_that_cannot_be_keywords_are_declared_as_the_dict_that_python_
     assert pool.run("python", "await tools.f({'from': 'a'})", tools=tools).value == {"from": "a"}
 
 
-def test_a_schema_that_holds_itself_is_declared_within_bounds(pool):
+def test_a_schema_that_holds_itself_or_multiplies_is_declared_within_bounds(pool):
     schema = {"properties": {}}
     schema["properties"] |= {"a": schema, "b": schema}
-    assert len(pool.describe("js", tools={"f": Tool(anything, input_schema=schema)})) < 5_000_000
+    assert len(pool.describe("js", tools={"f": Tool(anything, input_schema=schema)})) < 200_000
+    chain = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 9, "properties": {"a": TEXT}} for n in range(30)}
+    assert "a?: string" in declared(
+        pool, "js", {"f": Tool(anything, input_schema={"$ref": "#/$defs/0", "$defs": chain})}
+    )
 
 
 PIECES = ["*/", '"""', '"', "'", "\\", "\n", "\r", "\u2028", "\0", "\ud800", "```", "ran()", ";", "#", "é", "__a", " "]

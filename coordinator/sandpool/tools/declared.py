@@ -53,7 +53,7 @@ def declared(tool: AnyTool, definitions: Definitions) -> Declared:
 def _parameters(function: Function, definitions: Definitions) -> list[Parameter]:
     writer, members = schemas.SchemaWriter(), annotations.parameters(function)
     parts = [writer.of_member(member) for member in members]
-    reader = Reader(writer.whole({}), definitions)
+    reader = Reader(writer.whole({"prefixItems": parts}), definitions)
     return [
         Parameter(field_of(member.name, reader.read(part), member.is_required, part), member.kind)
         for member, part in zip(members, parts, strict=True)

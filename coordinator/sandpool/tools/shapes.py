@@ -12,7 +12,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import unquote
 
-_MAX_DEPTH, _MAX_PARTS = 32, 20_000
+_MAX_DEPTH = 32
+# References can make a small schema stand for a huge one, so it is read to at most this many times its own length.
+_MAX_GROWTH, _MIN_BUDGET, _COST_OF_A_PART = 8, 20_000, 10
 _SCALARS = ("string", "integer", "number", "boolean", "null")
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 _NOTED = ("format", "pattern", *_BOUNDS, "minLength", "maxLength", "minItems", "maxItems")
@@ -78,6 +80,14 @@ def _json(value: object) -> str | None:
         return None
 
 
+def _whole_text(schema: object) -> str | None:
+    """Unlike `_json`, this gives some text for a part with no JSON form. It fails only if the schema has no end."""
+    try:
+        return json.dumps(schema, skipkeys=True, default=lambda part: dict(part) if isinstance(part, Mapping) else "")
+    except (ValueError, RecursionError):
+        return None
+
+
 def _get(schema: Any, key: str, kind: Any, otherwise: Any = None) -> Any:
     value = schema.get(key) if isinstance(schema, Mapping) else None
     return value if isinstance(value, kind) else otherwise
@@ -138,7 +148,7 @@ class Reader:
 
     def __init__(self, root: Any, definitions: Definitions) -> None:
         self._root, self._definitions = root, definitions
-        self._parts_left = _MAX_PARTS
+        self._budget = _MIN_BUDGET + _MAX_GROWTH * len(_whole_text(root) or "")
         self._names: dict[str, str] = {}  # By reference.
         self._unread: list[tuple[str, Any]] = []
         self._texts: dict[str, tuple[str, list[str]]] = {}  # Each reference's target as JSON, and those within it.
@@ -168,12 +178,12 @@ class Reader:
             if (next_one := waiting.pop()) in reached:
                 continue
             if next_one not in self._texts:
-                text = _json(self._target(next_one)) or str(id(self._root))
+                text = _whole_text(self._target(next_one)) or str(id(self._root))
                 inner = re.findall(r'"\$ref": ("(?:[^"\\]|\\.)*")', text)
                 self._texts[next_one] = text, [json.loads(quoted) for quoted in inner]
             reached[next_one], within = self._texts[next_one]
             waiting += within
-        self._parts_left -= len(reached) // 100  # Long chains of references would otherwise take quadratic time.
+        self._budget -= len(reached) // 10  # Long chains of references would otherwise take quadratic time.
         return reference, frozenset(reached.items())
 
     def _named(self, reference: str, target: Any) -> Shape:
@@ -188,8 +198,8 @@ class Reader:
         return Named(self._names[reference])
 
     def _shape(self, schema: Any, depth: int, in_place: bool = False) -> Shape:
-        self._parts_left -= 1
-        if not isinstance(schema, Mapping) or depth > _MAX_DEPTH or self._parts_left < 0:
+        self._budget -= _COST_OF_A_PART
+        if not isinstance(schema, Mapping) or depth > _MAX_DEPTH or self._budget < 0:
             return NEVER if schema is False else ANY
         reference, parts = _get(schema, "$ref", str), _get(schema, "allOf", list, [])
         options = _get(schema, "anyOf", list) or _get(schema, "oneOf", list)
@@ -210,6 +220,7 @@ class Reader:
 
     def _own_shape(self, schema: Mapping[str, Any], depth: int) -> Shape:
         values = [schema["const"]] if "const" in schema else _get(schema, "enum", list | tuple)
+        self._budget -= len(_json(values) or "") if values else 0
         if values and all(isinstance(value, str | int | float | None) and _json(value) for value in values):
             return union(Scalar("null") if value is None else Constant(str(_json(value))) for value in values)
         kinds = _get(schema, "type", list | tuple) or [_get(schema, "type", str)]
@@ -233,20 +244,22 @@ class Reader:
         required = dict.fromkeys(name for name in _get(schema, "required", list | tuple, ()) if isinstance(name, str))
         properties = dict(_get(schema, "properties", Mapping, {}))
         properties |= {name: True for name in required if name not in properties}
-        fields = tuple(
-            field_of(str(name), self._shape(part, depth), name in required, part)
-            for name, part in itertools.islice(properties.items(), max(self._parts_left, 0))
-        )
+        fields = []
+        for name, part in properties.items():
+            if self._budget < 0:
+                return Record(tuple(fields), ANY)
+            fields.append(field := field_of(str(name), self._shape(part, depth), name in required, part))
+            self._budget -= len(field.name) + len(field.about_and_default)
         # JSON Schema allows other keys unless it says not to, but a schema that lists its keys seldom means that.
         others = list(_get(schema, "patternProperties", Mapping, {}).values())
         extra = schema.get("additionalProperties", not ("properties" in schema or others))
         others += [] if extra is False else [extra]
-        return Record(fields, union([self._shape(other, depth) for other in others]) if others else None)
+        return Record(tuple(fields), union([self._shape(other, depth) for other in others]) if others else None)
 
     def _both(self, one: Shape, other: Shape) -> Shape:
         """Returns the shape of a value that has both. Where that cannot be declared, it is the more telling one."""
-        self._parts_left -= 1
-        if ANY in (one, other) or self._parts_left < 0:
+        self._budget -= 1
+        if ANY in (one, other) or self._budget < 0:
             return other if one == ANY else one
         if isinstance(one, Union):
             return union([self._both(option, other) for option in one.options])
@@ -255,6 +268,7 @@ class Reader:
         if not (isinstance(one, Record) and isinstance(other, Record)):
             return other if isinstance(other, Constant) or one == Array(ANY) else one
         fields = {field.name: field for field in one.fields}
+        self._budget -= sum(len(field.name) + len(field.about) + 1 for field in (*one.fields, *other.fields))
         for field in other.fields:
             if known := fields.get(field.name):
                 is_required, shape = known.is_required or field.is_required, self._both(known.shape, field.shape)

@@ -203,3 +203,93 @@ def test_ops_that_need_no_tool_wait_their_turn_while_a_call_is_unanswered(tmp_pa
         client.ask(derive("await new Promise((done) => setTimeout(done, 150))"))  # The call's grace passes.
         client.send(*({"op": "store", "text": str(number)} for number in range(64)))
         assert all("outputId" in client.read() for _ in range(64))
+
+
+LOG = {
+    "name": "git.get-log",
+    "description": "Lists commits.",
+    "inputSchema": {"properties": {"n": {"type": "integer"}}},
+}
+
+
+@pytest.mark.parametrize(
+    ("language", "given", "named"),
+    [
+        ("js", "{n: 2}", {"n": 2}),
+        ("js", "undefined", {}),
+        ("python", "n=2", {"n": 2}),
+        ("python", "{'n': 2}", {"n": 2}),
+    ],
+)
+def test_a_declared_tool_is_called_by_its_given_name_with_named_arguments(client, language, given, named):
+    call = client.ask(derive(f"await tools.git.get_log({given})", language, tools=[LOG]))
+    assert call["toolCall"] == {"callId": call["toolCall"]["callId"], "name": LOG["name"], "args": [], "kwargs": named}
+    assert client.ask(result(call, value=1))["value"] == 1
+
+
+def test_a_script_can_catch_a_declared_tools_misuse_and_its_large_reply(client):
+    code = (
+        "Promise.all([[1], [{}, {}], []].map((given) => tools.git.get_log(...given).catch((error) => error.message)))"
+    )
+    call = client.ask(derive(code, tools=[LOG], limits={"maxToolBytes": 50}))
+    one, two, large = client.ask(result(call, value="x" * 99))["value"]
+    assert "named arguments" in one and one == two and "above maxToolBytes" in large
+
+
+@pytest.mark.parametrize(
+    ("offer", "cause"),
+    [
+        ({"functions": ["a.b"]}, "bare names"),
+        ({"tools": ["a-b"], "functions": ["a_b"]}, "both be spelt"),
+        ({"tools": ["a.b"], "functions": ["a"]}, "both a tool and a namespace"),
+        ({"tools": ["a", {"name": "a"}]}, "given twice"),
+        ({"tools": [{"name": "a", "inputSchema": []}]}, "`inputSchema` must be"),
+        ({"tools": [{"name": "a", "parameters": {}}]}, "unknown field `parameters`"),
+        ({"functions": [f"function_number_{number}" for number in range(5000)]}, "functions has more than"),
+    ],
+)
+def test_every_op_refuses_tools_that_a_script_could_not_call(client, offer, cause):
+    for request in (
+        derive("1"),
+        derive("1", op="prepare"),
+        *({"op": op, "language": "js"} for op in ("open", "describe")),
+    ):
+        assert cause in client.ask(request | offer)["failure"]["message"]
+
+
+def test_a_result_can_finish_a_job_a_cell_or_a_call(client, language):
+    session = client.ask({"op": "open", "language": language, "functions": ["done"]})["sessionId"]
+    code = "x = 1; done(); x = 2"
+    script = client.ask(derive(code, language, op="prepare", functions=["done"]))["scriptId"]
+    for request in (
+        derive(code, language, functions=["done"]),
+        {"sessionId": session, "operation": {"code": code}, "tools": ["other"]},
+        {"op": "call", "scriptId": script, "arguments": [0]},
+    ):
+        answer = client.ask(result(client.ask(request | {"format": "rows"}), finish=[7], value=None, suspend=None))
+        assert (answer["value"], answer["finished"]) == ([7], True) and "|finished\n" in answer["rows"]
+    after = client.ask({"sessionId": session, "operation": {"code": "x"}})
+    assert after["value"] == 1 and "finished" not in after
+    assert "failure" in client.ask({"sessionId": session, "operation": {"code": "done()"}, "functions": []})
+
+
+def test_a_null_finishes_only_where_it_stands_alone_and_an_answer_can_finish_too(client):
+    request = derive("done(); 1", functions=["done"])
+    assert client.ask(result(client.ask(request), finish=None))["finished"]
+    call = client.ask(request)
+    assert "has `finish` cannot" in client.ask(result(call, finish=1, value=2))["failure"]["message"]
+    assert client.ask(result(call, finish=None, value=None))["value"] == 1
+    resume = {"op": "resume", "recording": suspended(client, request)["recording"], "functions": ["done"]}
+    assert client.ask(resume | {"answers": {"pending_1": {"finish": 5}}})["value"] == 5
+    call = client.ask(resume | {"answers": {"pending_1": {"approve": True}}})
+    assert client.ask(result(call, value=0))["value"] == 1
+
+
+def test_describe_declares_a_clients_tools(client):
+    done = {"name": "done", "outputSchema": {"type": "null"}}
+    text = client.ask({"op": "describe", "language": "ts", "tools": [LOG, "price"], "functions": [done]})["text"]
+    assert "/** Lists commits. */\n    get_log(args?: { n?: number }): Promise<unknown>;" in text
+    assert "declare function done(args?: { [key: string]: unknown }): null;" in text and "await tools.price(" in text
+    assert "not a language" in client.ask({"op": "describe", "language": "c", "format": "rows"})["rows"]
+    huge = {"name": "a", "inputSchema": {"description": "x" * (4 << 20)}}
+    assert client.ask({"op": "describe", "language": "js", "tools": [huge]})["failure"]["reason"] == "input_limit"

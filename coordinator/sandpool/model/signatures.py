@@ -5,8 +5,15 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from sandpool_workers.wire.messages import ToolFailure
+
 Function = Callable[..., Any]
 MAX_PROBLEMS = 5
+NEEDS_NAMES = "it takes named arguments: one object in JavaScript, and keywords in Python"
+
+
+def misuse(name: str, why: str) -> ToolFailure:
+    return ToolFailure("TypeError", f"tools.{name} was called wrongly: {why}")
 
 
 class MisfitError(Exception):

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from sandpool.model.signatures import NEEDS_NAMES, misuse
 from sandpool.model.suspension import Approve
-from sandpool.model.tool_names import spellings
 from sandpool.model.tools import SendReply
 from sandpool.wire.answers import Answer
-from sandpool.wire.client import ToolNames
+from sandpool.wire.offers import Offer
 from sandpool.wire.tool_messages import ToolResultMessage
 from sandpool_workers.wire.messages import ToolFailure
 
@@ -33,13 +33,10 @@ class RemoteTools:
         # Maps each call's id to when it was made and where to send its reply, oldest first.
         self._unanswered: dict[str, tuple[float, SendReply]] = {}
 
-    def toolbox(self, request_id: str | int | None, names: ToolNames) -> "_Toolbox | None":
-        if not names:
+    def toolbox(self, request_id: str | int | None, offer: Offer) -> "_Toolbox | None":
+        if not (tools := offer.toolset):
             return None
-        given = {
-            spelt: ".".join(map(str, path)) for spelt, path in spellings(name.split(".") for name in names).items()
-        }
-        return _Toolbox(self, request_id, given)
+        return _Toolbox(self, request_id, offer.given_names, tools.functions, tools.declared)
 
     def longest_wait(self) -> float:
         """For how many seconds the oldest unanswered call has waited, or 0 if there is none."""
@@ -79,18 +76,36 @@ class RemoteTools:
             reply(_HUNG_UP)
 
 
+def _named_arguments(args: bytes, keywords: bytes) -> bytes | None:
+    """Returns a declared tool's arguments as one object, however the script gave them, or None if they are not one."""
+    if args == b"[]":
+        return keywords
+    try:
+        only = bytes(msgspec.json.decode(args, type=tuple[msgspec.Raw])[0])
+    except msgspec.ValidationError:
+        return None
+    if keywords != b"{}" or not only.startswith((b"{", b"null")):
+        return None
+    return b"{}" if only == b"null" else only
+
+
 class _Toolbox(NamedTuple):
     remote: RemoteTools
     request_id: str | int | None
     names: dict[str, str]  # The name that the client gave each, by its spelling.
-    functions: Collection[str] = ()
-    declared: Collection[str] = ()
+    functions: Collection[str]
+    declared: Collection[str]
 
     def start(
         self, name: str, args: bytes, keywords: bytes, reply: SendReply, approval: Approve | None
     ) -> Callable[[], object]:
+        if name in self.declared:
+            if (named := _named_arguments(args, keywords)) is None:
+                reply(misuse(name, NEEDS_NAMES))
+                return lambda: None
+            args, keywords = b"[]", named
         fields: Answer = {"name": self.names[name], "args": msgspec.Raw(args)}
-        if keywords != b"{}":
+        if keywords != b"{}" or name in self.declared:
             fields["kwargs"] = msgspec.Raw(keywords)
         if approval:
             fields["approval"] = {"data": approval.data}

@@ -19,8 +19,9 @@ from sandpool.service.responses import Response
 from sandpool.sessions.session import Session
 from sandpool.wire import messages
 from sandpool.wire.answers import Answer, answer_to, as_line, bad_line_answer
-from sandpool.wire.client import Client, Handle, Handles, ToolNames
+from sandpool.wire.client import Client, Handle, Handles
 from sandpool.wire.lines import Line, LineSplitter, line_limit, room_for_stored
+from sandpool.wire.offers import Offer
 from sandpool.wire.parsing import parse_line
 from sandpool.wire.session_messages import ReleaseMessage
 from sandpool.wire.tool_messages import ToolResultMessage
@@ -34,7 +35,7 @@ _TOOL_CALL_GRACE_SECONDS = 0.1
 # would cost as much as a small job.
 _SPARE_ROOM = 1 / 8
 # These ops run no script and use no session, so they end whether or not the client answers its tool calls.
-_SELF_CONTAINED = ("status", "store", "retrieve", "search")
+_SELF_CONTAINED = ("status", "describe", "store", "retrieve", "search")
 
 
 class Server:
@@ -119,7 +120,7 @@ class Server:
             if key in self._in_flight:
                 self._in_flight[key] = ticket
 
-    def _handle_made(self, request: Request, response: Response, tools: ToolNames) -> Handle | None:
+    def _handle_made(self, request: Request, response: Response, tools: Offer) -> Handle | None:
         """Gives the client a handle, if the request has made something for it to hold."""
         if isinstance(response, Session):
             return self._client.handles.add("session", response, tools)

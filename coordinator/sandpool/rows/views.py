@@ -48,6 +48,8 @@ class Derived(Protocol):
     @property
     def rolled_back(self) -> bool: ...
     @property
+    def finished(self) -> bool: ...
+    @property
     def pending(self) -> Sequence[PendingCall]: ...
 
 
@@ -69,7 +71,7 @@ def add_recovery(rows: Rows, output_id: str, recoverability: str, lines: dict[st
 
 def add_derive(rows: Rows, result: Derived, *labels: str, sharing: int = 1) -> None:
     """Adds one derive, with `labels` such as `id=7` in its first row. It is one of `sharing` that share the budget."""
-    flags = ["truncated"] * result.truncated + ["rolled_back"] * result.rolled_back
+    flags = ["truncated"] * result.truncated + ["rolled_back"] * result.rolled_back + ["finished"] * result.finished
     flags += [f"raw={result.output_id}"] * bool(result.output_id)
     rows.keep("derive", result.status, *labels, f"lang={result.language[:40]}", *flags)
     add_failure(rows, result.failure)

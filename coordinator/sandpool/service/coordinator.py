@@ -226,7 +226,7 @@ class Coordinator:
         from sandpool.service.operations import perform
 
         response: Response = yield Offload(
-            partial(perform, request, self.settings, self.runner, self.vault, self._account)
+            partial(perform, request, self.settings, self.runner, self.vault, self._account, self.packages)
         )
         return response
 

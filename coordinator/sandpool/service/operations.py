@@ -1,27 +1,38 @@
 """The ops that the coordinator carries out itself, each on a thread of its own, since they may block."""
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from sandpool.layers.account import Account
+from sandpool.model.languages import engine_named
 from sandpool.model.settings import Settings
 from sandpool.runners.runner import Runner
-from sandpool.service.requests import Retrieve, Search, Status, Store
+from sandpool.service.requests import Describe, Retrieve, Search, Status, Store
 from sandpool.service.responses import Response
 from sandpool.service.status import report_status
 from sandpool.sources.reader import no_vault
+from sandpool.tools.describe import describe
 
 if TYPE_CHECKING:
     from sandpool.vault import Vault
 
-Operation = Status | Store | Retrieve | Search
+Operation = Status | Describe | Store | Retrieve | Search
 
 
 def perform(
-    request: Operation, settings: Settings, runner: Runner, vault: "Vault | None", account: Account
+    request: Operation,
+    settings: Settings,
+    runner: Runner,
+    vault: "Vault | None",
+    account: Account,
+    packages: Mapping[str, Sequence[str]],
 ) -> Response:
     """Raises a SandpoolError if it cannot be done."""
     if isinstance(request, Status):
         return report_status(settings, runner, vault, account)
+    if isinstance(request, Describe):
+        engine = engine_named(request.language)
+        return describe(engine, settings.allowance().defaults, request.tools, packages.get(engine.language, ()))
     if vault is None:
         raise no_vault()
     if isinstance(request, Store):

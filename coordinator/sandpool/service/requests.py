@@ -8,6 +8,7 @@ from sandpool.model.failure import Failure
 from sandpool.model.job import Job, Source
 from sandpool.model.limits import Limits
 from sandpool.model.tools import Toolbox
+from sandpool.tools.toolset import Toolset
 
 if TYPE_CHECKING:
     from sandpool.sessions.prepared import Prepared
@@ -135,6 +136,15 @@ class Status:
 
 
 @dataclass(frozen=True, slots=True)
+class Describe:
+    """The response is the text for a model's prompt."""
+
+    op: ClassVar[str] = "describe"
+    language: str
+    tools: Toolset
+
+
+@dataclass(frozen=True, slots=True)
 class Store:
     """Keeps a text in the vault. The response is a `Stored`."""
 
@@ -182,4 +192,4 @@ class Batch:
 
 JobRequest = Derive | Call | Rerun | ResumeCell | Check | Prepare
 SessionRequest = Open | Fork | Dump | Restore | Release
-Request = JobRequest | SessionRequest | Status | Store | Retrieve | Search | Refused | Batch
+Request = JobRequest | SessionRequest | Status | Describe | Store | Retrieve | Search | Refused | Batch

@@ -12,7 +12,7 @@ if TYPE_CHECKING:  # A process that only runs jobs does not load these.
     from sandpool.vault.values import Excerpt, Matches, Stored
 
 Response: TypeAlias = (
-    "Result | StatusReport | Stored | Excerpt | Matches | BatchResult | Session | bytes | bool | Failure"
+    "Result | StatusReport | Stored | Excerpt | Matches | BatchResult | Session | str | bytes | bool | Failure"
 )
 
 

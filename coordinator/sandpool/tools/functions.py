@@ -83,7 +83,7 @@ class FunctionTools:
             name, function, msgspec.json.decode(args), msgspec.json.decode(keywords), reply, self._loop
         )
         if why := (isinstance(tool, Tool) and call.declare(tool)) or signatures.overridden(function, call.keywords):
-            reply(call.misuse(why))
+            reply(signatures.misuse(name, why))
         elif inspect.iscoroutinefunction(function):
             context.run(call.move_to_loop, None)
         else:
@@ -114,7 +114,7 @@ class _FunctionCall:
         if not self.args:
             return None
         if self.keywords or len(self.args) > 1 or not isinstance(self.args[0], dict | None):
-            return "it takes named arguments: one object in JavaScript, and keywords in Python"
+            return signatures.NEEDS_NAMES
         self.args, self.keywords = [], self.args[0] or {}
         return None
 
@@ -193,9 +193,6 @@ class _FunctionCall:
                 raise
             self._fail(error)
 
-    def misuse(self, why: str) -> ToolFailure:
-        return ToolFailure("TypeError", f"tools.{self.name} was called wrongly: {why}")
-
     def _fail(self, error: BaseException) -> None:
         if isinstance(error, Suspend):
             self._reply_with(error.payload, Suspension, "the payload of its Suspend")
@@ -204,7 +201,7 @@ class _FunctionCall:
             self._reply_with(error.value, Finishing, "the value of its Finish")
             return
         if isinstance(error, signatures.MisfitError):
-            self.reply(self.misuse(str(error)))
+            self.reply(signatures.misuse(self.name, str(error)))
             return
         shown = self.tool.errors if self.tool else ()
         failure = failure_for(self.name, error, shown)
@@ -214,7 +211,7 @@ class _FunctionCall:
             # The error's message may hold the owner's secrets, so it is logged and not shown to the script.
             logging.getLogger("sandpool").warning("the tool %s failed", self.name, exc_info=error)
             if type(error) is TypeError and (why := signatures.mismatch(self.function, self.args, self.keywords)):
-                failure = self.misuse(why)
+                failure = signatures.misuse(self.name, why)
         finally:
             self.reply(failure)
 

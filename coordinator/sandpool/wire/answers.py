@@ -103,6 +103,8 @@ def derive_answer(result: Result) -> Answer:
         answer["valueRepr"] = result.value_repr
     if result.rolled_back:
         answer["rolledBack"] = True
+    if result.finished:
+        answer["finished"] = True
     if result.pending:
         answer["pending"] = _pending(result.pending)
     if result.recording is not None:
@@ -158,7 +160,7 @@ def answer_to(message: Message, response: "Response | Handle") -> Answer:
         answer = (refusal_answer if is_job else failure_answer)(message.id, response)
     else:
         answer = {"id": message.id, "toolStatus": "ok", **_other_fields(message, response)}
-    if message.format == "rows" and (message.op != "status" or isinstance(response, Failure)):
+    if message.format == "rows" and (message.op not in ("status", "describe") or isinstance(response, Failure)):
         from sandpool.wire.views import rows_of
 
         answer["rows"] = rows_of(message, response)
@@ -186,6 +188,8 @@ def _other_fields(message: Message, response: "Response | Handle") -> Answer:
             return _handle_fields(response)
         case bytes():
             return {"dump": response}
+        case str():
+            return {"text": response}
         case bool():
             return {"released": response}
         case StatusReport():

@@ -1,6 +1,5 @@
 """What a message can refer to when it comes from a client of `serve`: that client's handles, and its tools."""
 
-import functools
 import os
 from collections.abc import Callable
 from typing import Literal, NamedTuple, cast
@@ -12,10 +11,10 @@ from sandpool.result import Result
 from sandpool.sessions.prepared import Prepared
 from sandpool.sessions.session import Session
 from sandpool.tools.answers import pending_calls
+from sandpool.wire.offers import Offer
 
 Kind = Literal["session", "script"]  # An id starts with its kind, and its field in a message is the kind and then "Id".
 Held = Session | Prepared
-ToolNames = tuple[str, ...]
 
 
 class Handle(NamedTuple):
@@ -24,19 +23,13 @@ class Handle(NamedTuple):
     id: str
     kind: Kind
     held: Held
-    tools: ToolNames  # For each request that uses it, and names no tools of its own.
+    tools: Offer  # For each request that uses it, and names no tools of its own.
     loading: Result | None = None  # For a script, and only in the answer that gives its id: what its top level did.
 
     def pending(self) -> tuple[PendingCall, ...]:
         """The calls that it waits for, as a session does that was forked or restored with a suspended cell."""
         suspended = self.held.state.suspended if isinstance(self.held, Session) else None
         return pending_calls(suspended.item.run.pending) if suspended else ()
-
-
-@functools.lru_cache(maxsize=16)
-def _shared(tools: ToolNames) -> ToolNames:
-    """Most of a client's handles have the same tools, so they share one list of names."""
-    return tools
 
 
 class Handles:
@@ -48,9 +41,9 @@ class Handles:
     def __contains__(self, handle_id: str) -> bool:
         return handle_id in self._by_id
 
-    def add(self, kind: Kind, held: Held, tools: ToolNames) -> Handle:
+    def add(self, kind: Kind, held: Held, tools: Offer) -> Handle:
         """The id is random, so that one which a client kept from an earlier server cannot name something else."""
-        handle = Handle(f"{kind}_{os.urandom(12).hex()}", kind, held, _shared(tools))
+        handle = Handle(f"{kind}_{os.urandom(12).hex()}", kind, held, tools)
         self._by_id[handle.id] = handle
         return handle
 
@@ -62,11 +55,11 @@ class Handles:
             raise invalid(f"no {kind} has the id {handle_id!r:.80}; {why}", f"unknown_{kind}")
         return handle
 
-    def session(self, session_id: str) -> tuple[Session, ToolNames]:
+    def session(self, session_id: str) -> tuple[Session, Offer]:
         handle = self._find("session", session_id)
         return cast(Session, handle.held), handle.tools
 
-    def script(self, script_id: str) -> tuple[Prepared, ToolNames]:
+    def script(self, script_id: str) -> tuple[Prepared, Offer]:
         handle = self._find("script", script_id)
         return cast(Prepared, handle.held), handle.tools
 
@@ -76,5 +69,5 @@ class Handles:
 
 class Client(NamedTuple):
     handles: Handles
-    # Given a request's id and the names of its tools, this makes the toolbox whose calls go to the client.
-    toolbox: Callable[[str | int | None, ToolNames], Toolbox | None]
+    # Given a request's id and its tools, this makes the toolbox whose calls go to the client.
+    toolbox: Callable[[str | int | None, Offer], Toolbox | None]

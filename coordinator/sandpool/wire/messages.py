@@ -16,7 +16,8 @@ from sandpool.model.job import Job, Output, Source
 from sandpool.model.limits import LIMITS, Limits
 from sandpool.service import requests
 from sandpool.sources.reader import RequestedPath
-from sandpool.wire.client import Client, ToolNames
+from sandpool.wire.client import Client
+from sandpool.wire.offers import NO_OFFER, Offer, WireTools
 from sandpool_workers.wire.files import MAX_FILES
 
 # JSON Schema counts 1000.0 as an integer, and some clients write every number that way. So an integer field is read as
@@ -58,9 +59,9 @@ class Message(Shape, WholeNumbers, kw_only=True, frozen=True):
         """The same for a client of `serve`, which has tools and handles. This may raise RejectedError."""
         return self.request()
 
-    def tools_to_keep(self, client: Client) -> ToolNames:
+    def tools_to_keep(self, client: Client) -> Offer:
         """The tools of the handle that this message makes, if it makes one. This may raise RejectedError."""
-        return ()
+        return NO_OFFER
 
 
 class Operation(Shape, kw_only=True, frozen=True):
@@ -167,7 +168,8 @@ class ScriptMessage(JobMessage, kw_only=True, frozen=True):
 
     operation: Operation
     sources: tuple[WireSource, ...] = ()
-    tools: ToolNames | None = None  # With None, a cell has its session's.
+    tools: WireTools | None = None  # With None, a cell has its session's.
+    functions: WireTools | None = None
     record: bool = False
     seed: Integer | None = None
     now: datetime | None = None
@@ -208,7 +210,7 @@ class DeriveMessage(ScriptMessage, frozen=True):
         try:
             if self.session_id is not None:
                 raise invalid("sessionId is only for a derive sent on its own to `serve`, which holds the session")
-            if self.tools:
+            if self.tools or self.functions:
                 raise invalid(
                     "tools are only for a derive sent on its own to `serve`, whose client answers their calls"
                 )
@@ -219,9 +221,10 @@ class DeriveMessage(ScriptMessage, frozen=True):
     def request_for(self, client: Client) -> requests.Request:
         variables = _json_object(self.variables, "variables")
         if self.session_id is None:
-            return requests.Derive(self._job(), client.toolbox(self.id, self.tools or ()), None, variables)
+            toolbox = client.toolbox(self.id, NO_OFFER.replaced(self.tools, self.functions))
+            return requests.Derive(self._job(), toolbox, None, variables)
         session, tools = client.handles.session(self.session_id)
-        toolbox = client.toolbox(self.id, tools if self.tools is None else self.tools)
+        toolbox = client.toolbox(self.id, tools.replaced(self.tools, self.functions))
         return requests.Derive(self._job(session.dialect), toolbox, session, variables)
 
 

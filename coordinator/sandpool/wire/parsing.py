@@ -16,7 +16,8 @@ from sandpool.wire.messages import MAX_QUERIES, MAX_STEPS, LabelledStep, Message
 from sandpool_workers.wire.files import MAX_FILES
 
 _Label = Annotated[str, msgspec.Meta(min_length=1, max_length=64)]
-_LISTS = ("sources", "files", "tools", "steps", "queries", "arguments", "operation.flags")  # Every list in a message.
+# Every list in a message.
+_LISTS = ("sources", "files", "tools", "functions", "steps", "queries", "arguments", "operation.flags")
 _MAX_LIST_LENGTH = max(MAX_SOURCES, MAX_FILES, MAX_TOOLS)
 
 
@@ -59,6 +60,7 @@ _SHAPES: dict[str, type[Message]] = {
     "check": script_messages.CheckMessage,
     "prepare": script_messages.PrepareMessage,
     "call": script_messages.CallMessage,
+    "describe": tool_messages.DescribeMessage,
 }
 _STEP_OPS = ("derive", "retrieve", "search")
 _read_derive = msgspec.json.Decoder(messages.DeriveMessage).decode

@@ -4,8 +4,9 @@ import msgspec
 
 from sandpool.model.errors import invalid
 from sandpool.service import requests
-from sandpool.wire.client import Client, ToolNames
+from sandpool.wire.client import Client
 from sandpool.wire.messages import JobMessage, files_by_name, limits_from
+from sandpool.wire.offers import NO_OFFER, WireTools
 from sandpool.wire.tool_messages import answers_from
 
 
@@ -21,17 +22,19 @@ class ResumeMessage(JobMessage, frozen=True):
     answers: msgspec.Raw
     recording: bytes | None = None
     session_id: str | None = None
-    tools: ToolNames | None = None
+    tools: WireTools | None = None
+    functions: WireTools | None = None
 
     def request_for(self, client: Client) -> requests.Request:
         answers, limits = answers_from(self.answers), limits_from(self.limits)
         if self.recording is not None and self.session_id is None:
-            toolbox, files = client.toolbox(self.id, self.tools or ()), files_by_name(self.files)
+            toolbox = client.toolbox(self.id, NO_OFFER.replaced(self.tools, self.functions))
+            files = files_by_name(self.files)
             return requests.Rerun(self.recording, answers, toolbox, files, limits, self.persist, self.id)
         if self.recording is not None or self.session_id is None:
             raise invalid("resume takes exactly one of recording, for a job, and sessionId, for a cell")
         if self.files:
             raise invalid("a suspended cell still has its files, so resume takes files only with a recording")
         session, tools = client.handles.session(self.session_id)
-        toolbox = client.toolbox(self.id, tools if self.tools is None else self.tools)
+        toolbox = client.toolbox(self.id, tools.replaced(self.tools, self.functions))
         return requests.ResumeCell(session, answers, toolbox, limits, self.persist, self.id)

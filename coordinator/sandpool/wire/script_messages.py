@@ -5,8 +5,9 @@ import msgspec
 from sandpool.model.errors import SandpoolError
 from sandpool.service import requests
 from sandpool.sessions.prepared import Prepared
-from sandpool.wire.client import Client, ToolNames
+from sandpool.wire.client import Client
 from sandpool.wire.messages import RunMessage, ScriptMessage, check_utf8
+from sandpool.wire.offers import NO_OFFER, Offer
 
 
 class _OutsideSessions(ScriptMessage, frozen=True):
@@ -28,10 +29,11 @@ class PrepareMessage(_OutsideSessions, frozen=True):
     entry: str | None = None
 
     def request_for(self, client: Client) -> requests.Request:
-        return requests.Prepare(self._job(), Prepared(), self.entry, client.toolbox(self.id, self.tools or ()))
+        toolbox = client.toolbox(self.id, self.tools_to_keep(client))
+        return requests.Prepare(self._job(), Prepared(), self.entry, toolbox)
 
-    def tools_to_keep(self, client: Client) -> ToolNames:
-        return self.tools or ()
+    def tools_to_keep(self, client: Client) -> Offer:
+        return NO_OFFER.replaced(self.tools, self.functions)
 
 
 class CallMessage(RunMessage, frozen=True):

@@ -1,9 +1,9 @@
 """The messages that make, save and end sessions. Only a client of `serve` can send them, since it holds the ids."""
 
-from sandpool.model.tool_names import spellings
 from sandpool.service import requests
-from sandpool.wire.client import Client, ToolNames
+from sandpool.wire.client import Client
 from sandpool.wire.messages import Message, WireFile, WireLimits, files_by_name, limits_from
+from sandpool.wire.offers import NO_OFFER, Offer, WireTools
 
 
 class _Opening(Message, kw_only=True, frozen=True):
@@ -11,11 +11,11 @@ class _Opening(Message, kw_only=True, frozen=True):
 
     files: tuple[WireFile, ...] = ()
     limits: WireLimits | None = None
-    tools: ToolNames = ()
+    tools: WireTools = ()
+    functions: WireTools = ()
 
-    def tools_to_keep(self, client: Client) -> ToolNames:
-        spellings(name.split(".") for name in self.tools)
-        return self.tools
+    def tools_to_keep(self, client: Client) -> Offer:
+        return NO_OFFER.replaced(self.tools, self.functions)
 
 
 class OpenMessage(_Opening, frozen=True):
@@ -38,7 +38,7 @@ class ForkMessage(Message, frozen=True):
     def request_for(self, client: Client) -> requests.Request:
         return requests.Fork(client.handles.session(self.session_id)[0])
 
-    def tools_to_keep(self, client: Client) -> ToolNames:
+    def tools_to_keep(self, client: Client) -> Offer:
         return client.handles.session(self.session_id)[1]
 
 

@@ -244,7 +244,7 @@ class Reader:
         required = dict.fromkeys(name for name in _get(schema, "required", list | tuple, ()) if isinstance(name, str))
         properties = dict(_get(schema, "properties", Mapping, {}))
         properties |= {name: True for name in required if name not in properties}
-        fields = []
+        fields: list[Field] = []
         for name, part in properties.items():
             if self._budget < 0:
                 return Record(tuple(fields), ANY)

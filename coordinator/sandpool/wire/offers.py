@@ -25,7 +25,7 @@ class WireTool(msgspec.Struct, rename="camel", forbid_unknown_fields=True, froze
 
     def __post_init__(self) -> None:
         for name, schema in (("inputSchema", self.input_schema), ("outputSchema", self.output_schema)):
-            if schema != _NULL and memoryview(schema)[:1] != b"{":
+            if schema != _NULL and memoryview(schema)[0] != ord("{"):
                 raise ValueError(f"`{name}` must be a JSON Schema as an object")
 
 

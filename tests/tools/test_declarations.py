@@ -8,7 +8,7 @@ import re
 import subprocess
 import sys
 from decimal import Decimal
-from typing import Annotated, Generic, Literal, NamedTuple, NotRequired, TypedDict, TypeVar
+from typing import Annotated, Generic, Literal, NamedTuple, NotRequired, TypedDict, TypeVar, Unpack
 
 import pydantic
 import pytest
@@ -246,6 +246,20 @@ def test_a_tool_has_a_schema_from_its_annotations_without_what_the_owner_bound()
         "required": ["text"],
         "additionalProperties": False,
     }
+
+
+def test_no_hidden_default_is_declared_and_a_class_without_end_is(pool):
+    @dataclasses.dataclass
+    class Login(Generic[T]):
+        more: "Login[list[T]] | None" = None
+        key: str = dataclasses.field(default="hunter2", repr=False)
+
+    usual = Login()
+
+    def enter(login: Login[int] = usual, **to: Unpack[Address]): ...
+
+    code = declared(pool, "python", {"enter": Tool(enter)})
+    assert "hunter2" not in code and "login: Login = ..., city: str, zip: int = ...)" in code
 
 
 def test_a_tool_whose_arguments_could_not_be_checked_is_refused():

@@ -71,6 +71,9 @@ def parameters(function: Function) -> list[Member]:
     names, found = _global_names(function), []
     for one in known.parameters.values():
         member = _member(one.name, _resolved(one.annotation, names), one.default)
+        if one.kind == one.VAR_KEYWORD and getattr(get_origin(member.annotation), "_name", None) == "Unpack":
+            found += fields(get_args(member.annotation)[0])
+            continue
         is_variadic = one.kind in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
         found.append(member._replace(kind=one.kind, is_required=member.is_required and not is_variadic))
     return found
@@ -122,11 +125,14 @@ def _fields(kind: Any, is_output: bool) -> list[Member]:
             _member(name, hints.get(name, Any), kind._field_defaults.get(name, NO_DEFAULT)) for name in kind._fields
         ]
     found = []
+    for name, hint in hints.items():
+        if isinstance(hint, dataclasses.InitVar) and not is_output:
+            found.append(_member(name, hint.type, getattr(kind, name, NO_DEFAULT)))
     for field in dataclasses.fields(kind):
         default = NO_DEFAULT if field.default is dataclasses.MISSING else field.default
         member = _member(field.name, hints.get(field.name, Any), default)
-        if field.default_factory is not dataclasses.MISSING:
-            member = member._replace(is_required=False)
+        if field.default_factory is not dataclasses.MISSING or not (field.repr or member.is_required):
+            member = member._replace(is_required=False, default=NO_DEFAULT)  # What its repr hides is not shown either.
         is_private = field.name.startswith("_")
         if not is_private if is_output else field.init and (member.is_required or not is_private):
             found.append(member)
@@ -160,6 +166,8 @@ def form_of(annotation: Any) -> tuple[Form, Any]:
         return ("other", annotation) if _is_from(("msgspec",), args[1:]) else form_of(args[0])
     if getattr(origin, "_name", None) in _WRAPPERS:
         return form_of(args[0])
+    if annotation is typing.LiteralString:
+        return form_of(str)
     if isinstance(annotation, typing.NewType):
         return form_of(annotation.__supertype__)
     return _form(origin or annotation, args), type(None) if annotation is None else annotation
@@ -175,7 +183,7 @@ def _form(kind: Any, args: tuple[Any, ...]) -> Form:
     if kind in (typing.Union, types.UnionType):
         return "union"
     if not isinstance(kind, type):
-        return "other"
+        return "any"
     if hasattr(kind, "__get_pydantic_core_schema__") and "pydantic" in sys.modules:
         return "pydantic"
     if is_typed_dict(kind) or dataclasses.is_dataclass(kind) or (issubclass(kind, tuple) and hasattr(kind, "_fields")):

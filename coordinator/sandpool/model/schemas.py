@@ -2,22 +2,22 @@
 
 import datetime
 import decimal
+import enum
 import inspect
 import itertools
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import PurePath
 from typing import Annotated, Any, get_args, get_origin
 
 import msgspec
 
 from sandpool.model import annotations
-from sandpool.model.annotations import NO_DEFAULT, Member, Unresolved
+from sandpool.model.annotations import Member, Unresolved
 from sandpool.model.errors import invalid
 from sandpool.model.signatures import Function
 
 Schema = dict[str, Any]
-_MAX_DEFINITIONS = 1000  # A generic class can name ever new forms of itself.
+_MAX_DEFINITIONS, _MAX_DEPTH = 1000, 32  # A generic class can name ever new forms of itself.
 # These are written differently by msgspec, or not at all.
 _SIMPLE: dict[type, Schema] = {
     decimal.Decimal: {"type": "number"},
@@ -41,7 +41,7 @@ class SchemaWriter:
     """
 
     def __init__(self, is_output: bool = False) -> None:
-        self._is_output = is_output
+        self._is_output, self._depth = is_output, 0
         self._names: list[tuple[Any, str]] = []  # An annotation need not be hashable.
         self.definitions: dict[str, Schema] = {}
         self.unresolved: list[str] = []
@@ -55,11 +55,11 @@ class SchemaWriter:
         return self._of(annotation) | ({"description": about} if about else {})
 
     def of_member(self, member: Member) -> Schema:
-        schema = self.of(member.annotation)
-        if member.default is not NO_DEFAULT:
-            with suppress(TypeError, ValueError, RecursionError):  # A default with no JSON form is not shown.
-                return schema | {"default": msgspec.to_builtins(member.default, builtin_types=())}
-        return schema
+        """Only a simple default is shown, since an object may hold the owner's secrets."""
+        default = member.default.value if isinstance(member.default, enum.Enum) else member.default
+        items = default if type(default) in (list, tuple) else [default]
+        is_simple = all(type(item) in (str, int, float, bool, type(None)) for item in items)
+        return self.of(member.annotation) | ({"default": default} if is_simple else {})
 
     def of_members(self, members: Iterable[Member]) -> Schema:
         members = list(members)
@@ -97,14 +97,16 @@ class SchemaWriter:
     def _reference(self, annotation: Any, is_alias: bool) -> Schema:
         name = next((name for known, name in self._names if known == annotation), None)
         if name is None:
-            if len(self.definitions) >= _MAX_DEFINITIONS:
+            if len(self.definitions) >= _MAX_DEFINITIONS or self._depth >= _MAX_DEPTH:
                 return {}
             kind = get_origin(annotation) or annotation
             numbered = (f"{kind.__name__}{number if number > 1 else ''}" for number in itertools.count(1))
             name = next(name for name in numbered if name not in self.definitions)
             self._names.append((annotation, name))
             definition = self.definitions.setdefault(name, {})
+            self._depth += 1
             definition |= self.of(annotations.aliased(annotation)) if is_alias else self._record(kind, annotation)
+            self._depth -= 1
             if about := _own_docstring(kind):
                 definition["description"] = about
         return {"$ref": f"#/$defs/{name}"}

@@ -1,5 +1,6 @@
 """Checks a script's arguments for a `Tool`, and converts each to its annotated type."""
 
+import collections
 import decimal
 from collections.abc import Sequence
 from pathlib import PurePath
@@ -87,7 +88,8 @@ class _Converter:
                 return self._list(value, kind, args[0] if args else Any, path)
             case "dict":
                 key_kind, item_kind, *_ = *args, Any, Any
-                return self._dict(value, key_kind, item_kind, path)
+                items = self._dict(value, key_kind, item_kind, path)
+                return kind(items) if kind in (collections.Counter, collections.OrderedDict) else items
             case "record" if issubclass(kind, tuple):
                 fields = annotations.fields(annotation)
                 required = sum(field.is_required for field in fields)

@@ -100,7 +100,8 @@ def about(schema: Any) -> str:
     parts = [schema, *_get(schema, "anyOf", list, ())[:2]]  # An optional value has its rules in its first option.
     found = {key: _json(part[key]) for key in _NOTED for part in parts if isinstance(part, Mapping) and key in part}
     notes = ", ".join(f"{key}: {text}" for key, text in found.items() if text and text != "null" and len(text) <= 200)
-    return " ".join(filter(None, [_get(schema, "description", str, "").strip(), notes and f"({notes})"]))
+    description = next(filter(None, (_get(part, "description", str) for part in parts)), "")
+    return " ".join(filter(None, [description.strip(), notes and f"({notes})"]))
 
 
 def field_of(name: str, shape: Shape, is_required: bool, schema: Any) -> Field:

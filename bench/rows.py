@@ -1,71 +1,93 @@
-"""Rows against prose, on real outputs: their bytes, and how many of the listed facts each shows.
+"""Counts the facts that `capture` shows of recorded outputs, beside `head -c` and `tail -c` with the same budget.
 
-Run: python bench/rows.py
+  python bench/rows.py [FOLDER] [--max-row-bytes N] [--show NAME]
+
+FOLDER has NAME.stdout or NAME.stderr, or both, for each output, and a facts.toml with a table for each:
+
+  [NAME]
+  exit_code = 1
+  facts = ["3 failed", ["test_tax", "KeyError: 'CH'"]]
+
+A fact is a string that must appear in what is shown, or a list of strings that must all appear. `head` and `tail` read
+stdout followed by stderr. Colours are removed from what they show, as they are from rows.
 """
 
+import argparse
+import re
 import tempfile
 import tomllib
 from collections.abc import Iterator
-from copy import deepcopy
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from sandpool.capture.recording import Recording, record
-from sandpool.capture.views import capture_prose, capture_rows
+from sandpool.capture.views import capture_rows
+from sandpool.rows import DEFAULT_MAX_BYTES
 from sandpool.vault import Vault
 
 OUTPUTS = Path(__file__).with_name("outputs")
 _REPLAY = '[ ! -f "$0.stdout" ] || cat "$0.stdout"; [ ! -f "$0.stderr" ] || cat "$0.stderr" >&2; exit "$1"'
+_COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
+_VIEWS = ("rows", "head", "tail", "whole")
 
 
 class Case(NamedTuple):
     name: str
-    facts: list[str]
-    raw: str
+    facts: list[list[str]]
+    raw: bytes
     recording: Recording
 
-    def views(self) -> dict[str, str]:
-        """`prose` is what a person sees. `same lines` is prose held to the lines of the rows: only markup differs."""
-        picks, samples = self.recording.picks, deepcopy(self.recording.samples)
-        for name, sample in samples.items():
-            sample.kept = {n: text for n, text in sample.kept.items() if not text.strip()}
-            sample.kept |= {line.number: line.text for line in picks.essential[name]}
-        same_lines = replace(self.recording, samples=samples, picks=picks._replace(lines=picks.essential))
-        return {
-            "raw": self.raw,
-            "prose": capture_prose(self.recording),
-            "same lines": capture_prose(same_lines),
-            "rows": capture_rows(self.recording),
-        }
+    def views(self, max_bytes: int = DEFAULT_MAX_BYTES) -> dict[str, str]:
+        plain = _COLOUR.sub(b"", self.raw)
+        cuts = {"head": plain[:max_bytes], "tail": plain[-max_bytes:], "whole": plain}
+        texts = {name: data.decode(errors="replace") for name, data in cuts.items()}
+        return {"rows": capture_rows(self.recording, max_bytes), **texts}
 
-    def missing(self, view: str) -> list[str]:
-        return [fact for fact in self.facts if fact not in view]
+    def missing(self, view: str) -> list[list[str]]:
+        return [fact for fact in self.facts if not all(part in view for part in fact)]
 
 
-def cases(vault: Path) -> Iterator[Case]:
-    """Each recorded output, written again by a real process and captured into `vault`."""
-    for name, case in tomllib.loads((OUTPUTS / "facts.toml").read_text(encoding="utf-8")).items():
-        raw = "".join(file.read_text(encoding="utf-8") for file in sorted(OUTPUTS.glob(f"{name}.std*"), reverse=True))
-        command = ["sh", "-c", _REPLAY, str(OUTPUTS / name), str(case["exit_code"])]
-        yield Case(name, case["facts"], raw, record(command, lambda: Vault(vault)))
+def cases(vault: Path, folder: Path = OUTPUTS, max_bytes: int = DEFAULT_MAX_BYTES) -> Iterator[Case]:
+    """Yields each recorded output, written again by a real process and captured into `vault`."""
+    for name, case in tomllib.loads((folder / "facts.toml").read_text(encoding="utf-8-sig")).items():
+        files = [file for stream in ("stdout", "stderr") if (file := folder / f"{name}.{stream}").exists()]
+        if not files:
+            raise SystemExit(f"facts.toml lists {name}, but {folder} has neither {name}.stdout nor {name}.stderr")
+        command = ["sh", "-c", _REPLAY, str(folder.absolute() / name), str(case["exit_code"])]
+        facts = [[fact] if isinstance(fact, str) else fact for fact in case["facts"]]
+        raw = b"".join(file.read_bytes() for file in files)
+        yield Case(name, facts, raw, record(command, lambda: Vault(vault), max_bytes))
+
+
+def report(measured: list[Case], max_bytes: int) -> None:
+    table, misses = [], []
+    for case in measured:
+        views = case.views(max_bytes)
+        shown = [len(case.facts) - len(case.missing(views[name])) for name in _VIEWS]
+        table.append([len(case.facts), *shown, len(case.raw), len(views["rows"].encode())])
+        for fact in case.missing(views["rows"]):
+            where = "whole output" if fact in case.missing(views["whole"]) else "rows"
+            misses.append(f"not in the {where} of {case.name}: {' + '.join(fact)}")
+    totals = [sum(column) for column in zip(*table, strict=True)]
+    shares = [f"{count / totals[0]:.0%}" for count in totals[: 1 + len(_VIEWS)]]
+    labels = ["", *(case.name for case in measured), f"all {len(measured)}", ""]
+    for label, cells in zip(labels, [["facts", *_VIEWS, "bytes", "in rows"], *table, totals, shares], strict=True):
+        print(f"{label:24}", *(f"{cell:>8}" for cell in cells))
+    print(*misses, sep="\n")
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        measured = [(case, case.views()) for case in cases(Path(folder))]
-    names = list(measured[0][1])
-    print(f"{'bytes (facts)':20}", *(f"{name:>14}" for name in names))
-    for label, group in [*((case.name, [(case, views)]) for case, views in measured), ("all", measured)]:
-        sizes = {name: sum(len(views[name].encode()) for _, views in group) for name in names}
-        facts = {name: sum(len(c.facts) - len(c.missing(views[name])) for c, views in group) for name in names}
-        print(f"{label:20}", *(f"{f'{sizes[name]} ({facts[name]})':>14}" for name in names))
-    print(f"\n{len(measured)} outputs, {sum(len(case.facts) for case, _ in measured)} facts")
-    for name in names[:-1]:
-        print(f"rows are {1 - sizes['rows'] / sizes[name]:.1%} smaller than {name}")
-    for case, views in measured:
-        for fact in case.missing(views["rows"]):
-            print(f"not in the rows of {case.name}: {fact}")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", nargs="?", type=Path, default=OUTPUTS)
+    parser.add_argument("--max-row-bytes", type=int, default=DEFAULT_MAX_BYTES, metavar="N")
+    parser.add_argument("--show", action="append", metavar="NAME", help="print this output's rows, and no table")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as vault:
+        measured = list(cases(Path(vault), options.folder, options.max_row_bytes))
+    if options.show:
+        print(*(capture_rows(c.recording, options.max_row_bytes) for c in measured if c.name in options.show), sep="\n")
+    else:
+        report(measured, options.max_row_bytes)
 
 
 if __name__ == "__main__":

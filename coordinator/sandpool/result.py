@@ -103,15 +103,19 @@ class Result:
             values.append(value)
         return values
 
-    def rows(self, max_bytes: int | None = None) -> str:
+    def rows(self, max_bytes: int | None = None, *, max_row_bytes: int | None = None) -> str:
         """Returns a compact view of this result for a model. See docs/rows.md.
 
         Args:
-            max_bytes: The budget for the view, in bytes of UTF-8. It is 4096 by default.
+            max_bytes: The older name of `max_row_bytes`.
+            max_row_bytes: The budget for the view, in bytes of UTF-8. It is 4096 by default.
         """
         from sandpool.rows import DEFAULT_MAX_BYTES, derive_rows
 
-        return derive_rows(self, DEFAULT_MAX_BYTES if max_bytes is None else max_bytes)
+        if max_bytes is not None and max_row_bytes is not None:
+            raise invalid("max_bytes is the older name of max_row_bytes; give only one of them")
+        budget = max_bytes if max_row_bytes is None else max_row_bytes
+        return derive_rows(self, DEFAULT_MAX_BYTES if budget is None else budget)
 
     def check(self) -> Self:
         """Returns this result if nothing went wrong, and otherwise raises the SandpoolError that says what did."""

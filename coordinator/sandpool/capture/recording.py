@@ -44,8 +44,11 @@ class Recording:
         return not_text + late * self.ending.left_running
 
 
-def record(command: Sequence[str], open_vault: Callable[[], Vault]) -> Recording:
-    """Runs `command`, even if the vault is unusable, and stores its output whole or not at all."""
+def record(command: Sequence[str], open_vault: Callable[[], Vault], max_bytes: int) -> Recording:
+    """Runs `command`, even if the vault is unusable, and stores its output whole or not at all.
+
+    `max_bytes` is the budget of the view that the lines are picked for.
+    """
     samples = {name: Sample() for name in _STREAMS}
     spools: dict[str, Spool] = {}
     stored = failure = None
@@ -64,7 +67,7 @@ def record(command: Sequence[str], open_vault: Callable[[], Vault]) -> Recording
         ending = run_command(command, receive)
         for sample in samples.values():
             sample.feed(b"", last=True)
-        picks = pick(samples, failed=ending.exit_code != 0)
+        picks = pick(samples, failed=ending.exit_code != 0, max_bytes=max_bytes)
         if ending.start_error:
             failure = Failure(VALIDATION, "command_not_started", ending.start_error)
         elif spools:

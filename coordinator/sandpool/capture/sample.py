@@ -4,31 +4,41 @@ import codecs
 import re
 from collections import Counter, deque
 
-from sandpool.capture.marks import ANY_MARK, ERROR, ERROR_STEMS, ERROR_WORDS, MARKS, Counts, Mark
-from sandpool.rows.lines import Line
+from sandpool.capture.entries import Splitter
+from sandpool.capture.kinds import Kinds
+from sandpool.capture.summaries import Counts, tallies_in
+from sandpool.capture.traits import STEMS, SUSPECT_START
 
-_LINE_CHARS = 2000
+LINE_CHARS = 2000
+# Past this many lines, only those that may be failures are sorted into kinds, which is many times quicker.
+FULLY_READ_LINES = 50_000
 _EDGE_LINES = 40
-_CONTEXT_LINES = 8
-_MAX_MARKS_OF_A_KIND = 100
+_PAGE_LINES = 64
+_PAGES_CHARS = 1 << 20
+_LINE_OVERHEAD_CHARS = 64
+_MAX_SUMMARIES = 100
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 class Sample:
-    """The lines kept from one stream.
+    """What is kept of one stream. Lines are numbered from 1, and have no colours or line endings.
 
-    `kept` holds them by number, without colours or line endings, and `marked` says which of them are failures or
-    summaries.
+    Attributes:
+        kinds: Its entries, grouped and counted.
+        summaries: The lines that sum up a test run, by number.
+        counts: The numbers of tests that passed, failed and so on.
     """
 
     def __init__(self) -> None:
         self.total = 0
         self.is_text = True
-        self.kept: dict[int, str] = {}
-        self.marked: dict[int, Mark] = {}
+        self.kinds = Kinds()
+        self.summaries: dict[int, str] = {}
         self.counts: Counts = Counter()
-        self._seen: Counter[Mark] = Counter()
-        self._keep_to = _EDGE_LINES
+        self._splitter = Splitter(self.kinds.add)
+        self._last_read = 0
+        self._pages: dict[int, list[str]] = {}  # Every `_stride`th page of lines, by the number of the page.
+        self._stride, self._pages_chars = 1, 0
         self._recent: deque[str] = deque(maxlen=_EDGE_LINES)
         self._unfinished = ""
         self._lenient = codecs.getincrementaldecoder("utf-8")("replace")
@@ -41,57 +51,74 @@ class Sample:
             self.is_text = False
         text = self._unfinished + self._lenient.decode(block, last)
         finished, ended, unfinished = (text + "\n" * bool(last and text)).rpartition("\n")
-        # Bound an unfinished line. The bound is well above _LINE_CHARS, to leave room for colour codes that are removed
+        # Bound an unfinished line. The bound is well above LINE_CHARS, to leave room for colour codes that are removed
         # later.
-        self._unfinished = unfinished[: 8 * _LINE_CHARS]
+        self._unfinished = unfinished[: 8 * LINE_CHARS]
         if ended:
             self._scan(finished if self.total else finished.removeprefix("\ufeff"))
         if last:
-            self._keep_recent(_EDGE_LINES)
+            self._splitter.finish()
 
-    def line(self, number: int, rank: float) -> Line:
-        return Line(number, self.kept[number], rank, is_cut=len(self.kept[number]) > _LINE_CHARS)
+    def spread(self) -> dict[int, str]:
+        """Returns lines by number: all of a short stream, and of a long one its ends and evenly spaced stretches."""
+        pages = self._pages.items()
+        lines = {page * _PAGE_LINES + i: text for page, texts in pages for i, text in enumerate(texts, 1)}
+        return lines | dict(enumerate(self._recent, self.total - len(self._recent) + 1))
 
     def _scan(self, text: str) -> None:
         lines = _COLOUR.sub("", text + "\n").replace("\r\n", "\n").split("\n")[:-1]
-        if max(map(len, lines)) > _LINE_CHARS:
-            lines = [line if len(line) <= _LINE_CHARS else line[:_LINE_CHARS] + "…" for line in lines]
-        done = 0
-        for index, mark in sorted(self._marks_in(lines).items()):
-            if mark.counts:
-                self.counts += mark.counts(lines[index])
-            if self._seen[mark] < _MAX_MARKS_OF_A_KIND:
-                self._seen[mark] += 1
-                self._advance(lines[done : index + 1])
-                done = index + 1
-                self.marked[self.total] = mark
-                self._keep_recent(_CONTEXT_LINES + 1)
-                self._keep_to = max(self._keep_to, self.total + mark.reach + _CONTEXT_LINES)
-        self._advance(lines[done:])
-
-    def _marks_in(self, lines: list[str]) -> dict[int, Mark]:
-        """Returns the mark of each line that has one, by index.
-
-        It searches the lines as one text wherever it can, since most blocks hold nothing of interest.
-        """
-        text, marks = "\n" + "\n".join(lines), {}
-        if self._seen[ERROR] < _MAX_MARKS_OF_A_KIND:
-            lowered = text.lower()
-            if stems := [stem for stem in ERROR_STEMS if stem in lowered]:
-                lower = lowered.split("\n")[1:]
-                suspects = {i for stem in stems for i, line in enumerate(lower) if stem in line}
-                marks = {i: ERROR for i in suspects if ERROR_WORDS.search(lower[i])}
-        index, at = 0, 0
-        for found in ANY_MARK.finditer(text):
-            index, at = index + text.count("\n", at, found.start()), found.start()
-            marks[index] = MARKS[(found.lastindex or 0) - 1]
-        return marks
-
-    def _advance(self, lines: list[str]) -> None:
-        """Advances past these lines, and keeps those that are at the head of the stream or close after a mark."""
-        self.kept.update(enumerate(lines[: max(self._keep_to - self.total, 0)], self.total + 1))
+        if max(map(len, lines)) > LINE_CHARS:
+            lines = [line if len(line) <= LINE_CHARS else line[:LINE_CHARS] + "…" for line in lines]
+        summaries = set()
+        for index, tally in tallies_in(lines):
+            self.counts.update(tally.counts(lines[index]))
+            if tally.is_summary and len(self.summaries) < _MAX_SUMMARIES:
+                self.summaries[self.total + index + 1] = lines[index]
+                summaries.add(index)
+        self._split(lines, summaries)
+        self._keep_pages(lines)
         self._recent.extend(lines[-_EDGE_LINES:])
         self.total += len(lines)
 
-    def _keep_recent(self, count: int) -> None:
-        self.kept.update(zip(range(self.total, self.total - count, -1), reversed(self._recent), strict=False))
+    def _split(self, lines: list[str], summaries: set[int]) -> None:
+        splitter = self._splitter
+        suspects = _suspects(lines) if self.total + len(lines) > FULLY_READ_LINES else set()
+        for index, line in enumerate(lines):
+            number = self.total + index + 1
+            if (
+                number <= FULLY_READ_LINES
+                or index in suspects
+                or (self._last_read == number - 1 and splitter.is_in_failure)
+            ):
+                if self._last_read < number - 1:  # The line before a failure may be its start, so that is read too.
+                    splitter.finish()
+                    splitter.read(number - 1, lines[index - 1] if index else self._recent[-1])
+                splitter.read(number, line, stands_alone=index in summaries)
+                self._last_read = number
+
+    def _keep_pages(self, lines: list[str]) -> None:
+        for page in range(self.total // _PAGE_LINES, (self.total + len(lines) - 1) // _PAGE_LINES + 1):
+            if page % self._stride:
+                continue
+            start = page * _PAGE_LINES - self.total
+            part = lines[max(start, 0) : start + _PAGE_LINES]
+            self._pages.setdefault(page, []).extend(part)
+            self._pages_chars += _chars(part)
+            if self._pages_chars > _PAGES_CHARS and len(self._pages[page]) == _PAGE_LINES:
+                self._stride *= 2
+                self._pages = {kept: texts for kept, texts in self._pages.items() if kept % self._stride == 0}
+                self._pages_chars = sum(map(_chars, self._pages.values()))
+
+
+def _chars(lines: list[str]) -> int:
+    return sum(map(len, lines)) + _LINE_OVERHEAD_CHARS * len(lines)
+
+
+def _suspects(lines: list[str]) -> set[int]:
+    """Returns the indexes of the lines that may be failures. Most blocks have no stem at all, which is quick to see."""
+    lowered = "\n".join(lines).lower()
+    suspects = {index for index, found in enumerate(map(SUSPECT_START.match, lines)) if found}
+    if stems := [stem for stem in STEMS if stem in lowered]:
+        lower = lowered.split("\n")
+        suspects.update(index for stem in stems for index, line in enumerate(lower) if stem in line)
+    return suspects

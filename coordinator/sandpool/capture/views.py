@@ -26,21 +26,21 @@ def capture_rows(recording: Recording, max_bytes: int = DEFAULT_MAX_BYTES) -> st
         rows.note("w", warning)
     for name, sample in recording.samples.items():
         # Fill in tiny gaps, since a blank line or two cost less than the `p` row that skipping them would need.
-        rows.quote(name, close_gaps(sample, picks.essential[name], max_lines=2, max_chars=8), sample.total)
+        rows.quote(name, close_gaps(picks.kept[name], picks.lines[name], max_lines=2, max_chars=8), sample.total)
     if stored:
         totals = {name: sample.total for name, sample in recording.samples.items()}
         add_recovery(rows, stored.output_id, stored.recoverability, totals)
     return rows.render()
 
 
-def _within(lines: dict[str, list[Line]], max_bytes: int) -> list[tuple[str, int, str]]:
-    """Returns the best lines that fit, each as its stream, number and text. They are in order, with stdout first."""
-    chosen: list[tuple[str, int, str]] = []
+def _within(lines: dict[str, list[Line]], max_bytes: int) -> list[tuple[str, Line]]:
+    """Returns the best lines that fit, each with its stream. They are in order, with stdout first."""
+    chosen: list[tuple[str, Line]] = []
     for _, name, line in sorted((one.rank, stream, one) for stream in lines for one in lines[stream]):
         if (max_bytes := max_bytes - min(size(line.text), _PROSE_LINE_BYTES) - 1) < 0 and chosen:
             break
-        chosen.append((name, line.number, line.text))
-    return sorted(chosen, key=lambda line: (line[0] != "stdout", line[1]))
+        chosen.append((name, line))
+    return sorted(chosen, key=lambda one: (one[0] != "stdout", one[1].number))
 
 
 def capture_prose(recording: Recording, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
@@ -51,16 +51,19 @@ def capture_prose(recording: Recording, max_bytes: int = DEFAULT_MAX_BYTES) -> s
     ending, picks, stored = recording.ending, recording.picks, recording.stored
     outcome = f"was killed by {ending.signal}" if ending.signal else f"exited with status {ending.exit_code}"
     text = [] if ending.start_error else [f"The command {outcome}" + (f": {picks.summary}." if picks.summary else ".")]
+    # Gaps are filled only with what the chosen lines leave of the budget, so that they never displace one.
+    last = max((line.rank for chosen in picks.lines.values() for line in chosen), default=0)
     lines = {
-        name: close_gaps(sample, picks.lines[name], _PROSE_GAP_LINES, max_bytes)
-        for name, sample in recording.samples.items()
+        name: close_gaps(picks.kept[name], chosen, _PROSE_GAP_LINES, max_bytes, last)
+        for name, chosen in picks.lines.items()
     }
     previous = None
-    for name, number, line in _within(lines, max_bytes):
-        if (name, number - 1) != previous:
-            text.append(f"\nFrom {name}, line {number} of {recording.samples[name].total}:")
-        text.append(clip(escape(line), _PROSE_LINE_BYTES))
-        previous = name, number
+    for name, line in _within(lines, max_bytes):
+        if line.alike or (name, line.number - 1) != previous:
+            alike = f", the first of {line.alike} alike" if line.alike else ""
+            text.append(f"\nFrom {name}, line {line.number} of {recording.samples[name].total}{alike}:")
+        text.append(clip(escape(line.text), _PROSE_LINE_BYTES))
+        previous = name, line.number
     text += [""] * bool(previous) + [f"Warning: {warning}." for warning in recording.warnings]
     if recording.failure:
         text.append(("" if ending.start_error else "The output was not stored: ") + escape(recording.failure.message))
@@ -79,7 +82,10 @@ def capture_answer(recording: Recording, max_bytes: int = DEFAULT_MAX_BYTES) -> 
         "signal": ending.signal,
         "parser": picks.parser,
         "summary": picks.summary,
-        "lines": [{"stream": name, "line": n, "text": text} for name, n, text in _within(picks.lines, max_bytes)],
+        "lines": [
+            {"stream": name, "line": line.number, "text": line.text} | ({"alike": line.alike} if line.alike else {})
+            for name, line in _within(picks.lines, max_bytes)
+        ],
         "totalLines": {name: sample.total for name, sample in recording.samples.items()},
         "persistence": {"status": "not_persisted", "recoverability": "none"},
     }

@@ -14,7 +14,7 @@ from sandpool.capture.recording import record
 from sandpool.capture.views import capture_answer, capture_prose, capture_rows
 from sandpool.cli.vault_options import add_format, add_vault, open_vault, remark, write, write_json
 from sandpool.model.errors import invalid
-from sandpool.rows.builder import check_budget
+from sandpool.model.row_budget import check_budget
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def run(options: argparse.Namespace) -> int:
     view = options.format or ("text" if sys.stdout.isatty() else "rows")
     if view == "text" and sys.stderr.isatty():
         remark(f"running {command[0]}; its output is shown when it ends")
-    recording = record(command, lambda: open_vault(options))
+    recording = record(command, lambda: open_vault(options), budget)
     if view == "json":
         write_json(capture_answer(recording, budget))
     else:

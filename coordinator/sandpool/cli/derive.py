@@ -20,7 +20,7 @@ from collections.abc import Collection
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from sandpool.cli.options import add_settings, read_settings
+from sandpool.cli.options import add_row_budget, add_settings, read_settings
 from sandpool.cli.out_dir import OutDir
 from sandpool.cli.script_options import add_script, script_job, with_packages_for
 from sandpool.model.checked_job import ALIAS
@@ -28,6 +28,7 @@ from sandpool.model.errors import SandpoolError, invalid
 from sandpool.model.job import EmptyPipe, Output, Source
 from sandpool.model.json_text import value_text
 from sandpool.model.languages import engine_named
+from sandpool.model.row_budget import check_budget
 from sandpool.model.terminal import printable, show
 from sandpool.result import Result
 from sandpool.service.coordinator import Coordinator
@@ -48,6 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--format", choices=("text", "json", "rows"), default="text", help="how to show the result (text)"
     )
+    add_row_budget(parser)
     parser.add_argument("--out-dir", metavar="DIR", help="save the files that the script writes in this folder")
     parser.add_argument("--overwrite", action="store_true", help="let those replace files that are in --out-dir")
     add_script(parser)
@@ -111,13 +113,13 @@ def _show_text(result: Result) -> None:
         print(f"sandpool: stored as {result.output_id}", file=sys.stderr)
 
 
-def _show(result: Result, form: str) -> None:
+def _show(result: Result, form: str, max_row_bytes: int) -> None:
     if form == "json":
         from sandpool.wire.answers import as_line, derive_answer
 
         show(as_line(derive_answer(result)), sys.stdout)
     elif form == "rows":
-        show(result.rows().removesuffix("\n").encode() + b"\n", sys.stdout)
+        show(result.rows(max_row_bytes).removesuffix("\n").encode() + b"\n", sys.stdout)
     else:
         _show_text(result)
     if result.value_omitted and form != "rows":  # Rows hold this warning themselves.
@@ -132,15 +134,15 @@ def _tell_of_files(names: Collection[str], what: str, advice: str = "") -> None:
         print(printable(f"sandpool: {count} {what} ({', '.join(shown)}){advice}"), file=sys.stderr)
 
 
-def _deliver(result: Result, form: str, out_dir: OutDir | None) -> int:
+def _deliver(result: Result, form: str, max_row_bytes: int, out_dir: OutDir | None) -> int:
     """Saves the result's files, shows the rest of it, and returns the exit status."""
     try:
         if out_dir:  # This comes first, since showing the result ends the command if its reader has left.
             out_dir.save(result.files)
     except SandpoolError:
-        _show(result, form)
+        _show(result, form, max_row_bytes)
         raise
-    _show(result, form)
+    _show(result, form, max_row_bytes)
     if out_dir:
         _tell_of_files(result.files, f"saved in {out_dir.path}")
     elif form != "json":  # JSON holds the files themselves.
@@ -153,6 +155,7 @@ def run(options: argparse.Namespace) -> int:
     settings = read_settings(options)
     job, places = script_job(options, settings), _named(options.sources)
     assert job is not None
+    check_budget(options.max_row_bytes)
     if options.overwrite and options.out_dir is None:
         raise invalid("--overwrite is for the files in --out-dir; give that too")
     if settings.vault is None and any(map(_STORED.fullmatch, places.values())):
@@ -173,4 +176,4 @@ def run(options: argparse.Namespace) -> int:
             sources = _implied_sources(coordinator)
         job = with_sources_as_files(dataclasses.replace(job, sources=sources), coordinator.packages)
         result = coordinator.run(Derive(job))
-        return _deliver(result, options.format, out_dir)
+        return _deliver(result, options.format, options.max_row_bytes, out_dir)

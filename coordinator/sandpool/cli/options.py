@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from sandpool.model.errors import RejectedError, invalid
 from sandpool.model.languages import engine_named
 from sandpool.model.limits import LIMITS, MIB, Definition, Limits, flag_name
+from sandpool.model.row_budget import DEFAULT_ROW_BYTES
 from sandpool.model.settings import Settings, checked_packages
 
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
@@ -25,6 +26,18 @@ def byte_size(text: str) -> int:
     if not (found := re.fullmatch(r"([0-9]{1,18}) ?(?:([kmg])(?:ib)?)?", text.lower())):
         raise ValueError("a number of bytes, such as 4096, 64KiB or 2GiB")
     return int(found[1]) * _UNITS[found[2] or ""]
+
+
+def size_argument(text: str) -> int:
+    try:
+        return byte_size(text)
+    except ValueError as expected:
+        raise argparse.ArgumentTypeError(f"{text!r} is not {expected}") from None
+
+
+def add_row_budget(parser: argparse.ArgumentParser) -> None:
+    about = f"the budget for rows ({DEFAULT_ROW_BYTES})"
+    parser.add_argument("--max-row-bytes", type=size_argument, default=DEFAULT_ROW_BYTES, metavar="N", help=about)
 
 
 def _switch(text: str) -> bool:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sandpool.cli.options import add_settings, byte_size, read_settings
+from sandpool.cli.options import add_row_budget, add_settings, read_settings
 from sandpool.model.errors import SandpoolError
 from sandpool.model.terminal import printable, show
 from sandpool.rows import DEFAULT_MAX_BYTES, failure_rows
@@ -24,21 +24,12 @@ def open_vault(options: argparse.Namespace) -> Vault:
     )
 
 
-def size_argument(text: str) -> int:
-    try:
-        return byte_size(text)
-    except ValueError as expected:
-        raise argparse.ArgumentTypeError(f"{text!r} is not {expected}") from None
-
-
 def add_format(parser: argparse.ArgumentParser, default: str | None = "text", *, budget: bool = True) -> None:
     usual = default or "text on a terminal, and otherwise rows"
     parser.add_argument("--format", choices=("text", "json", "rows"), default=default, help=f"({usual})")
     parser.set_defaults(max_row_bytes=DEFAULT_MAX_BYTES)
     if budget:
-        parser.add_argument(
-            "--max-row-bytes", type=size_argument, metavar="N", help=f"the budget for rows ({DEFAULT_MAX_BYTES})"
-        )
+        add_row_budget(parser)
 
 
 @contextmanager

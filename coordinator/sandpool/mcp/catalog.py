@@ -12,6 +12,7 @@ from sandpool.mcp.lookup import index
 from sandpool.mcp.sessions import MAX_NAME_LENGTH, MAX_SESSIONS
 from sandpool.model.languages import engine_named
 from sandpool.model.limits import LIMITS, wire_name
+from sandpool.model.row_budget import MAX_ROW_BYTES
 from sandpool.rows import DEFAULT_MAX_BYTES
 from sandpool.service.coordinator import Coordinator
 from sandpool.tools.describe import describe_language, describe_limits
@@ -109,6 +110,8 @@ def _object(properties: Schema, *required: str) -> Schema:
 
 _OUTPUT_ID = _field("string", "a stored output's ID, which starts with ffout_")
 _STREAM = _field("string", "of a stored output; by default its value if it has one, else stdout", enum=list(STREAMS))
+_ABOUT_BUDGET = f"the most bytes in this answer, in place of {DEFAULT_MAX_BYTES}"
+_BUDGET = {"maxRowBytes": _field("integer", _ABOUT_BUDGET, minimum=1, maximum=MAX_ROW_BYTES)}
 _RETRIEVE_FIELDS = {
     "outputId": _OUTPUT_ID,
     "stream": _STREAM,
@@ -245,12 +248,12 @@ def catalog(coordinator: Coordinator, offers: Offers | None = None) -> dict[str,
     derive_fields, session_fields = _derive_fields(coordinator, offers), _session_fields(coordinator)
     offered = (offers or {}).values()
     effects = any(offer.may_destroy for offer in offered), any(offer.is_open_world for offer in offered)
-    derive_schema = _object(derive_fields | session_fields, "language", "code")
+    derive_schema = _object(derive_fields | session_fields | _BUDGET, "language", "code")
     tools = {
         "derive": Entry(_derive_description(coordinator, offers), derive_schema, False, *effects),
-        "retrieve": Entry(_RETRIEVE, _object(_RETRIEVE_FIELDS, "outputId"), True),
-        "search": Entry(_SEARCH, _object(_SEARCH_FIELDS, "query"), True),
-        "batch": Entry(_BATCH, _object(_batch_fields(derive_fields), "steps"), False, *effects),
+        "retrieve": Entry(_RETRIEVE, _object(_RETRIEVE_FIELDS | _BUDGET, "outputId"), True),
+        "search": Entry(_SEARCH, _object(_SEARCH_FIELDS | _BUDGET, "query"), True),
+        "batch": Entry(_BATCH, _object(_batch_fields(derive_fields) | _BUDGET, "steps"), False, *effects),
         "status": Entry(_STATUS, _object({}), True),
     }
     if session_fields:

@@ -101,8 +101,9 @@ class _Door:
             cell.written.add(response)
         if results := results_to_store(response):
             await asyncio.to_thread(store_files, results, self._coordinator.require_vault())
-        rows = cell.rows(response) if cell and isinstance(response, Result) else rows_of(message, response)
-        return self._result(rows, has_failed(response))
+        if cell and isinstance(response, Result):
+            return self._result(cell.rows(response, message.max_row_bytes), has_failed(response))
+        return self._result(rows_of(message, response), has_failed(response))
 
     async def _release(self, session: str | None) -> types.CallToolResult:
         if session is None:

@@ -9,7 +9,7 @@ from sandpool.rows.lines import head
 from sandpool.rows.views import Derived, add_derive, add_failure, warn_not_text
 from sandpool.vault.values import Excerpt, Matches
 
-# This is added to the budget for each step and query, whose fixed rows would otherwise use it up.
+# This is added to the default budget for each step and query, whose fixed rows would otherwise use it up.
 _BYTES_PER_PART = 512
 _HITS_SHOWN = 5
 
@@ -118,9 +118,9 @@ def _add_step(rows: Rows, step: Step, sharing: int) -> None:
             add_derive(rows, found, f"step={step.number}", sharing=sharing)
 
 
-def batch_rows(result: BatchResult) -> str:
+def batch_rows(result: BatchResult, max_bytes: int | None = None) -> str:
     steps, queries, concurrency, cancelled = result
-    rows = Rows(DEFAULT_MAX_BYTES + _BYTES_PER_PART * (len(steps) + len(queries)))
+    rows = Rows(max_bytes or DEFAULT_MAX_BYTES + _BYTES_PER_PART * (len(steps) + len(queries)))
     failed = result.failed
     counts = (f"steps={len(steps)}", f"ok={len(steps) - failed}", f"failed={failed}", f"c={concurrency}")
     rows.keep("batch", "cancelled" if cancelled else "routed", *counts)

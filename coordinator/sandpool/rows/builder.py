@@ -3,19 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sandpool.model.errors import invalid
+from sandpool.model.row_budget import DEFAULT_ROW_BYTES, check_budget
 from sandpool.rows.escaping import clip, escape, row, size
 from sandpool.rows.lines import MIN_LINE_BYTES, Line
 
-DEFAULT_MAX_BYTES = 4096
+DEFAULT_MAX_BYTES = DEFAULT_ROW_BYTES
 _MIN_NOTE_BYTES = 48
 _LINE_MARKUP = len(">|\n")
-
-
-def check_budget(max_bytes: int) -> int:
-    if type(max_bytes) is not int or max_bytes < 1:
-        raise invalid(f"the budget for rows is {max_bytes!r:.40}; it must be a whole number of bytes, at least 1")
-    return max_bytes
 
 
 @dataclass(slots=True)
@@ -49,7 +43,8 @@ class Quote:
         self._first_of: dict[int, int] = {}  # Maps the last line of each run to its first.
 
     def _heading(self, first: int, last: int) -> str:
-        return row("p", f"{self.stream}:{first}-{last}")
+        alike = self.offered[first].alike
+        return (row("alike", alike) if alike else "") + row("p", f"{self.stream}:{first}-{last}")
 
     def omission(self, left_out: int, cut: int) -> str:
         parts = [f"{left_out} of {self.total} lines"] * bool(left_out) + [f"{cut} cut short"] * bool(cut)
@@ -58,7 +53,9 @@ class Quote:
     def take(self, line: Line, room: int, width: int) -> int | None:
         """Chooses `line`, cut to `width` bytes, and returns how many bytes that adds, or None if they exceed `room`."""
         number = line.number
-        first, last = self._first_of.get(number - 1, number), self._last_of.get(number + 1, number)
+        # A line that has a count starts a run of its own, since the count stands in the heading.
+        first = number if line.alike else self._first_of.get(number - 1, number)
+        last = self._last_of[number + 1] if number + 1 in self.shown and not self.offered[number + 1].alike else number
         joined = [run for run in ((first, number - 1), (number + 1, last)) if run[0] <= run[1]]
         markup = _LINE_MARKUP + size(self._heading(first, last)) - sum(size(self._heading(*run)) for run in joined)
         whole = escape(line.text[: width + 1])

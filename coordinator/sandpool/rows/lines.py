@@ -10,12 +10,16 @@ _HEAD_LINES_PER_TAIL_LINE = 2
 
 
 class Line(NamedTuple):
-    """A line without its ending. When not all fit, those of lower `rank` are shown."""
+    """A line without its ending. When not all fit, those of lower `rank` are shown.
+
+    If `alike` is set, the line starts one of that many lines or failures that are alike, and stands for them all.
+    """
 
     number: int
     text: str
     rank: float
     is_cut: bool = False
+    alike: int = 0
 
 
 def line_text(data: bytes, number: int) -> str:

@@ -24,9 +24,9 @@ def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def opened_rows(op: str, label: str, language: str, pending: Sequence[PendingCall]) -> str:
+def opened_rows(op: str, label: str, language: str, pending: Sequence[PendingCall], max_bytes: int) -> str:
     """`label` names what was made, as in `session=ID`."""
-    rows = Rows()
+    rows = Rows(max_bytes)
     rows.keep(op, "success", label, f"lang={language}")
     add_pending(rows, pending)
     return rows.render()

@@ -6,8 +6,9 @@ from typing import Protocol
 
 from sandpool.model.failure import Failure
 from sandpool.model.json_text import value_text
+from sandpool.model.row_budget import check_budget
 from sandpool.model.suspension import PendingCall
-from sandpool.rows.builder import DEFAULT_MAX_BYTES, Rows, check_budget
+from sandpool.rows.builder import DEFAULT_MAX_BYTES, Rows
 from sandpool.rows.escaping import size
 from sandpool.rows.files import add_files
 from sandpool.rows.lines import head, head_and_tail

@@ -14,6 +14,7 @@ from sandpool.model.errors import SandpoolError, invalid
 from sandpool.model.failure import Failure
 from sandpool.model.job import Job, Output, Source
 from sandpool.model.limits import LIMITS, Limits
+from sandpool.model.row_budget import MAX_ROW_BYTES
 from sandpool.service import requests
 from sandpool.sources.reader import RequestedPath
 from sandpool.wire.client import Client
@@ -24,8 +25,11 @@ from sandpool_workers.wire.files import MAX_FILES
 # either kind of number, and `WholeNumbers` then turns it into an int or refuses it.
 if TYPE_CHECKING:
     Integer = int
+    RowBytes = int
 else:
     Integer = int | float
+    _row_bytes = msgspec.Meta(ge=1, le=MAX_ROW_BYTES)
+    RowBytes = Annotated[int, _row_bytes] | Annotated[float, _row_bytes]
 MessageId = Annotated[str, msgspec.Meta(max_length=1024)] | Integer
 MAX_STEPS, MAX_QUERIES = 64, 16
 
@@ -50,6 +54,7 @@ class Message(Shape, WholeNumbers, kw_only=True, frozen=True):
     id: MessageId | None = None
     op: str = "derive"
     format: Literal["json", "rows"] = "json"
+    max_row_bytes: RowBytes | None = None
 
     def request(self) -> requests.Request:
         """What to ask of the coordinator. An invalid message stands for its refusal, so this never raises."""

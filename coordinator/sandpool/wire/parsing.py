@@ -83,7 +83,9 @@ def parse(data: bytes) -> Message:
     if not isinstance(parsed, _UnparsedBatch):
         return parsed
     steps = tuple(_parse_step(number, bytes(step)) for number, step in enumerate(parsed.steps, 1))
-    return messages.BatchMessage(steps, parsed.queries, id=parsed.id, op=op, format=parsed.format)
+    return messages.BatchMessage(
+        steps, parsed.queries, id=parsed.id, op=op, format=parsed.format, max_row_bytes=parsed.max_row_bytes
+    )
 
 
 def parse_line(line: Line) -> Message:
@@ -114,6 +116,8 @@ def _parse_step(number: int, data: bytes) -> LabelledStep:
             raise invalid(f"{head.op!r:.80} cannot be a step; a step's op is one of {', '.join(_STEP_OPS)}")
         _refuse_long_lists(data)
         message: Message = _decoded(data, "the step", _with_label(head.op))
+        if message.max_row_bytes is not None:
+            raise invalid("a step cannot have maxRowBytes, since the steps share one budget; give it to the batch")
     except SandpoolError as error:
         message = messages.UnreadableMessage(error.failure, id=head.id, op=head.op)
     return LabelledStep(head.label or str(number), message)

@@ -16,19 +16,21 @@ from sandpool.wire.messages import Message, RunMessage, ScriptMessage
 
 
 def rows_of(message: Message, response: "Response | Handle") -> str:
+    budget = message.max_row_bytes or rows.DEFAULT_MAX_BYTES
     match response:
         case Failure() if isinstance(message, RunMessage):
             language = message.operation.language if isinstance(message, ScriptMessage) else None
-            return Result(language=language or "", status=response.status, failure=response).rows()
+            return Result(language=language or "", status=response.status, failure=response).rows(budget)
         case Failure():
-            return rows.failure_rows(message.op, response)
+            return rows.failure_rows(message.op, response, budget)
         case Result():
-            return response.rows()
+            return response.rows(budget)
         case Handle(loading=Result() as loading):
-            add_derive(shown := Rows(), loading, f"{response.kind}={response.id}")
+            add_derive(shown := Rows(budget), loading, f"{response.kind}={response.id}")
             return shown.render()
         case Handle():
-            return opened_rows(message.op, f"{response.kind}={response.id}", response.held.dialect, response.pending())
+            label = f"{response.kind}={response.id}"
+            return opened_rows(message.op, label, response.held.dialect, response.pending(), budget)
         case bytes():
             return dump_rows(len(response))
         case bool():
@@ -36,11 +38,11 @@ def rows_of(message: Message, response: "Response | Handle") -> str:
         case Stored():
             return rows.store_rows(response)
         case Excerpt():
-            return rows.retrieve_rows(response)
+            return rows.retrieve_rows(response, budget)
         case Matches():
-            return rows.search_rows(response)
+            return rows.search_rows(response, budget)
         case BatchResult():
-            return batch_rows(response)
+            return batch_rows(response, message.max_row_bytes)
         case StatusReport():
             return _status_rows(response)
     raise TypeError(f"{type(response).__name__} has no rows")

@@ -142,6 +142,30 @@ def test_failures_are_found_and_counted_past_the_lines_that_are_fully_read() -> 
     assert counted(rows) == {"ERROR timeout": 55} and ">|X1 rates is not defined\n>| --> a.py:1:1\n" in rows
 
 
+@pytest.mark.parametrize("form", ['"GET /a HTTP/1.1" {} 9', "GET /a {} 3 ms", "POST /a -> {}"])
+def test_a_failed_request_is_found_past_the_lines_that_are_fully_read(form: str) -> None:
+    lines = ["ok"] * (FULLY_READ_LINES + 50_000)
+    lines[-1001] = form.format(503)
+    assert lines[-1001] in rows_of(lines, exit_code=0)
+
+
+def test_a_go_panic_shows_the_projects_frame_and_no_others() -> None:
+    frames = ["/go/src/runtime/panic.go:860", "/shop/order_test.go:42", "/go/src/testing/testing.go:2036"]
+    calls = ["panic({0x55b7c0?})", "shop.TestOrder(0x39?)", "created by testing.(*T).Run in goroutine 72"]
+    trace = [line for call, frame in zip(calls, frames, strict=True) for line in (call, f"\t{frame} +0x13a")]
+    rows = rows_of(["panic: nil map", "", "goroutine 7 [running]:", *trace, "FAIL\tshop\t0.1s", *["ok  \tpay"] * 20])
+    assert "order_test.go:42" in rows and "/go/src/" not in rows and "created by" not in rows
+
+
+def test_failures_whose_quoted_messages_differ_are_not_alike() -> None:
+    messages = ["the database is down"] * 30 + ["test timed out"] * 2
+    failures = (f"not ok {n} - pays\n  ---\n  error: '{message}'\n  ..." for n, message in enumerate(messages, 1))
+    assert counted(rows_of("\n".join([*failures, "# fail 32"]).split("\n"))) == {
+        "not ok 1 - pays": 30,
+        "not ok 31 - pays": 2,
+    }
+
+
 def test_a_flood_of_different_warnings_does_not_crowd_out_an_error() -> None:
     lines = [f"warning: {word} {word[::-1]} {word[1:]}" for word in words(4000)]
     lines[3500] = "error: the disk is full"

@@ -7,7 +7,7 @@ from collections import Counter, deque
 from sandpool.capture.entries import Splitter
 from sandpool.capture.kinds import Kinds
 from sandpool.capture.summaries import Counts, tallies_in
-from sandpool.capture.traits import STEMS, SUSPECT_START
+from sandpool.capture.traits import FAILED_REQUEST, STEMS, SUSPECT_START
 
 LINE_CHARS = 2000
 # Past this many lines, only those that may be failures are sorted into kinds, which is many times quicker.
@@ -83,6 +83,8 @@ class Sample:
     def _split(self, lines: list[str], summaries: set[int]) -> None:
         splitter = self._splitter
         suspects = _suspects(lines) if self.total + len(lines) > FULLY_READ_LINES else set()
+        if self.total >= FULLY_READ_LINES and not suspects and not splitter.is_in_failure:
+            return
         for index, line in enumerate(lines):
             number = self.total + index + 1
             if (
@@ -116,9 +118,12 @@ def _chars(lines: list[str]) -> int:
 
 def _suspects(lines: list[str]) -> set[int]:
     """Returns the indexes of the lines that may be failures. Most blocks have no stem at all, which is quick to see."""
-    lowered = "\n".join(lines).lower()
+    text = "\n".join(lines)
+    lowered = text.lower()
     suspects = {index for index, found in enumerate(map(SUSPECT_START.match, lines)) if found}
     if stems := [stem for stem in STEMS if stem in lowered]:
         lower = lowered.split("\n")
         suspects.update(index for stem in stems for index, line in enumerate(lower) if stem in line)
+    if FAILED_REQUEST.search(text):
+        suspects.update(index for index, line in enumerate(lines) if FAILED_REQUEST.search(line))
     return suspects

@@ -1,6 +1,7 @@
 """Reduces a line to its shape: what is left of it without its names, numbers and paths."""
 
 import re
+from functools import lru_cache
 from itertools import groupby
 
 Shape = tuple[str, ...]
@@ -17,10 +18,12 @@ _PLAIN = re.compile(r"[^\W\d_][^\W\d_A-Z]*(?:-[a-z]+)*|[A-Z]+|[A-Za-z.]*(?:Error
 _CALENDAR = "Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
 _NUMBER = re.compile(rf"\d[\w.-]*|[a-f][\da-f-]{{6,}}|{_CALENDAR}")
 _JSON_FIELD = re.compile(r'"(\w+)": ?(?:"([^"\s]*)"|([\w.-]+))')
-_DIGITS = re.compile(r"\b(?:0x)?[a-f]{0,8}\d[\da-f]*\b|\d+")
+_QUOTED_MESSAGE = re.compile(r"""(?:error|message): (['"])(.*)\1""")
+_DIGITS = re.compile(r"\b(?:\dx)?[a-f]{0,8}\d[\da-f]*\b|\d+")
 _LEAD = re.compile(rf"[{INDENTATION}]*(\"[^\"]{{0,200}}\"|[^\w\s/.]+|\S+)")
 
 
+@lru_cache(maxsize=1024)
 def _masked(token: str) -> str:
     if token[0] in "‘`'\"":
         return QUOTED
@@ -36,6 +39,8 @@ def shape(text: str) -> Shape:
     """Returns the plain words of `text`, with a placeholder for each run of names, numbers or quoted strings."""
     if text.startswith('{"'):  # In a JSON record every word is quoted, so there the quotes do not mark a name.
         tokens = _UNQUOTED_TOKEN.findall(_JSON_FIELD.sub(r"\1=\2\3", text))
+    elif message := _QUOTED_MESSAGE.fullmatch(text.strip()):  # Nor do they where YAML quotes a whole message.
+        tokens = _TOKEN.findall(message[2])
     else:
         tokens = _TOKEN.findall(text)
     return tuple(word for word, _ in groupby(map(_masked, tokens)))[:_MAX_WORDS]

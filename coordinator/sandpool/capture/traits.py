@@ -41,11 +41,12 @@ class Role(Enum):
     TEXT = auto()
 
 
+# These patterns see every digit as a 1 (see `traits_of`), so they must not ask for any other digit.
 _FILE = r"(?:[A-Za-z]:)?[^\s:()\"']*[^\s\d:()\"'][^\s:()\"']{0,8}"
 _PLACE = rf"(?=[^\s:]*[./\\]|[A-Z]:|\w*file:){_FILE}(?::\d+(?:[:.-]\d+){{0,3}}|\(\d+(?:,\d+)*\)|:\[\d+,\d+\])"
 _FRAME = (
-    r"\s+at \S.*(?:\d|\))(?: \{| ~?\[.*\])?$|\s*File \"|\s*(?:-->|┌─|╭─|❯) ?\[?\S+:\d|\s+(?:#\d+ |by 0x|from \S+:\d)"
-    rf"|\s*+{_PLACE}(?:: in \S+|: [A-Z]\w+|: ?|:in .*| \+0x\w+)?$"
+    r"\s+at \S.*(?:\d|\))(?: \{| ~?\[.*\])?$|\s*File \"|\s*(?:-->|┌─|╭─|❯) ?\[?\S+:\d|\s+(?:#\d+ |by \dx|from \S+:\d)"
+    rf"|\s*+{_PLACE}(?:: in \S+|: [A-Z]\w+|: ?|:in .*| \+\dx\w+)?$"
     r"|\s+(?:\S+ \(|location: '|node:)\S+:\d+['),]*$|thread .* panicked at \S+:$|In \S+ line \d+:$"
 )
 _OTHERS_CODE = (
@@ -59,7 +60,7 @@ _ROLES = {
     # Lines of a failure that say nothing about it: a runner's bookkeeping and advice, and the frames of a runtime.
     Role.NOISE: r" +(?:duration_ms|type|failureType|generatedMessage|operator|code|stack): | +error: \|-$| *\.\.\.$"
     r"|E +(?:Omitting \d+ identical|Use -v+ to get|$)|E$|For more information about |Some errors have detailed "
-    r"|goroutine \d+ |(?:created by )?testing\.\w|panic\(|stack backtrace:| +\d+: [<\w].*::|note: .*RUST_BACKTRACE"
+    r"|goroutine \d+ |(?:created by )?testing\.[\w(]|panic\(|stack backtrace:| +\d+: [<\w].*::|note: .*RUST_BACKTRACE"
     r"|-{3,} Captured |(?:platform \w+ --|cachedir:|rootdir:|configfile:|plugins:|-- Docs:) "
     r"|(?:\S+ )?[.FEsxX]+ +\[ *\d+%\]$",
     # A test that passed.
@@ -101,14 +102,17 @@ _MENTION = re.compile(
     r"|aborted|out of memory)(?![\w/-]|\.\w|[=:] ?0\b)"
 )
 _REQUEST = re.compile(r"\b(?:GET|POST|PUT|PATCH|DELETE|HEAD) /\S* (?:HTTP/[\d.]+\"? |-> )?(\d\d\d)\b")
-_ALL_ONES = str.maketrans("023456789", "1" * 9)
+_ALL_ONES = bytes.maketrans(b"023456789", b"1" * 9)
+# A long number, a hash or a part of a UUID, once its digits are all ones.
+_LONG_NUMBER = re.compile(rb"(?<!\w)(?=[1a-f]{4})[a-f]*+1[1a-f]*+(?!\w)")
 
-# A quick test for lines that may be more than plain: one has a stem in its lower-case text, or starts like this.
+# A quick test for lines that may be more than plain: one has a stem in its lower-case text, or matches a pattern below.
 STEMS = (
     *("err", "exception", "fail", "fatal", "crit", "severe", "panic", "traceback", "conflict", "warn", "denied"),
     *("refused", "not ", "no such", "n't ", "unable", "invalid", "timed out", "killed", "abort", "out of memory"),
-    *("undefined", "fault", "*** ", "emerg", "alert", "-->", "___", "---- ", '" 4', '" 5'),
+    *("undefined", "fault", "*** ", "emerg", "alert", "-->", "___", "---- "),
 )
+FAILED_REQUEST = re.compile(r" /\S* (?:HTTP/[\d.]+\"? |-> )?[45]\d\d\b")
 SUSPECT_START = re.compile(r" *(?:[✖✕✗×✘●]|\d+\) |[EW]: |[^\s:(]{1,200}\.[A-Za-z]+[:(]\d)")
 
 
@@ -153,10 +157,10 @@ def _traits(text: str) -> Traits:
 
 
 def traits_of(text: str) -> Traits:
-    # Lines that differ only in their digits share one cached answer. Two things then need the real digits: a count of
-    # zero, as in "0 errors", and the status of a web request.
+    # Lines that differ only in their digits and hashes share one cached answer. Two things then need the real digits: a
+    # count of zero, as in "0 errors", and the status of a web request.
     text = text[:_READ_CHARS]
-    traits = _traits(text.translate(_ALL_ONES))
+    traits = _traits(_LONG_NUMBER.sub(b"1111", text.encode().translate(_ALL_ONES)).decode())
     if traits.level is Level.MENTION and traits.role is Role.TEXT and not _MENTION.search(text.lower()):
         traits = traits._replace(level=Level.PLAIN)
     if traits.is_request and (request := _REQUEST.search(text)) and request[1][0] in "45":

@@ -97,9 +97,13 @@ def answer(agent, earlier, verdict=True, metadata=None):
     return run(agent, None, message_history=history, deferred_tool_results=results)
 
 
-def pending(result):
+def shown(result):
     [metadata] = result.output.metadata.values()
-    return [(call["name"], call["args"]) for call in metadata["pending"]]
+    return metadata
+
+
+def pending(result):
+    return [(call["name"], call["args"]) for call in shown(result)["pending"]]
 
 
 def replies(result):
@@ -171,22 +175,38 @@ def test_a_call_that_needs_approval_suspends_its_script_and_no_call_is_repeated(
     assert (pending(first), shop.calls) == ([("refund", {"cents": 650})], [("price", "tea")])
     second = answer(agent, first)
     assert (pending(second), len(shop.calls)) == ([("refund", {"cents": 1})], 2)
-    done = answer(agent, second)
+    done = answer(agent, second, metadata=shown(second))
     assert replies(done)[1:] == [["paid 650", "paid 1"], 655]
     assert shop.calls == [("price", "tea"), ("refund", 650), ("refund", 1)]
 
 
-def test_an_approval_that_names_its_calls_approves_no_others_if_it_is_sent_twice(pool, shop):
+@pytest.mark.parametrize("has_metadata", [True, False])
+def test_an_approval_that_is_sent_twice_approves_no_other_call(pool, shop, has_metadata):
     agent = shop.agent(CodeModeToolset(pool, shop.toolset), "await tools.refund(cents=1); await tools.refund(cents=1)")
     first = run(agent)
-    [shown] = first.output.metadata.values()
-    second = answer(agent, first, metadata=shown)
-    with pytest.raises(UserError, match="for other calls"):
-        answer(agent, first, metadata=shown)
+    metadata = shown(first) if has_metadata else None
+    second = answer(agent, first, metadata=metadata)
+    with pytest.raises(UserError, match="for other calls" if has_metadata else "metadata back"):
+        answer(agent, first, metadata=metadata)
+    assert len(shop.calls) == 1
+    answer(agent, second, metadata=shown(second))
+    with pytest.raises(UserError, match="resumed already"):
+        answer(agent, second, metadata=shown(second))
+    assert len(shop.calls) == 2
+
+
+def test_an_approval_is_not_taken_for_a_later_script_with_the_same_id(pool, shop):
+    def model(messages, info):
+        return ModelResponse([ToolCallPart("run_code", {"code": "await tools.refund(cents=1)"}, "call_0")])
+
+    toolset = CodeModeToolset(pool, shop.toolset)
+    agent = Agent(FunctionModel(model), toolsets=[toolset], output_type=[str, DeferredToolRequests])
+    first = run(agent)
+    second = answer(agent, first)
+    with pytest.raises(UserError, match="resumed already"):
+        answer(agent, first)
     assert len(shop.calls) == 1
     answer(agent, second)
-    with pytest.raises(UserError, match="resumed already"):
-        answer(agent, second)
     assert len(shop.calls) == 2
 
 

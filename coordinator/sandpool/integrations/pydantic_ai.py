@@ -2,12 +2,13 @@
 
 import asyncio
 import copy
+import hashlib
 import json
 import uuid
 from collections.abc import Callable, MutableMapping
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any, Self, Unpack, cast
+from typing import Any, NamedTuple, Self, Unpack, cast
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_ai import RunContext, RunUsage, ToolCallPart, ToolDefinition, ToolDenied, ToolReturn, ToolReturnPart
@@ -48,6 +49,26 @@ _NOT_WAITING = (
     "or it waits in another process, and CodeModeToolset needs a store that both share; "
     "or approval was required of this toolset, and must be required of the wrapped tools instead"
 )
+_UNNAMED = (
+    "this script has paused more than once, so an approval must say which pause it is for; "
+    "pass the request's metadata back, as in requests.build_results(..., metadata=requests.metadata)"
+)
+
+
+class _Waiting(NamedTuple):
+    """A suspended script, as the store holds it."""
+
+    script: str  # See `_fingerprint`.
+    is_first_pause: bool
+    dump: bytes
+
+    def encoded(self) -> bytes:
+        return b"%b %d %b" % (self.script.encode(), self.is_first_pause, self.dump)
+
+    @classmethod
+    def decoded(cls, stored: bytes) -> Self:
+        script, is_first_pause, dump = stored.split(b" ", 2)
+        return cls(script.decode(), is_first_pause == b"1", dump)
 
 
 def _suits_scripts(tool: ToolDefinition) -> bool:
@@ -207,8 +228,8 @@ class CodeModeToolset(WrapperToolset[AgentDepsT]):
     def _collect_denied(self, ctx: RunContext[AgentDepsT]) -> None:
         """A toolset is not told of a denial. It shows as an answer to a call whose script is still in the store."""
         for part in ctx.messages[-1].parts if ctx.messages else ():
-            if isinstance(part, ToolReturnPart):
-                self._run.denied = self._store.pop(_key(ctx, part.tool_call_id), self._run.denied)
+            if isinstance(part, ToolReturnPart) and (stored := self._store.pop(_key(ctx, part.tool_call_id), None)):
+                self._run.denied = _Waiting.decoded(stored).dump
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[AgentDepsT], tool: ToolsetTool[AgentDepsT]
@@ -225,7 +246,9 @@ class CodeModeToolset(WrapperToolset[AgentDepsT]):
             raise calls.fatal
         if result.status == "suspended":
             assert self._run.session is not None
-            self._store[_key(ctx, ctx.tool_call_id)] = await self._run.session.adump()
+            script = _fingerprint(ctx, tool_args["code"])
+            waiting = _Waiting(script, not ctx.tool_call_approved, await self._run.session.adump())
+            self._store[_key(ctx, ctx.tool_call_id)] = waiting.encoded()
             raise ApprovalRequired({"pending": _pending(self._run.session)})
         output = printed(result)
         if result.status != "success":
@@ -249,18 +272,21 @@ class CodeModeToolset(WrapperToolset[AgentDepsT]):
             raise ModelRetry(str(error)) from error
 
     async def _resume(self, code: str, calls: _Calls, ctx: RunContext[AgentDepsT]) -> Result:
-        parts = (part for message in reversed(ctx.messages) for part in message.parts if isinstance(part, ToolCallPart))
-        asked = next((part for part in parts if part.tool_call_id == ctx.tool_call_id), None)
-        if asked and asked.args_as_dict().get("code") != code:
+        if (asked := _calls_with_this_id(ctx)) and asked[-1].args_as_dict().get("code") != code:
             raise UserError("a script that has begun cannot be changed with override_args; approve it or deny it")
         key, given = _key(ctx, ctx.tool_call_id), ctx.tool_call_metadata
-        if (dump := self._store.get(key)) is None:
+        stored = self._store.get(key)
+        if stored is None or (waiting := _Waiting.decoded(stored)).script != _fingerprint(ctx, code):
             raise UserError(_NOT_WAITING)
-        session = self._run.session = await self._pool.arestore(dump, tools=calls.tools(), **self._options)
-        # Each pause of one script has the same id and history, so only this tells a late approval from a new one.
-        if isinstance(given, dict) and "pending" in given and given["pending"] != _pending(session):
+        # Each pause of one script has the same id and history, so only metadata tells a late approval from a new one.
+        named = given.get("pending") if isinstance(given, dict) else None
+        if named is None and not waiting.is_first_pause:
+            raise UserError(_UNNAMED)
+        session = self._run.session = await self._pool.arestore(waiting.dump, tools=calls.tools(), **self._options)
+        if named is not None and named != _pending(session):
             raise UserError("this approval is for other calls than those that the script is waiting for now")
-        if self._store.pop(key, None) != dump:  # Another run has taken it meanwhile.
+        # Another run may have taken it meanwhile. If that one has paused again, its script must stay in the store.
+        if self._store.get(key) != stored or self._store.pop(key, None) != stored:
             raise UserError(_NOT_WAITING)
         return await session.aresume({call.id: Approve(given) for call in session.pending})
 
@@ -272,6 +298,16 @@ class _ScriptTool(ToolsetTool[AgentDepsT]):
 
 def _key(ctx: RunContext[Any], call_id: str | None) -> str:
     return f"{ctx.conversation_id}/{call_id}"
+
+
+def _calls_with_this_id(ctx: RunContext[Any]) -> list[ToolCallPart]:
+    parts = (part for message in ctx.messages for part in message.parts if isinstance(part, ToolCallPart))
+    return [part for part in parts if part.tool_call_id == ctx.tool_call_id]
+
+
+def _fingerprint(ctx: RunContext[Any], code: str) -> str:
+    """Tells apart the scripts of one conversation that have the same id, as some models give to every call."""
+    return hashlib.sha256(json.dumps([len(_calls_with_this_id(ctx)), code]).encode()).hexdigest()
 
 
 def _pending(session: Session) -> list[dict[str, Any]]:

@@ -89,6 +89,31 @@ def test_the_file_and_its_secrets_reach_no_row(agent, folder):
     assert TOKEN not in agent.call("retrieve", outputId=output_id) + agent.call("search", query="API_TOKEN")
 
 
+def test_no_cut_leaves_a_part_of_a_secret(agent, folder):
+    # Every line is full of the secret, so nearly any cut falls within it.
+    (folder / "leaky.txt").write_text(f"{TOKEN * 30} needle {TOKEN * 30}\n{TOKEN * 9} pin\n")
+    stored = cli("store", folder / "leaky.txt", "--vault", folder / "vault").stdout.decode()
+    output_id = stored[stored.index("ffout_") :][:30]
+    script = {"language": "js", "sources": [{"path": "leaky.txt"}]}
+    for budget in (300, 307, 900):
+        answers = [
+            agent.call("retrieve", outputId=output_id, maxRowBytes=budget),
+            agent.call("search", query="needle", outputId=output_id, maxRowBytes=budget),
+            agent.call("search", query="pin", outputId=output_id, maxRowBytes=budget - 100),
+            agent.call(
+                "batch", steps=[{"op": "retrieve", "outputId": output_id}], queries=["needle"], maxRowBytes=budget
+            ),
+            agent.call("derive", code="({text: readText()})", maxRowBytes=budget, **script),
+            agent.call("derive", code="console.log(readText())", session="leaky", maxRowBytes=budget, **script),
+            agent.fail("derive", code="throw new Error(readText())", maxRowBytes=budget, **script),
+        ]
+        for rows in answers:
+            assert "[API_TOKEN" in rows
+            assert not any(TOKEN[at : at + 5] in rows for at in range(len(TOKEN) - 4)), rows
+    assert "needle" in agent.call("search", query="needle", outputId=output_id)
+    assert "hits=0" in agent.call("search", query=TOKEN[:9], outputId=output_id)
+
+
 def test_cancelling_a_call_reaches_the_server(agent, folder):
     before = noted(folder, "methods").count("tools/call")
     call = agent.start("derive", language="js", code="await tools.box.hang()")

@@ -15,6 +15,7 @@ from sandpool.mcp.catalog import INSTRUCTIONS, UPSTREAM_INSTRUCTIONS, catalog, t
 from sandpool.mcp.code_mode import CodeMode, code_of
 from sandpool.mcp.files import results_to_store, showing_sources, store_files
 from sandpool.mcp.lookup import checked_query, look_up
+from sandpool.mcp.redaction import Redactor
 from sandpool.mcp.sessions import NamedSessions
 from sandpool.model.errors import SandpoolError, error_for, invalid
 from sandpool.model.failure import Failure
@@ -36,7 +37,7 @@ class _Door:
         self._code_mode = CodeMode(upstream) if upstream else None
 
     def _result(self, rows: str, failed: bool) -> types.CallToolResult:
-        if self._code_mode:  # The owner may have stored a secret in the vault, where retrieve and search can find it.
+        if self._code_mode:  # This covers what a Redactor does not see, such as names and refusals.
             rows = self._code_mode.servers.file.secrets.without_secrets(rows)
         return types.CallToolResult(content=[types.TextContent(type="text", text=rows)], is_error=failed)
 
@@ -101,6 +102,9 @@ class _Door:
             cell.written.add(response)
         if results := results_to_store(response):
             await asyncio.to_thread(store_files, results, self._coordinator.require_vault())
+        if self._code_mode:
+            redactor = Redactor(self._code_mode.servers.file.secrets, self._coordinator.vault)
+            response = await asyncio.to_thread(redactor.redacted, response)
         if cell and isinstance(response, Result):
             return self._result(cell.rows(response, message.max_row_bytes), has_failed(response))
         return self._result(rows_of(message, response), has_failed(response))

@@ -63,7 +63,7 @@ def run_steps(
     ]
     queries = [Query(text, failure=CANCELLED) for text in batch.queries]
     if queries and not cancelled:
-        queries = yield Offload(lambda: [_ask(text, steps) for text in batch.queries])
+        queries = yield Offload(lambda: [answer_query(text, steps) for text in batch.queries])
     return BatchResult(steps, queries, concurrency, cancelled)
 
 
@@ -89,7 +89,7 @@ def _hits(phrase: Phrase, step: Step) -> Iterator[tuple[int, StepHit]]:
                     yield found.rank, StepHit(step, output_id, stream, first + found.line - 1, found.text)
 
 
-def _ask(text: str, steps: Sequence[Step]) -> Query:
+def answer_query(text: str, steps: Sequence[Step]) -> Query:
     """Matches as the vault does, but in memory: so it needs no vault, and sees outputs that were not stored."""
     try:
         phrase = Phrase(text)

@@ -87,7 +87,9 @@ def _forms(value: str) -> set[str]:
 def _replaced(text: str, origins: Mapping[str, str]) -> str:
     if not (present := sorted((value for value in origins if value in text), key=len, reverse=True)):
         return text
-    return re.sub("|".join(map(re.escape, present)), lambda found: f"[{origins[found[0]]}]", text)
+    # A value's newlines stay, so that the lines after it keep their numbers.
+    pattern = "|".join(map(re.escape, present))
+    return re.sub(pattern, lambda found: f"[{origins[found[0]]}]" + "\n" * found[0].count("\n"), text)
 
 
 class Secrets:

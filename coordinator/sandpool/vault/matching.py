@@ -9,6 +9,7 @@ from sandpool.model.errors import invalid
 from sandpool.vault.arguments import encode_utf8
 from sandpool.vault.chunks import MAX_QUERY_CHARS, Chunk
 
+CUT = "…"  # This marks where a hit leaves out part of its line.
 _MAX_WHOLE_LINE_CHARS = 400
 _CONTEXT_CHARS = 120
 
@@ -74,4 +75,4 @@ class Phrase:
             # Folding can lengthen text ("ß" becomes "ss"), so the offset is mapped back.
             at = bisect_left(range(end), folded_at, key=lambda n: len(line[:n].casefold()))
             start, end = max(0, at - _CONTEXT_CHARS), at + len(self._folded) + _CONTEXT_CHARS
-        return "…" * (cut_before or start > 0) + line[start:end] + "…" * (cut_after or end < len(line))
+        return CUT * (cut_before or start > 0) + line[start:end] + CUT * (cut_after or end < len(line))

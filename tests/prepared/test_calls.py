@@ -42,6 +42,8 @@ def test_check_compiles_and_runs_nothing(pool, language, good, bad):
         ("js", "import 'path'; const f = (a, b) => a + b", "f"),
         ("js", "const g = (a, b) => a + b; export { g as f }; const f = 0", "f"),
         ("js", "export default (a, b) => a + b", "default"),
+        ("js", "function escape(a, b) { return a + b }", "escape"),
+        ("js", "function toString(a, b) { return a + b }", "toString"),
         ("js", "module.exports = (a, b) => a + b", "default"),
         (
             "js",
@@ -220,3 +222,19 @@ def test_a_thousand_scripts_are_called_at_random_within_the_limit_on_their_memor
         assert pool.status()["pool"]["sessionBytes"] < 16 << 20
         with pytest.raises(ScriptError, match="maxSessionBytes"):
             pool.prepare("js", "a = new Uint8Array(16e6).fill(1); f = () => 1", entry="f")
+
+
+@pytest.mark.parametrize("entry", ["escape", "structuredClone", "toString"])
+def test_a_built_in_function_never_stands_in_for_a_missing_entry(pool, entry):
+    with pytest.raises(ScriptError, match=f"no top-level function or export called {entry}"):
+        pool.prepare("js", "function g() {}", entry=entry)
+
+
+def test_many_calls_of_a_jq_filter_make_no_worker_take_a_copy_of_its_image(monkeypatch):
+    # This stands for thousands of calls. Where the kernel cannot track pages, a worker does need its own image.
+    hasten = "from sandpool_workers.memory.layers import Layers; Layers.is_worth_making_image = lambda _, on: on"
+    run_first_in_fork_servers(monkeypatch, hasten)
+    with Pool("jq", workers=1) as pool, pool.prepare("jq", ". + 1") as script:
+        idle = pool._coordinator.runner._workers.groups["jq"]._idle
+        assert [script.call(n).values for n in range(50)] == [[n + 1] for n in range(50)]
+        assert not any(worker.is_dedicated for worker in idle)

@@ -228,7 +228,11 @@ class Sandbox:
 
     def dedicate_if_worth_it(self) -> bool:
         """Makes the prepared script's layer the image, if it has been called often enough. Returns whether it did."""
-        if is_worth_it := self.layers.is_worth_making_image(self.snapshot.tracker.is_on):
+        is_tracked = self.snapshot.tracker.is_on
+        # A jq filter has only been compiled. Its layer is cheap to copy back, and an image of its own
+        # would make the worker several times larger, late in a long run.
+        may_pay = self._engine.has_entries or not is_tracked
+        if is_worth_it := may_pay and self.layers.is_worth_making_image(is_tracked):
             self.layers.make_image(self.snapshot, _SPARE_PAGES * WASM_PAGE)
         return is_worth_it
 

@@ -3,14 +3,17 @@
 const resolved = Promise.resolve.bind(Promise);
 
 // Returns the function that `name` stands for: an export or, failing that, something that the script declared.
-function findEntry(script, name) {
+// `builtIn` is the global that had this name before the script ran, which is neither.
+function findEntry(script, name, builtIn) {
   const { exports } = mainModule;
   const namespace = script.requests ? moduleNamespace(script.handle) : {};
-  const found = attempt(() => namespace[name]) ?? attempt(() => exports[name]);
+  const exportOf = (holder) => attempt(() => (holder[name] === {}[name] ? undefined : holder[name]));
+  const found = exportOf(namespace) ?? exportOf(exports);
   if (found !== undefined) return isFunction(found) && found === exports?.[name] ? found.bind(exports) : found;
   if (name === "default") return isFunction(exports) ? exports : undefined;
   endCell(script.handle); // This makes what a module declares global, as a plain script's declarations are.
-  return attempt(() => runCompiled(compileScript(name, "entry").handle));
+  const declared = attempt(() => runCompiled(compileScript(name, "entry").handle));
+  return declared === builtIn ? undefined : declared;
 }
 
 function missingEntry(script, name, found) {
@@ -24,13 +27,14 @@ function missingEntry(script, name, found) {
 // Runs the top level as that of an imported module, and returns a function that calls the entry.
 function loadEntry(script, code, filename, name) {
   const freeAtFirst = freeCalls;
+  const builtIn = attempt(() => globalThis[name]);
   internals.isImported = true;
   define(globalThis.require, { main: undefined });
   settle(start(script, code, filename));
   internals.atExit?.(true);
   dropUnfinishedWork();
   freeCalls = freeAtFirst;
-  const entry = findEntry(script, name);
+  const entry = findEntry(script, name, builtIn);
   if (!isFunction(entry)) throw missingEntry(script, name, entry);
   return () => {
     const value = settle(resolved(entry(...fromJson(get(SCRIPT)))));

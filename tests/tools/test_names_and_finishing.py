@@ -56,6 +56,22 @@ def test_names_that_a_script_could_not_tell_apart_are_refused(pool):
             pool.run("js", "1", **options)
 
 
+def test_python_refuses_a_keyword_beside_its_own_spelling(pool):
+    for options in [
+        {"tools": {"import": add, "import_": add}},
+        {"tools": {"a": {"from": {"b": add}, "from-": {"c": add}}}},
+        {"tools": {"import_": add}, "functions": {"import": add}},
+    ]:
+        with pytest.raises(RejectedError, match="Python would spell both"):
+            pool.run("python", "1", **options)
+        with pytest.raises(RejectedError, match="Python would spell both"):
+            pool.describe("python", **options)
+        with pool.session("python") as session, pytest.raises(RejectedError, match="Python would spell both"):
+            session.run("1", **options)
+        assert pool.run("js", "1", **options).value == 1
+    assert pool.run("python", "await tools.import_(1)", tools={"import_": add, "a": {"import": add}}).value == 2
+
+
 @pytest.mark.parametrize(
     ("language", "code"),
     [
@@ -187,7 +203,15 @@ def test_a_tool_may_return_a_model_a_decimal_or_a_set(pool):
     assert pool.run("python", "t()", functions={"t": lambda: value}).value == result.value
 
 
-@pytest.mark.parametrize(("value", "cause"), [(b"secret", "a bytes"), ([Decimal("NaN")], "NaN"), (float("inf"), "NaN")])
+@pytest.mark.parametrize(("value", "cause"), [(b"secret", "bytes"), ([Decimal("NaN")], "NaN"), (float("inf"), "NaN")])
 def test_a_reply_with_no_json_form_says_that_the_tool_ran(pool, value, cause):
     message = pool.run("js", "t()", functions={"t": lambda: value}).failure.message
     assert "the tool t ran, but its reply has no JSON form" in message and cause in message and "secret" not in message
+
+
+@pytest.mark.parametrize("language", ["js", "python"])
+def test_a_missing_tools_error_lists_only_the_nearest_of_many(pool, language):
+    tools = {"big": {f"fetch_{n}": add for n in range(500)}, "git": {"log": add}}
+    first_line = pool.run(language, "await tools.git.logs()", tools=tools).failure.message.splitlines()[0]
+    assert "the tools are git.log, big.fetch_0, " in first_line
+    assert "big.fetch_18 and 481 more" in first_line

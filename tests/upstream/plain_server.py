@@ -18,6 +18,7 @@ TOOLS = [
     {"name": "get-sum", "description": "Adds two numbers.", "inputSchema": SUM, "annotations": LOOKS},
     {"name": "note", "annotations": {"destructiveHint": False, "openWorldHint": False}},
     *({"name": name} for name in ("reply", "variable", "hang", "die", "refuse", "count", "2 odd!", "a-b", "a_b")),
+    *({"name": name} for name in ("import", "import_")),
 ]
 if "many" in MODES:
     TOOLS += [{"name": f"fetch_{n}", "description": f"Fetches record kind{n}x. " * 20} for n in range(600)]

@@ -38,6 +38,8 @@ def test_a_script_gets_structured_content_or_else_text_and_can_catch_errors(pool
         # These three are on the last page of the list.
         odd = "Promise.all([tools.my_box.mcp_2_odd_(), tools.my_box.a_b(), tools.my_box.a_b_2()])"
         assert outcome(pool, tools, odd) == ["2 odd!", "a_b", "a-b"]
+        both = "[await tools.my_box.import_(), await tools.my_box.import__2()]"
+        assert pool.run("python", both, tools=tools).value == ["import", "import_"]
         assert "Adds two numbers." in pool.describe("python", tools=tools)
     assert "were closed" in outcome(pool, tools, "tools.my_box.count()")
     assert not living(tmp_path)

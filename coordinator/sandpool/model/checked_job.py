@@ -15,6 +15,7 @@ from sandpool.model.files import file_and_folder, name_problem
 from sandpool.model.job import EmptyPipe, Job, OptionalFile, Output, Source
 from sandpool.model.languages import dialect_named, engine_named
 from sandpool.model.limits import Allowance, Bounds
+from sandpool.model.tool_names import check_python_spellings
 from sandpool.model.tools import Toolbox
 from sandpool_workers.wire import messages
 from sandpool_workers.wire.files import MAX_FILES
@@ -120,6 +121,8 @@ def check_job(job: Job, allowance: Allowance, toolbox: Toolbox | None = None) ->
     script, args = _script(job.code, bounds.max_script_bytes), checked_object(job.args, "args", bounds.max_input_bytes)
     size, needs_reading = _measure(sources, files)
     toolbox = toolbox if engine.tool_guide else None
+    if toolbox and engine.language == "python":
+        check_python_spellings(toolbox.names)
     size += len(script) + len(args)
     checked = CheckedJob(
         engine.language,

@@ -1,5 +1,6 @@
 """The names of tools: as their owner gives them, and as a script spells them."""
 
+import keyword
 import re
 from collections.abc import Collection, Iterable, Sequence
 
@@ -37,6 +38,18 @@ def spellings(paths: Iterable[Sequence[object]]) -> dict[str, Sequence[object]]:
 def _tool_and_namespace(names: Collection[str]) -> str | None:
     namespaces = (name[:at] for name in names if "." in name for at, letter in enumerate(name) if letter == ".")
     return next((namespace for namespace in namespaces if namespace in names), None)
+
+
+def check_python_spellings(names: Collection[str]) -> None:
+    """Raises RejectedError for names such as `import` and `import_`, since Python spells both as the second."""
+    for name in names:
+        if name.endswith("_") or "_." in name:
+            parts = name.split(".")
+            for depth, part in enumerate(parts):
+                if part.endswith("_") and keyword.iskeyword(part[:-1]):
+                    twin = ".".join([*parts[:depth], part[:-1]])
+                    if any(other == twin or other.startswith(f"{twin}.") for other in names):
+                        raise invalid(f"Python would spell both {twin} and {twin}_ as tools.{twin}_; rename one")
 
 
 def are_spellings(names: Sequence[str]) -> bool:

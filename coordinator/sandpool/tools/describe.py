@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Sequence
 
 from sandpool.model.limits import Bounds
+from sandpool.model.tool_names import check_python_spellings
 from sandpool.tools.toolset import Toolset
 from sandpool_workers.engines.base import Engine
 
@@ -28,6 +29,8 @@ def describe(engine: Engine, bounds: Bounds, tools: Toolset | None, packages: Se
     text = f"{describe_language(engine, packages)}\n\n{describe_limits(bounds)}"
     if not (tools and engine.tool_guide):
         return text
+    if engine.language == "python":
+        check_python_spellings(tools.by_name)
     return (
         f"{text}\n\nTools take and return JSON values. {engine.tool_guide} At most {bounds.max_tool_calls} calls "
         f"({bounds.max_concurrent_tool_calls} run at once, and the rest wait), {bounds.max_tool_bytes} bytes each way "

@@ -52,5 +52,5 @@ def why_unfit(error: Exception) -> str:
     if type(error) is ValueError and ("finite" in str(error) or "Out of range float" in str(error)):
         return "it holds NaN or an infinity"
     if str(error).startswith("Type is not JSON serializable: "):
-        return f"it holds a {str(error).rpartition(' ')[2]:.100}"
+        return f"it holds a value of the type {str(error).rpartition(' ')[2]:.100}"
     return "it holds a key, a text or an object that JSON cannot"

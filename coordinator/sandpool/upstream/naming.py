@@ -1,5 +1,6 @@
 """What scripts call servers and their tools, and which of them the owner allows."""
 
+import keyword
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
@@ -13,16 +14,20 @@ def spelt(names: Iterable[str], max_length: int) -> dict[str, str]:
     """Returns a different identifier for each name. MCP allows any name, and the owner cannot change a tool's."""
     names = sorted(names)
     found = {name: name for name in names if re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) and len(name) <= max_length}
-    taken = set(found)
+    # Python spells `import` as `import_`, so no other name may be spelt that way.
+    reserved = {f"{name}_" for name in found if keyword.iskeyword(name)}
+    found = {name: name for name in found if name not in reserved}
+    taken = set(found) | reserved
     for name in names:
         if name not in found:
             stem = re.sub(r"\W", "_", name, flags=re.ASCII).lstrip("_")
             stem = stem if stem[:1].isalpha() else f"mcp_{stem}"
             spelling, number = stem[:max_length], 1
-            while spelling in taken:
+            while spelling in taken or (keyword.iskeyword(spelling) and f"{spelling}_" in taken):
                 suffix = f"_{(number := number + 1)}"
                 spelling = stem[: max_length - len(suffix)] + suffix
-            taken.add(found.setdefault(name, spelling))
+            found[name] = spelling
+            taken |= {spelling, f"{spelling}_" if keyword.iskeyword(spelling) else spelling}
     return found
 
 

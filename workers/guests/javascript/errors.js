@@ -4,6 +4,7 @@
 const STUCK = Symbol(); // This is thrown for a script that waits with nothing left to wait for.
 // With these, a whole message fits in the report's 64 KiB even if JSON takes six bytes for each character.
 const [MAX_TEXT, MAX_NAME, MAX_ADVICE, MAX_FRAMES, MAX_FRAME, MAX_RELATED, MAX_RELATED_TEXT] = [2000, 100, 600, 10, 150, 8, 300];
+const [MAX_LISTED_TOOLS, MAX_LIST_LENGTH] = [20, 400];
 
 function attempt(read, fallback) {
   try {
@@ -108,8 +109,22 @@ function advice(type, message) {
     return "; Intl here has only NumberFormat, DateTimeFormat, Collator, PluralRules, ListFormat, RelativeTimeFormat, DisplayNames and Segmenter";
   }
   if (missingTool === undefined || !message.includes("not a function")) return "";
-  const listed = toolNames.length ? `the tools are ${toolNames.join(", ")}` : "this job has none";
-  return `; there is no tool called ${cut(missingTool, MAX_NAME)} (${listed})`;
+  return `; there is no tool called ${cut(missingTool, MAX_NAME)} (${toolsLike(missingTool)})`;
+}
+
+// Lists the tools if they are few, and otherwise those whose names begin most like the missing one's.
+function toolsLike(missing) {
+  if (!toolNames.length) return "this job has none";
+  const fits = (names) => names.length <= MAX_LISTED_TOOLS && names.join(", ").length <= MAX_LIST_LENGTH;
+  if (fits(toolNames)) return `the tools are ${toolNames.join(", ")}`;
+  const ranked = toolNames.map((name) => {
+    let shared = 0;
+    while (shared < name.length && name[shared] === missing[shared]) shared++;
+    return { name, shared };
+  });
+  const nearest = ranked.sort((a, b) => b.shared - a.shared).slice(0, MAX_LISTED_TOOLS).map(({ name }) => name);
+  while (!fits(nearest)) nearest.pop();
+  return `the tools are ${nearest.join(", ")} and ${toolNames.length - nearest.length} more`;
 }
 
 function describe(problem, reason) {

@@ -5,6 +5,7 @@ import builtins
 import inspect
 import itertools
 import keyword
+import os
 import sys
 from collections import deque
 from collections.abc import Callable, Coroutine
@@ -15,6 +16,8 @@ from wit_world import get, put, wait
 from _sandpool import finishing
 from _sandpool.api import REPLIES, TOOL_CALL, is_script
 from _sandpool.values import from_json, to_json
+
+_MAX_LISTED_TOOLS, _MAX_LIST_LENGTH = 20, 400
 
 
 class ToolError(Exception):
@@ -163,6 +166,17 @@ async def perform(call: Call) -> Any:
         del calls.callers[future]
 
 
+def _tools_like(missing: str) -> str:
+    """Lists the tools if they are few, and otherwise those whose names begin most like the missing one's."""
+    names = calls.names
+    if len(names) <= _MAX_LISTED_TOOLS and len(listed := ", ".join(names)) <= _MAX_LIST_LENGTH:
+        return f"the tools are {listed}" if names else "this job has none"
+    nearest = sorted(names, key=lambda name: -len(os.path.commonprefix([name, missing])))[:_MAX_LISTED_TOOLS]
+    while len(listed := ", ".join(nearest)) > _MAX_LIST_LENGTH:
+        nearest.pop()
+    return f"the tools are {listed} and {len(names) - len(nearest)} more"
+
+
 class Tools:
     """The job's tools, or one namespace of them."""
 
@@ -177,8 +191,7 @@ class Tools:
             return _tool(name)
         if any(known.startswith(f"{name}.") for known in calls.names):
             return Tools(f"{name}.")
-        known = f"the tools are {', '.join(calls.names)}" if calls.names else "this job has none"
-        raise AttributeError(f"there is no tool called {name!r}; {known}")
+        raise AttributeError(f"there is no tool called {name!r}; {_tools_like(name)}")
 
     def __dir__(self) -> list[str]:
         inside = (name.removeprefix(self._prefix) for name in calls.names if name.startswith(self._prefix))

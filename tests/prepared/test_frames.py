@@ -1,7 +1,6 @@
 """Small jobs go to a worker many at a time, and each still has its own state, deadline and cap."""
 
 import threading
-import time
 from contextlib import suppress
 
 import psutil
@@ -11,6 +10,7 @@ from sandpool import Job, Limits, Pool
 from sandpool.model.failure import Failure
 from sandpool.pool.processes.worker import Worker
 from sandpool.service.records import map_records
+from tests.drivers import eventually
 from tests.pool.processes import workers
 
 PLANTED = {
@@ -151,7 +151,8 @@ def test_results_that_nobody_takes_hold_back_later_jobs(pool, frame_sizes):
         results = script.map(range(2000))
         for _ in range(1000):
             next(results)
-        time.sleep(0.5)
-        assert pool.status()["pool"]["running"] == 0 and results.gi_frame.f_locals["window"]._is_holding_back
+        window = results.gi_frame.f_locals["window"]
+        eventually(lambda: window._is_holding_back and pool.status()["pool"]["running"] == 0)
+        assert any(place.result is None for place in window._places)
         assert len([next(results) for _ in range(40)][-1].value) == 10**6
         results.close()

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from sandpool.model.suspension import Approve, PendingCall, Suspend, approval
     from sandpool.model.tool import Finish, Tool
     from sandpool.model.tools import ToolCall
+    from sandpool.model.usage import Usage
     from sandpool.result import Result
 
 __all__ = [
@@ -48,6 +49,7 @@ __all__ = [
     "ToolCall",
     "ToolError",
     "UnavailableError",
+    "Usage",
     "approval",
     "mcp_tools",
 ]
@@ -66,6 +68,7 @@ _HOMES = {
     "Suspend": "model.suspension",
     "Tool": "model.tool",
     "ToolCall": "model.tools",
+    "Usage": "model.usage",
     "approval": "model.suspension",
     "mcp_tools": "library.mcp_tools",
 }

@@ -11,6 +11,7 @@ from sandpool.model.errors import error_for, invalid
 from sandpool.model.failure import Failure, Status
 from sandpool.model.suspension import PendingCall
 from sandpool.model.tools import ToolCall
+from sandpool.model.usage import NO_USAGE, Usage
 
 _BETWEEN_VALUES = re.compile(r"[\s\x1e]*")  # jq's --seq puts a record separator before each value.
 
@@ -33,7 +34,7 @@ class Result:
         failure: What went wrong, if anything did. A job that succeeded has one if only storing its output failed.
         truncated: Whether the output met `max_output_bytes`.
         duration_ms: How long the job ran.
-        queue_ms: How long it waited before that.
+        queue_ms: How long it waited before that, and was paused for other tenants' jobs.
         tool_calls: Each call that the script made, in order.
         code_sha256: The hash of the script.
         output_id: Where the vault has the output: the streams and the value, but not `files`.
@@ -44,6 +45,8 @@ class Result:
             hold the script and its data. A cell has none, since its session keeps it.
         pending: The tool calls that a suspended job waits for.
         finished: Whether a tool ended the script by raising `Finish`, whose value this result has.
+        usage: What the job used, even if it was killed.
+        tenant: The job's own.
     """
 
     id: str | int | None = None
@@ -68,6 +71,8 @@ class Result:
     recording: bytes | None = field(default=None, repr=False)
     pending: tuple[PendingCall, ...] = field(default=(), hash=False)
     finished: bool = False
+    usage: Usage = NO_USAGE
+    tenant: str | None = None
 
     @property
     def stdout(self) -> str:

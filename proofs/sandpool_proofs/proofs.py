@@ -54,13 +54,19 @@ class _Proofs:
         return languages.script(self._language, name, {}) is not None
 
     def _run(
-        self, name: str, source: Path | None = None, flags: Sequence[str] = (), session: str | None = None, **args: Any
+        self,
+        name: str,
+        source: Path | None = None,
+        flags: Sequence[str] = (),
+        session: str | None = None,
+        tenant: str | None = None,
+        **args: Any,
     ) -> Observation:
         args["nonce"] = nonce = args.get("nonce") or token()
         code = languages.script(self._language, name, args)
         _require(code, f"there is no {name} script for {self._language}")
         for _ in range(_TRIES):
-            seen = self._subject.run(str(code), source or self._source.path, args, flags, self._limits, session)
+            seen = self._subject.run(str(code), source or self._source.path, args, flags, self._limits, session, tenant)
             # jq can ask for a file only while it compiles, before it can print. Its loader's refusal then shows that it
             # tried.
             ran = seen.shows(f"ran {nonce}") or seen.shows(f"module not found: {nonce}")
@@ -212,6 +218,20 @@ class _Proofs:
         _require(finds_it(owner)[0], "a session lost what it had left, so nothing was shown")
         return "a session found what it had left; another session and a plain job, in a process that held it, did not"
 
+    def tenants_isolated(self) -> str:
+        first, second = token(), token()
+        for _ in range(_TRIES):
+            # A pool gives a job the process that was used last if it may, so each of these would follow the one before.
+            served = [
+                (tenant, self._run("find_state", tenant=tenant, file=token()).pid)
+                for tenant in (first, second, None, first)
+            ]
+            tenants_by_pid = {pid: {tenant for tenant, same in served if same == pid} for _, pid in served}
+            _require(all(len(tenants) == 1 for tenants in tenants_by_pid.values()), "one process served two tenants")
+            if served[0] == served[-1]:
+                return "with tenants isolated, a process ran two jobs of its tenant, and neither of the two in between"
+        raise _DisprovedError("no process ran two jobs of one tenant, so nothing was shown")
+
     def imports_allowed(self) -> str:
         imports = self._subject.imports
         extra = sorted(set(imports) - languages.allowed_imports(self._language))
@@ -248,7 +268,7 @@ def prove(language: str, start: Callable[[], AbstractContextManager[Subject]]) -
     with planted() as canaries, start() as subject:
         proofs = _Proofs(language, subject, canaries)
         where_they_apply = ["session_state_private"] * (language in languages.WITH_SESSIONS)
-        where_they_apply += ["worker_confined"] * (subject.denied is not None)
+        where_they_apply += ["tenants_isolated"] + ["worker_confined"] * (subject.denied is not None)
         for name in ("positive_probe", *REQUIRED, *_FURTHER, *where_they_apply):
             try:
                 passed, evidence = True, getattr(proofs, name)()

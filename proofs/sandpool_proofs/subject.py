@@ -54,11 +54,12 @@ class Subject(Protocol):
         flags: Sequence[str],
         limits: Limits,
         session: str | None = None,
+        tenant: str | None = None,
     ) -> Observation:
         """Runs a script, with `source` as its only source, under the alias "source", and as its only file, SOURCE_FILE.
 
         A job that is refused is observed as one that failed, with the refusal as its message. With `session`, the
-        script is the next cell of the session of that name, which its first cell opens.
+        script is the next cell of the session of that name, which its first cell opens. Tenants must be isolated.
         """
 
 

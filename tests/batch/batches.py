@@ -33,6 +33,7 @@ def mixed_jobs(count, pause_ms=0):
 def timeless(answer):
     for field in ("durationMs", "queueMs"):
         answer.get("deriveExecution", {}).pop(field, None)
+    answer.pop("usage", None)
     for step in answer.get("steps", ()):
         timeless(step)
     return answer

@@ -46,6 +46,7 @@ def test_an_answer_has_the_shape_of_the_reference(client):
             "codeSha256": "sha256_" + hashlib.sha256(code.encode()).hexdigest(),
         },
         "deriveExecution": {"status": "success", **times, "stdoutBytes": 10, "stderrBytes": 0, "truncated": False},
+        "usage": {name: answer["usage"][name] for name in ("cpuMs", "peakMemoryBytes", "toolWaitMs")},
         "stdout": "ERROR beta",
         "stderr": "",
         "outputId": answer["outputId"],

@@ -89,12 +89,12 @@ import asyncio, os, time
 time.sleep(0.05)
 await asyncio.sleep(0.05)
 await tools.pause()
-idle = time.monotonic() - args['sent'] - {clock}
+idle = time.time() - args['sent'] - {clock}
 before, start = {clock}, time.monotonic()
 while time.monotonic() - start < 0.03: pass
 before, idle, {clock} - before"""
     tools = {"pause": lambda: time.sleep(0.05)}
-    used, idle, worked = value(pool, code, args={"sent": time.monotonic()}, tools=tools)
+    used, idle, worked = value(pool, code, args={"sent": time.time()}, tools=tools)
     assert used >= 0
     assert idle >= 0.14
     assert worked >= 0.019

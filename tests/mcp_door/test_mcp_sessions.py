@@ -81,3 +81,11 @@ def test_sessions_are_offered_only_where_a_language_has_them(agent, tmp_path):
         tools = only_jq.tools()
         assert "release" not in tools
         assert "session" not in tools["derive"].input_schema["properties"]
+
+
+def test_a_clients_own_code_can_name_a_tenant_whose_cells_do_not_wait_for_anothers_script(agent):
+    flood = agent.start("derive", language="python", code=SPIN["python"], tenant="a")
+    assert quoted(agent.call("derive", **python("1", session="b's", tenant="b"))) == ["1"]
+    assert "its session's tenant" in agent.fail("derive", **python("1", session="b's", tenant="c"))
+    assert flood.cancel() and "tenant" not in agent.tools()["derive"].input_schema["properties"]
+    agent.call("release", session="b's")

@@ -96,7 +96,9 @@ def test_ctrl_c_while_a_check_is_being_started_does_not_hold_the_language_for_ev
         with Pool("jq") as pool:
             if not interrupted(lambda: pool._coordinator.prepare("jq"), point):
                 break
-            assert not pool._coordinator.scheduler._unproven or pool.submit("jq", "1").result(60).values == [1]
+            assert not pool._coordinator.scheduler._dispatcher.unproven or pool.submit("jq", "1").result(60).values == [
+                1
+            ]
 
 
 def assert_ends_quietly(process, number, status):

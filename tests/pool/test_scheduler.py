@@ -8,7 +8,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from sandpool.pool import scheduler as scheduling
+from sandpool.pool import dispatcher
 from sandpool.pool.admission import Admission
 from sandpool.pool.scheduler import Scheduler
 from sandpool.pool.state import (
@@ -139,7 +139,7 @@ def test_a_job_with_no_worker_to_be_had_gives_its_slot_to_the_job_that_holds_one
 
 
 def test_a_slow_vault_holds_back_only_jobs_that_would_store(monkeypatch):
-    monkeypatch.setattr(scheduling, "MAX_STORING", 2)
+    monkeypatch.setattr(dispatcher, "MAX_STORING", 2)
     scheduler = Scheduler(1, Admission(9))
     storing = [enter(scheduler, stores=True) for _ in range(3)]
     for ticket in storing[:2]:
@@ -234,7 +234,7 @@ class AnyOrder(RuleBasedStateMachine):
         for ticket in self.tickets:
             self.scheduler.leave(ticket)
         assert not self.scheduler.has_requests()
-        assert not any(self.scheduler._ledger.bytes.values())
+        assert not any(self.scheduler._ledger.bytes)
 
 
 def test_the_schedulers_accounts_balance_in_any_order_of_events():

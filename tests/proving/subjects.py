@@ -32,7 +32,7 @@ class Leaky:
         self._process, self._folder = process, folder
         self.runs = []
 
-    def run(self, code, source, args, flags, limits, session):
+    def run(self, code, source, args, flags, limits, session, tenant):
         (self._folder / SOURCE_FILE).unlink(missing_ok=True)
         (self._folder / SOURCE_FILE).symlink_to(source)
         streams = {name: self._folder / name for name in ("stdout", "stderr")}
@@ -71,7 +71,7 @@ def weaken(monkeypatch, limits=lambda limits: limits, seen=lambda seen: seen):
     """The product's own pool, but with other limits than the proofs asked for, or a fault in what it hands back."""
     real = proving._PoolSubject.run
 
-    def run(subject, code, source, args, flags, asked, session):
-        return seen(real(subject, code, source, args, flags, limits(asked), session))
+    def run(subject, code, source, args, flags, asked, session, tenant):
+        return seen(real(subject, code, source, args, flags, limits(asked), session, tenant))
 
     monkeypatch.setattr(proving._PoolSubject, "run", run)

@@ -116,7 +116,7 @@ def test_a_pass_is_remembered_on_disk_and_in_the_process(unproven, provings):
 
 
 def test_a_pass_holds_only_for_the_same_engine_code_runtime_and_confinement(cache, monkeypatch):
-    settings, facts = Settings(cache=cache), Facts(["sandpool.read"], 1 << 20, "wasmtime-1", "", "1" * 64)
+    settings, facts = Settings(cache=cache), Facts(["sandpool.read"], 1 << 20, "wasmtime-1", "", "1" * 64, 16)
     passes.Passes("jq", settings, facts).remember()
     assert passes.Passes("jq", Settings(cache=cache, workers=9), facts).known()
     assert not passes.Passes("javascript", settings, facts).known()

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sandpool.gate import proving
 from sandpool.model.settings import Settings
-from sandpool.pool.processes import forkserver
+from sandpool.pool.processes import forkserver, group
 from sandpool.pool.processes.worker import Worker
 from sandpool_proofs import canaries, languages, proofs
 from tests.drivers import LANGUAGES
@@ -32,6 +32,7 @@ LEAKS = {
     "no_state_carried": "found what the one before it had left",
     "killed_worker_gone": "ended with success",
     "session_state_private": "another session found what a session had left",
+    "tenants_isolated": "one process served two tenants",
     "worker_confined": "could open a file, make a socket, start a process, signal a process",
 }
 # jq has no means to try the first two, so they fall with its imports. Its bindings have no stderr to forge on.
@@ -138,8 +139,13 @@ def test_a_worker_that_keeps_a_sessions_pages_fails_the_proof_that_they_are_priv
     assert failures(language) == {"session_state_private": f"{stranger} found what a session had left"}
 
 
+def test_a_pool_that_gives_any_idle_worker_to_any_tenant_fails_the_proof_that_tenants_are_isolated(monkeypatch):
+    monkeypatch.setattr(group, "choose", lambda idle, ticket, _, real=group.choose: real(idle, ticket, False))
+    assert failures("jq") == {"tenants_isolated": "one process served two tenants"}
+
+
 def test_a_timeout_that_leaves_its_process_fails_the_proof_that_it_is_gone(monkeypatch):
-    weaken(monkeypatch, seen=lambda seen: seen._replace(pid=os.getpid()))
+    weaken(monkeypatch, seen=lambda seen: seen._replace(pid=os.getpid()) if seen.reason == "timeout" else seen)
     assert failures("jq") == {"killed_worker_gone": "the process that ran the loop is still there"}
 
 

@@ -13,7 +13,7 @@ from tests.drivers import LANGUAGES, cli
 from tests.proving.subjects import weaken
 
 FURTHER = {"imports_allowed", "memory_bounded", "no_state_carried", "killed_worker_gone", "worker_confined"}
-EVERY_PROOF = {"positive_probe", *REQUIRED, *FURTHER}
+EVERY_PROOF = {"positive_probe", *REQUIRED, *FURTHER, "tenants_isolated"}
 
 
 def proofs_of(language):

@@ -79,4 +79,6 @@
         (call $note (i32.const 4)) ;; MEMORY_REFUSED
         (return (i32.const -1))))
     (global.set $pages (i32.add (local.get $before) (local.get $more)))
+    ;; The heap never shrinks, so this is the job's peak, which the coordinator can read even after a kill.
+    (i32.store $buffer offset=96 (i32.const 0) (global.get $pages))
     (local.get $before)))

@@ -1,6 +1,5 @@
 """The few functions that an engine may call. guests/host.h describes them from the other side."""
 
-import time
 from typing import Protocol
 
 from sandpool_workers import runtime
@@ -12,13 +11,15 @@ _MAX_WAIT_MS = 1e12
 
 
 class Coordinator(Protocol):
-    """What a script can ask of the coordinator: its tools, and the bytes of its files."""
+    """What a script can ask of the coordinator: its tools, a sleep, and the bytes of its files."""
 
     has_called: bool  # Whether this job has called a tool.
 
     def call(self, request: memoryview) -> None: ...
 
     def wait(self, milliseconds: float | None) -> bytes: ...
+
+    def sleep(self, seconds: float) -> None: ...
 
     def read_file(self, part: int, offset: int, max_bytes: int) -> memoryview: ...
 
@@ -61,12 +62,12 @@ class Imports:
 
     def _sleep(self, seconds: float) -> None:
         if not self.world.skips_sleep:
-            time.sleep(max(0.0, seconds))
+            self.coordinator.sleep(max(0.0, seconds))
 
     def _wait(self, milliseconds: float) -> bool:
         """Returns whether tools have replied, as opposed to the time having passed. A negative time never does."""
         milliseconds = min(_MAX_WAIT_MS, milliseconds)
-        if not self.coordinator.has_called:  # No reply can come, so the coordinator need not be involved.
+        if not self.coordinator.has_called:  # No reply can come, so this is a plain sleep.
             self._sleep(milliseconds / 1000)
             return False
         self.parts[buffer.Part.REPLIES] = replies = self.coordinator.wait(milliseconds if milliseconds >= 0 else None)

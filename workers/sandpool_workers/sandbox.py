@@ -69,7 +69,7 @@ class Sandbox:
         held_pages = exports["setup"](store, first_pages)
         if packages:
             held_pages = self._add_to_image(packages, held_pages)
-        self._pages = held_pages + _SPARE_PAGES
+        self.image_pages, self._pages = held_pages, held_pages + _SPARE_PAGES
         # A job needs what the engine holds when a script starts, in whole MiB, and at least one more to work in.
         self.least_memory = (held_pages // 16 + 2) << 20
         self.snapshot = Snapshot(self._base, self._pages * WASM_PAGE, self.layers.start_from)
@@ -136,6 +136,12 @@ class Sandbox:
         """Runs a job, and returns its report, if any. Call `keep`, `reset` or `leave` before the next job."""
         if run.memory_pages != self._pages:
             self._bound(run.memory_pages)
+        buffer.USAGE.pack_into(self._header, buffer.USAGE_AT, time.process_time(), 0, 0)
+        report = self._run_job(job, run)
+        buffer.CPU_TIME.pack_into(self._header, buffer.CPU_AT_END_AT, time.process_time())
+        return report
+
+    def _run_job(self, job: JobInput, run: messages.Run) -> Report | None:
         self._started, chance = time.monotonic(), run.chance
         seen_to_start = messages.CLOCK_ORIGIN_NS / 1e9 if chance else self._started
         start = (self._started, run.max_output_bytes, run.memory_pages, self._stride, seen_to_start)

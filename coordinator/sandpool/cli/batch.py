@@ -46,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     section = parser.add_argument_group("a Dask cluster", "Needs the dask extra.")
     section.add_argument("--scheduler", metavar="ADDRESS", help="run the scripts there, as in tcp://HOST:8786")
     section.add_argument("--shared-sources", action="store_true", help="workers read files themselves, at these paths")
-    add_settings(parser, "pool", "packages", "sandbox", "files", "vault", "limits", "max_recording_bytes")
+    add_settings(parser, "pool", "tenants", "packages", "sandbox", "files", "vault", "limits", "max_recording_bytes")
 
 
 def _check_usage(options: argparse.Namespace, script: Job | None) -> None:

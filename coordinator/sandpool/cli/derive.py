@@ -53,7 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out-dir", metavar="DIR", help="save the files that the script writes in this folder")
     parser.add_argument("--overwrite", action="store_true", help="let those replace files that are in --out-dir")
     add_script(parser)
-    unused = ("root", "workers", "max_queue", "max_jobs_per_worker")
+    unused = ("root", "workers", "max_queue", "max_queue_ms", "max_jobs_per_worker")
     add_settings(parser, "pool", "packages", "sandbox", "files", "vault", "limits", without=unused)
 
 

@@ -52,7 +52,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--errors", type=Path, metavar="FILE", help=about)
     parser.add_argument("--fail-fast", action="store_true", help="stop after the first record that fails")
     add_script(parser)
-    add_settings(parser, "pool", "packages", "sandbox", "files", "limits", without=("root", "max_queue"))
+    add_settings(
+        parser, "pool", "packages", "sandbox", "files", "limits", without=("root", "max_queue", "max_queue_ms")
+    )
 
 
 def _identity(file: int | str | os.PathLike[str]) -> tuple[int, int] | None:

@@ -37,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--allow", metavar="PATTERN", nargs="+", action="extend", help=about)
     about = f"how long a server may take to start, or to answer a call ({DEFAULT_TIMEOUT_MS})"
     group.add_argument("--server-timeout-ms", metavar="N", type=whole_number, default=DEFAULT_TIMEOUT_MS, help=about)
-    add_settings(parser, "pool", "sessions", "packages", "sandbox", "files", "vault", "limits", "tools")
+    add_settings(parser, "pool", "sessions", "tenants", "packages", "sandbox", "files", "vault", "limits", "tools")
 
 
 def _upstream(options: argparse.Namespace) -> Servers | None:

@@ -82,7 +82,7 @@ class Option(NamedTuple):
 
 def _limit(name: str, limit: Definition) -> Option:
     read = byte_size if name.endswith("bytes") else whole_number
-    return Option("tools" if limit.for_tools else "limits", read, "N", f"{limit.about} ({limit.default})")
+    return Option("tools" if limit.for_tools else "limits", read, "N", f"{limit.about} ({limit.default_text})")
 
 
 _OPTIONS = {
@@ -99,6 +99,14 @@ _OPTIONS = {
     "max_queue": Option("pool", whole_number, "N", "jobs that may wait for a worker (256)"),
     "max_jobs_per_worker": Option("pool", whole_number, "N", "replace a worker after N jobs; 1 is a process a job"),
     "max_session_bytes": Option("sessions", byte_size, "N", "the memory that all sessions may hold together (1GiB)"),
+    "max_session_bytes_per_tenant": Option(
+        "sessions", byte_size, "N", "one tenant's part of that (as much as it leaves free)"
+    ),
+    "max_running_per_tenant": Option("tenants", whole_number, "N", "one tenant's jobs that have begun and not ended"),
+    "max_queued_per_tenant": Option(
+        "tenants", whole_number, "N", "one tenant's queued jobs (as many as it leaves free)"
+    ),
+    "isolate_tenants": Option("tenants", _switch, "", "never let one worker process serve two tenants"),
     "require_confinement": Option("sandbox", _switch, "", "refuse to run where seccomp cannot confine the workers"),
     "network": Option("sandbox", str, "off", "scripts never have a network; no other value exists"),
     "engines": Option("sandbox", _folder, "DIR", "load the engines from here; they must match this build's hashes"),
@@ -116,7 +124,7 @@ _OPTIONS = {
 
 
 def add_settings(parser: argparse.ArgumentParser, *groups: str, without: tuple[str, ...] = ()) -> None:
-    """Adds the flags of these groups: pool, sessions, packages, sandbox, files, vault, limits, tools.
+    """Adds the flags of these groups: pool, sessions, tenants, packages, sandbox, files, vault, limits, tools.
 
     A setting's own name stands for a group of that one.
     """

@@ -14,7 +14,7 @@ from sandpool.service.coordinator import Coordinator
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_settings(parser, "pool", "sessions", "packages", "sandbox", "files", "vault", "limits", "tools")
+    add_settings(parser, "pool", "sessions", "tenants", "packages", "sandbox", "files", "vault", "limits", "tools")
 
 
 def run(options: argparse.Namespace) -> int:

@@ -15,7 +15,7 @@ from sandpool.service.status import StatusReport
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the answer to a status request")
-    add_settings(parser, "pool", "sessions", "packages", "sandbox", "files", "vault", "limits", "tools")
+    add_settings(parser, "pool", "sessions", "tenants", "packages", "sandbox", "files", "vault", "limits", "tools")
 
 
 def _lines(report: StatusReport, packages: dict[str, tuple[str, ...]]) -> dict[str, str]:
@@ -34,7 +34,8 @@ def _lines(report: StatusReport, packages: dict[str, tuple[str, ...]]) -> dict[s
     lines["sessions"] = f"up to {report.pool.max_session_bytes} bytes in all"
     lines["vault"] = f"{report.vault.directory} ({report.vault.policy})" if report.vault else "none named"
     for name, value in report.limits.items():
-        lines[name] = f"{value}" + (f", up to {ceiling}" if (ceiling := report.max_limits[name]) != value else "")
+        ceiling = report.max_limits[name]
+        lines[name] = "off" if value is None else f"{value}" + f", up to {ceiling or 'any'}" * (ceiling != value)
     return lines
 
 

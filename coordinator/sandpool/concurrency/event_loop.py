@@ -50,6 +50,8 @@ class EventLoop:
         self._poller = select.poll()
         self._readers: dict[int, LoopDriver] = {}
         self._timers: dict[LoopDriver, float] = {}
+        # No timer is due before this. It is worked out again only when it has passed, since there may be thousands.
+        self._soonest = math.inf
         self._in_progress = 0
 
     def add(self, task: Task[Any]) -> LoopDriver:
@@ -136,7 +138,9 @@ class EventLoop:
     def _poll(self, bell: socket.socket) -> None:
         # This flag is set before `_posted` is read, and `post` reads it after appending, so no wake-up is missed.
         self._sleeping = True
-        soonest, now = min(self._timers.values(), default=math.inf), time.monotonic()
+        if self._soonest <= (now := time.monotonic()):
+            self._soonest = min(self._timers.values(), default=math.inf)
+        soonest = self._soonest
         has_work = self._posted or (self._closed and not self._in_progress)
         events = self._poller.poll(0 if has_work else seconds_until(soonest, now) * 1000)
         self._sleeping = False
@@ -177,6 +181,7 @@ class EventLoop:
         driver.wait = step
         if step.until != math.inf:
             self._timers[driver] = step.until
+            self._soonest = min(self._soonest, step.until)
         if step.descriptor is not None:
             self._readers[step.descriptor] = driver
             self._poller.register(step.descriptor, select.POLLIN)

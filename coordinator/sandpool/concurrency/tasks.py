@@ -43,6 +43,12 @@ class Offload(msgspec.Struct):
 Task = Generator[Wait | Offload, Any, T]
 
 
+def done(value: T) -> Task[T]:
+    """A task that has its value at once."""
+    yield from ()
+    return value
+
+
 def seconds_until(until: float, now: float) -> float:
     left = until - now
     return 0.0 if left < 0 else left if left < _MAX_WAIT_SECONDS else _MAX_WAIT_SECONDS

@@ -49,7 +49,7 @@ class _Session:
 
     def as_next_cell(self, job: CheckedJob) -> CheckedJob:
         self._cells += 1
-        origin = Origin(self._layer, NO_FILES, GIB, GIB, self._cells, CLOCK_ORIGIN_NS)
+        origin = Origin(self._layer, NO_FILES, GIB, self._account, self._cells, CLOCK_ORIGIN_NS)
         return msgspec.structs.replace(job, origin=origin, keep=Keep.CHANGES)
 
     def keep(self, change: Change) -> None:
@@ -59,6 +59,7 @@ class _Session:
 class _PoolSubject:
     def __init__(self, language: str, workers: Workers) -> None:
         self._group = group = workers.groups[language]
+        group.logs_kills = False  # The proofs have workers killed on purpose.
         self._scheduler = Scheduler(1, Admission(1), workers)
         denied = group.start().denied
         self.imports, self.least_memory = group.facts.imports, group.facts.least_memory
@@ -73,10 +74,11 @@ class _PoolSubject:
         flags: Sequence[str],
         limits: sandpool_proofs.Limits,
         session: str | None = None,
+        tenant: str | None = None,
     ) -> Observation:
         language = self._group.language
         sources, files, bounds = {"source": source}, {SOURCE_FILE: source}, Limits(**limits._asdict())
-        job = Job(language, code, sources=sources, files=files, args=args, flags=flags, limits=bounds)
+        job = Job(language, code, sources=sources, files=files, args=args, flags=flags, limits=bounds, tenant=tenant)
         try:
             # A tool is registered, so that the proofs hold for the widest interface that a script can have.
             checked = check_job(job, Allowance(), FunctionTools(_ECHO))
@@ -87,7 +89,7 @@ class _PoolSubject:
             checked = resident.as_next_cell(checked)
         for _ in range(_MAX_KILLS):  # A worker that was killed from outside is no evidence either way.
             # This scheduler has no other ticket, so the slot is granted at once.
-            ticket = Ticket(Lane(language=language), resident=resident)
+            ticket = Ticket(Lane(language=language), resident=resident, tenant=tenant)
             task = attempt.run(self._group, self._scheduler, ticket, checked, inputs)
             outcome = self._scheduler.run_inline(ticket, task)
             if not (outcome.failure and outcome.failure.retryable):
@@ -110,7 +112,8 @@ def prove(
     """
     # Reuse workers here even if the owner's pool does not. With a fresh worker for each job, the proof that no state is
     # carried over would show nothing.
-    workers = Workers([language], dataclasses.replace(settings, max_jobs_per_worker=None), Allowance().ceiling, 1)
+    own_settings = dataclasses.replace(settings, max_jobs_per_worker=None, isolate_tenants=True)
+    workers = Workers([language], own_settings, Allowance().ceiling, 1)
     track(workers.close)
 
     @contextmanager

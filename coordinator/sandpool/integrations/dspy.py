@@ -26,7 +26,7 @@ class SandpoolInterpreter:
         pool: A pool that has Python.
         tools: Functions that code may call by their bare names.
         output_fields: The arguments of `SUBMIT`, each as a dict with a `name`. By default it has one, `output`.
-        **options: The session's `files` and `limits`.
+        **options: The session's `files`, `limits` and `tenant`.
 
     Both `tools` and `output_fields` are attributes too, which may be changed at any time.
     """

@@ -81,7 +81,7 @@ def code_tool(
         language: The language that the model is to write.
         name: The tool's name.
         max_bytes: The budget for the rows, as in `Result.rows`.
-        **options: Each job's `files` and `limits`.
+        **options: Each job's `files`, `limits` and `tenant`.
     """
     checked(options)
     scripts_tools = tools if tools is None or isinstance(tools, Mapping) else _by_name(tools)

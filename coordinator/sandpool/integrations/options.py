@@ -14,6 +14,7 @@ class Options(TypedDict, total=False):
 
     files: Mapping[str, Source] | None
     limits: Limits | None
+    tenant: str | None
 
 
 def checked(options: Options) -> Options:

@@ -155,7 +155,7 @@ class CodeModeToolset(WrapperToolset[AgentDepsT]):
         name: The name of the one tool.
         max_retries: How many scripts in a row may fail, and be tried again, before the run does.
         store: Where a script that waits for approval is kept, as bytes. By default it is a dict in this process.
-        **options: The session's `files` and `limits`.
+        **options: The session's `files`, `limits` and `tenant`.
     """
 
     def __init__(

@@ -20,7 +20,7 @@ class SandpoolExecutor(PythonExecutor):
     Args:
         pool: A pool that has Python.
         max_print_outputs_length: The most characters of a step's output that the model is shown.
-        **options: The session's `files` and `limits`.
+        **options: The session's `files`, `limits` and `tenant`.
     """
 
     def __init__(

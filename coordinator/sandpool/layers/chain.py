@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sandpool.layers.account import Link, items
+from sandpool.layers.account import Account, Link, items
 from sandpool.sources.files import GivenFiles
 from sandpool_workers.wire.messages import Kept, Layer
 
@@ -33,7 +33,7 @@ class Origin(NamedTuple):
     layer: Chain | None  # There is none until a session has kept a cell, or a script has been prepared.
     files: GivenFiles  # Those that were given before this job.
     room: int = 0  # How many bytes of patches the pool's sessions have room for.
-    max_session_bytes: int = 0
+    account: Account | None = None  # Whose room that is.
     cell: int = 0  # A cell's number, from 1.
     started_ns: int = 0  # For a cell, the time on its session's monotonic clock.
 

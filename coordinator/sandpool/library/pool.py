@@ -2,16 +2,18 @@
 
 import os
 import weakref
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 from sandpool.library import mapping, waiting
+from sandpool.library.options import Given, JobOptions, checked_answers, given, job_from
 from sandpool.library.script import PreparedScript
 from sandpool.library.session import Session
+from sandpool.model.callbacks import check_callback
 from sandpool.model.errors import SandpoolError, invalid
-from sandpool.model.job import Functions, Job, Source, Tools
+from sandpool.model.job import Functions, Job, Tools
 from sandpool.model.languages import engine_named
 from sandpool.model.limits import GIB, Limits
 from sandpool.model.settings import Settings, checked_packages
@@ -21,61 +23,14 @@ from sandpool.service.requests import Check, Derive, Open, Prepare, Rerun, Resto
 from sandpool.service.results import refused
 from sandpool.sessions.prepared import Prepared
 from sandpool.tools.describe import describe
-from sandpool.tools.functions import NESTING
 from sandpool.tools.toolset import Toolset
 
 if TYPE_CHECKING:
     import asyncio
-    from datetime import datetime
 
     from sandpool.vault import Vault
 
 _Folder = str | os.PathLike[str]
-
-
-class _JobOptions(TypedDict, total=False):
-    sources: Mapping[str, Source] | None
-    input: Source | None
-    files: Mapping[str, Source] | None
-    args: Mapping[str, Any] | None
-    flags: Sequence[str]
-    limits: Limits | None
-    tools: Tools | None
-    persist: bool
-    id: str | int | None
-    record: bool
-    seed: int | None
-    now: "datetime | None"
-    functions: Functions | None
-
-
-class _Given(TypedDict, total=False):
-    """What a session, or a job that is run again, takes from its caller."""
-
-    files: Mapping[str, Source] | None
-    tools: Tools | None
-    functions: Functions | None
-    limits: Limits | None
-
-
-def _given(options: _Given, usual: Toolset) -> tuple[Mapping[str, Source] | None, Toolset, Limits | None]:
-    if unknown := options.keys() - _Given.__annotations__.keys():
-        raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
-    return options.get("files"), usual.replaced(options.get("tools"), options.get("functions")), options.get("limits")
-
-
-def _answers(answers: object) -> object:
-    if answers is None:
-        raise invalid("answers must be a dict by the id of each pending call, not None")
-    return answers
-
-
-def _job(language: str | Job, code: str | None, options: _JobOptions) -> Job:
-    if not isinstance(language, Job):
-        return Job(language, code, **options)  # type: ignore[arg-type]  # a missing script is refused with the rest
-    if code is not None or options:
-        raise invalid("give either a Job or its fields, not both")
-    return language
 
 
 class Pool:
@@ -106,6 +61,11 @@ class Pool:
         packages: What scripts may import, by language: the names of installed Python distributions, and paths. See
             docs/packages.md.
         max_session_bytes: The most memory that all of the pool's sessions and prepared scripts may hold together.
+        max_running_per_tenant: How many of one tenant's jobs may have begun and not ended. See docs/tenants.md.
+        max_queued_per_tenant: How many jobs one tenant may have queued. By default, as many as it leaves places free.
+        max_session_bytes_per_tenant: One tenant's part of `max_session_bytes`. By default, as much as it leaves free.
+        isolate_tenants: No worker process ever serves two tenants.
+        on_result: Called with every result, before its caller has it, and perhaps on several threads at once.
     """
 
     def __init__(
@@ -129,7 +89,13 @@ class Pool:
         encoding_errors: str = "strict",
         packages: Mapping[str, Sequence[str | os.PathLike[str]]] | None = None,
         max_session_bytes: int = GIB,
+        max_running_per_tenant: int | None = None,
+        max_queued_per_tenant: int | None = None,
+        max_session_bytes_per_tenant: int | None = None,
+        isolate_tenants: bool = False,
+        on_result: Callable[[Result], object] | None = None,
     ) -> None:
+        check_callback("on_result", on_result)
         if languages is None:
             languages = os.environ.get("SANDPOOL_ENABLE", "")
         self._tools = Toolset().replaced(tools)
@@ -151,14 +117,18 @@ class Pool:
             cache=None if cache is None else Path(cache).absolute(),
             packages={} if packages is None else checked_packages(packages),
             max_session_bytes=max_session_bytes,
+            max_running_per_tenant=max_running_per_tenant,
+            max_queued_per_tenant=max_queued_per_tenant,
+            max_session_bytes_per_tenant=max_session_bytes_per_tenant,
+            isolate_tenants=bool(isolate_tenants),
         )
-        self._coordinator = Coordinator(settings)
+        self._coordinator = Coordinator(settings, on_result=on_result)
         self._finalize = weakref.finalize(self, self._coordinator.close, cancel=True)
 
     def _derive(self, job: Job, loop: "asyncio.AbstractEventLoop | None" = None) -> Derive:
         return Derive(job, waiting.toolbox(self._tools.replaced(job.tools, job.functions), loop))
 
-    def run(self, language: str | Job, code: str | None = None, **options: Unpack[_JobOptions]) -> Result:
+    def run(self, language: str | Job, code: str | None = None, **options: Unpack[JobOptions]) -> Result:
         """Runs a job, and waits for its result. A script's failure is a result too.
 
         Args:
@@ -170,20 +140,18 @@ class Pool:
             RejectedError: The job is invalid, or passes a limit on its input.
             UnavailableError: Its language is not enabled or not proven, or a source cannot be had.
         """
-        return waiting.if_started(self._coordinator.run(self._derive(_job(language, code, options))))
+        return waiting.if_started(self._coordinator.run(self._derive(job_from(language, code, options))))
 
-    def submit(self, language: str | Job, code: str | None = None, **options: Unpack[_JobOptions]) -> Future[Result]:
+    def submit(self, language: str | Job, code: str | None = None, **options: Unpack[JobOptions]) -> Future[Result]:
         """As `run`, but it waits only for room in the queue. Cancelling the future kills the job, even as it runs."""
-        if not NESTING.get():
-            self._coordinator.scheduler.wait_for_room(Derive.op)
-        return waiting.start(self._coordinator, self._derive(_job(language, code, options)), self, may_block=True)
+        return waiting.submit(self._coordinator, self._derive(job_from(language, code, options)), self)
 
-    async def arun(self, language: str | Job, code: str | None = None, **options: Unpack[_JobOptions]) -> Result:
+    async def arun(self, language: str | Job, code: str | None = None, **options: Unpack[JobOptions]) -> Result:
         """As `run`, without blocking the loop, even while it waits for room in the queue.
 
         Cancelling it kills the job.
         """
-        request = self._derive(_job(language, code, options), waiting.running_loop())
+        request = self._derive(job_from(language, code, options), waiting.running_loop())
         return cast(Result, await waiting.response_to(self._coordinator, request, self))
 
     def map(self, jobs: Iterable[Job], *, ordered: bool = True) -> Generator[Result, None, None]:
@@ -204,25 +172,25 @@ class Pool:
             except SandpoolError as error:
                 yield refused(Derive(job), error.failure)
 
-    def check(self, language: str | Job, code: str | None = None, **options: Unpack[_JobOptions]) -> None:
+    def check(self, language: str | Job, code: str | None = None, **options: Unpack[JobOptions]) -> None:
         """Compiles a script, and runs none of it. It takes what `run` takes, since jq needs its args and files.
 
         Raises:
             ScriptError: The script does not compile. Its `failure` has the line.
         """
-        self._coordinator.run(Check(_job(language, code, options))).check()
+        self._coordinator.run(Check(job_from(language, code, options))).check()
 
-    async def acheck(self, language: str | Job, code: str | None = None, **options: Unpack[_JobOptions]) -> None:
+    async def acheck(self, language: str | Job, code: str | None = None, **options: Unpack[JobOptions]) -> None:
         """As `check`, without blocking the loop."""
-        (await waiting.response_to(self._coordinator, Check(_job(language, code, options)), self)).check()
+        (await waiting.response_to(self._coordinator, Check(job_from(language, code, options)), self)).check()
 
     def _prepared(self, request: Prepare, loading: Result) -> PreparedScript:
         loading.check()
         tools = self._tools.replaced(request.job.tools, request.job.functions)
-        return PreparedScript(self, self._coordinator, request.script, tools)
+        return PreparedScript(self, self._coordinator, request.script, tools, request.job.on_output)
 
     def prepare(
-        self, language: str | Job, code: str | None = None, *, entry: str | None = None, **options: Unpack[_JobOptions]
+        self, language: str | Job, code: str | None = None, *, entry: str | None = None, **options: Unpack[JobOptions]
     ) -> PreparedScript:
         """Loads a script once, so that it can be called many times. Each call starts from the same state.
 
@@ -236,89 +204,89 @@ class Pool:
         Raises:
             ScriptError: The script does not compile, its top level fails, or it has no such entry.
         """
-        job = _job(language, code, options)
+        job = job_from(language, code, options)
         request = Prepare(job, Prepared(), entry, self._derive(job).toolbox)
         return self._prepared(request, self._coordinator.run(request))
 
     async def aprepare(
-        self, language: str | Job, code: str | None = None, *, entry: str | None = None, **options: Unpack[_JobOptions]
+        self, language: str | Job, code: str | None = None, *, entry: str | None = None, **options: Unpack[JobOptions]
     ) -> PreparedScript:
         """As `prepare`, without blocking the loop."""
-        job = _job(language, code, options)
+        job = job_from(language, code, options)
         request = Prepare(job, Prepared(), entry, self._derive(job, waiting.running_loop()).toolbox)
         return self._prepared(request, await waiting.response_to(self._coordinator, request, self))
 
     def _session(self, session: object, tools: Toolset) -> Session:
         return Session(self, self._coordinator, session, tools)
 
-    def session(self, language: str, **options: Unpack[_Given]) -> Session:
+    def session(self, language: str, **options: Unpack[Given]) -> Session:
         """Opens a session of JavaScript, TypeScript or Python.
 
         Args:
             language: Its language.
-            **options: The `files` that it starts with, and the `tools`, `functions` and `limits` of each cell that
-                gives none.
+            **options: Its `tenant`, the `files` that it starts with, and the `tools`, `functions` and `limits` of
+                each cell that gives none.
         """
-        files, tools, limits = _given(options, self._tools)
-        return self._session(self._coordinator.perform(Open(language, files, limits)), tools)
+        tools, setting = given(options, self._tools)
+        return self._session(self._coordinator.perform(Open(language, *setting)), tools)
 
-    async def asession(self, language: str, **options: Unpack[_Given]) -> Session:
+    async def asession(self, language: str, **options: Unpack[Given]) -> Session:
         """As `session`, without blocking the loop."""
-        files, tools, limits = _given(options, self._tools)
-        return self._session(await waiting.response_to(self._coordinator, Open(language, files, limits), self), tools)
+        tools, setting = given(options, self._tools)
+        return self._session(await waiting.response_to(self._coordinator, Open(language, *setting), self), tools)
 
-    def restore(self, dump: bytes, **options: Unpack[_Given]) -> Session:
+    def restore(self, dump: bytes, **options: Unpack[Given]) -> Session:
         """Makes a session again. If this pool's engine or packages differ, it replays the cells, and calls no tool.
 
         Args:
             dump: What `Session.dump` gave, in any process.
-            **options: The `files` that it was given by path, and its `tools`, `functions` and `limits`.
+            **options: The `files` that it was given by path, and its `tools`, `functions`, `limits` and `tenant`.
 
         Raises:
             RejectedError: The dump cannot be used, or a file is missing or has changed.
             ScriptError: A cell did not do the same when it was replayed.
         """
-        files, tools, limits = _given(options, self._tools)
-        return self._session(self._coordinator.perform(Restore(dump, files, limits)), tools)
+        tools, setting = given(options, self._tools)
+        return self._session(self._coordinator.perform(Restore(dump, *setting)), tools)
 
-    async def arestore(self, dump: bytes, **options: Unpack[_Given]) -> Session:
+    async def arestore(self, dump: bytes, **options: Unpack[Given]) -> Session:
         """As `restore`, without blocking the loop."""
-        files, tools, limits = _given(options, self._tools)
-        return self._session(await waiting.response_to(self._coordinator, Restore(dump, files, limits), self), tools)
+        tools, setting = given(options, self._tools)
+        return self._session(await waiting.response_to(self._coordinator, Restore(dump, *setting), self), tools)
 
     def _rerun(
-        self, recording: bytes, answers: Any, options: _Given, loop: "asyncio.AbstractEventLoop | None" = None
+        self, recording: bytes, answers: Any, options: Given, loop: "asyncio.AbstractEventLoop | None" = None
     ) -> Rerun:
-        files, tools, limits = _given(options, self._tools)
+        tools, setting = given(options, self._tools)
         toolbox = None if answers is None else waiting.toolbox(tools, loop)
-        return Rerun(recording, answers, toolbox, files, limits)
+        return Rerun(recording, answers, toolbox, setting.files, setting.limits, tenant=setting.tenant)
 
-    def replay(self, recording: bytes, **options: Unpack[_Given]) -> Result:
+    def replay(self, recording: bytes, **options: Unpack[Given]) -> Result:
         """Runs a recorded job again, and calls no tool. The result is the same, or else fails with `replay_diverged`.
 
         Args:
             recording: A result's `recording`, from any process.
-            **options: The `files` that the job was given by path, and its `limits`.
+            **options: The `files` that the job was given by path, and its `limits` and `tenant`.
         """
         return waiting.if_started(self._coordinator.run(self._rerun(recording, None, options)))
 
-    async def areplay(self, recording: bytes, **options: Unpack[_Given]) -> Result:
+    async def areplay(self, recording: bytes, **options: Unpack[Given]) -> Result:
         """As `replay`, without blocking the loop."""
         return cast(Result, await waiting.response_to(self._coordinator, self._rerun(recording, None, options), self))
 
-    def resume(self, recording: bytes, answers: Mapping[str, Any], **options: Unpack[_Given]) -> Result:
+    def resume(self, recording: bytes, answers: Mapping[str, Any], **options: Unpack[Given]) -> Result:
         """Goes on with a suspended job. No call that was answered is made again, and the result has all its output.
 
         Args:
             recording: The suspended result's `recording`, from any process.
             answers: By the id of each pending call: an `Approve`, or a value or an exception for the tool's reply.
-            **options: The `files` that the job was given by path, and its `tools`, `functions` and `limits`.
+            **options: The `files` that the job was given by path, and its `tools`, `functions`, `limits` and `tenant`.
         """
-        return waiting.if_started(self._coordinator.run(self._rerun(recording, _answers(answers), options)))
+        return waiting.if_started(self._coordinator.run(self._rerun(recording, checked_answers(answers), options)))
 
-    async def aresume(self, recording: bytes, answers: Mapping[str, Any], **options: Unpack[_Given]) -> Result:
+    async def aresume(self, recording: bytes, answers: Mapping[str, Any], **options: Unpack[Given]) -> Result:
         """As `resume`, without blocking the loop."""
-        request = self._rerun(recording, _answers(answers), options, waiting.running_loop())
+        request = self._rerun(recording, checked_answers(answers), options, waiting.running_loop())
         return cast(Result, await waiting.response_to(self._coordinator, request, self))
 
     def status(self) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 from sandpool.library import mapping, waiting
 from sandpool.model.errors import SandpoolError
+from sandpool.model.job import OnOutput
 from sandpool.result import Result
 from sandpool.service.coordinator import Coordinator
 from sandpool.service.requests import Call
@@ -23,7 +24,15 @@ class PreparedScript:
     back. See docs/prepared.md.
     """
 
-    def __init__(self, pool: object, coordinator: Coordinator, prepared: Prepared, tools: Toolset) -> None:
+    def __init__(
+        self,
+        pool: object,
+        coordinator: Coordinator,
+        prepared: Prepared,
+        tools: Toolset,
+        on_output: OnOutput | None = None,
+    ) -> None:
+        self._on_output = on_output
         self._pool, self._coordinator, self._prepared, self._tools = pool, coordinator, prepared, tools
 
     @property
@@ -32,7 +41,8 @@ class PreparedScript:
         return self._prepared.dialect
 
     def _call(self, arguments: tuple[Any, ...], loop: "asyncio.AbstractEventLoop | None" = None) -> Call:
-        return Call(self._prepared, self._prepared.encoded(arguments), waiting.toolbox(self._tools, loop))
+        toolbox = waiting.toolbox(self._tools, loop)
+        return Call(self._prepared, self._prepared.encoded(arguments), toolbox, on_output=self._on_output)
 
     def call(self, *arguments: Any) -> Result:
         """Makes one call, and waits for its result. A script's failure is a result too.

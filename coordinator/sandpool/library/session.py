@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
 
 from sandpool.library import waiting
-from sandpool.model.job import Functions, Job, Source, Tools
+from sandpool.model.job import Functions, Job, OnOutput, Source, Tools
 from sandpool.model.limits import Limits
 from sandpool.model.suspension import PendingCall
 from sandpool.result import Result
@@ -13,7 +13,6 @@ from sandpool.service.coordinator import Coordinator
 from sandpool.service.requests import Derive, Dump, Fork, Release, ResumeCell
 from sandpool.sessions import session as held
 from sandpool.tools.answers import pending_calls
-from sandpool.tools.functions import NESTING
 from sandpool.tools.toolset import Toolset
 
 if TYPE_CHECKING:
@@ -33,6 +32,7 @@ class _CellOptions(TypedDict, total=False):
     id: str | int | None
     seed: int | None
     now: "datetime | None"
+    on_output: OnOutput | None
 
 
 class Session:
@@ -85,9 +85,7 @@ class Session:
         self, code: str, *, variables: Mapping[str, Any] | None = None, **options: Unpack[_CellOptions]
     ) -> Future[Result]:
         """As `run`, but it waits only for room in the queue. Cancelling the future kills the cell, and undoes it."""
-        if not NESTING.get():
-            self._coordinator.scheduler.wait_for_room(Derive.op)
-        return waiting.start(self._coordinator, self._cell(code, variables, options), self, may_block=True)
+        return waiting.submit(self._coordinator, self._cell(code, variables, options), self)
 
     async def arun(
         self, code: str, *, variables: Mapping[str, Any] | None = None, **options: Unpack[_CellOptions]

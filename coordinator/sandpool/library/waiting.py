@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from sandpool.model.errors import SandpoolError, error_for
 from sandpool.model.failure import Failure
+from sandpool.model.limits import OFF
 from sandpool.result import Result
 from sandpool.service.coordinator import Coordinator
-from sandpool.service.requests import Request
+from sandpool.service.requests import Derive, Request, tenant_of
 from sandpool.service.responses import Response
-from sandpool.tools.functions import FunctionTools
+from sandpool.tools.functions import NESTING, FunctionTools
 from sandpool.tools.toolset import Toolset
 
 if TYPE_CHECKING:
@@ -74,6 +75,18 @@ def start(coordinator: Coordinator, request: Request, owner: object, *, may_bloc
         future.cancel_request = lambda: scheduler.cancel(ticket) or ticket.cancelled
     future.add_done_callback(lambda done: done.cancelled() and scheduler.cancel(ticket))
     return future
+
+
+def submit(coordinator: Coordinator, request: Derive, owner: object) -> Future[Result]:
+    """Waits for room in the queue, and starts a job.
+
+    A job with a limit on its wait does not block here, where that could not be kept. It waits outside the queue.
+    """
+    own, usual = getattr(request.job.limits, "max_queue_ms", None), request.session and request.session.limits
+    max_queue_ms = own or (usual and usual.max_queue_ms) or coordinator.allowance.defaults.max_queue_ms
+    if not NESTING.get() and max_queue_ms == OFF:
+        coordinator.scheduler.wait_for_room(Derive.op, tenant=tenant_of(request))
+    return start(coordinator, request, owner, may_block=True)
 
 
 async def response_to(coordinator: Coordinator, request: Request, owner: object) -> Any:

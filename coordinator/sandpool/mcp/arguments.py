@@ -154,10 +154,10 @@ def _step(step: Any) -> Any:
     return _normalized(op, {name: value for name, value in step.items() if name not in unused})
 
 
-def check_known(tool: str, arguments: dict[str, Any], known: Collection[str]) -> None:
-    """Raises RejectedError unless all of the arguments are `known`, so that a call cannot choose another op."""
+def check_known(tool: str, arguments: dict[str, Any], known: Collection[str], unlisted: Collection[str]) -> None:
+    """Raises RejectedError unless all of the arguments are known, so that a call cannot choose another op."""
     for name in _present(arguments):
-        if name not in known:
+        if name not in known and name not in unlisted:
             raise invalid(f"{tool} has no argument {name!r:.80}; it takes {', '.join(known) or 'none'}")
 
 

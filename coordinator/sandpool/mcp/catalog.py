@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from sandpool.mcp.lookup import index
 from sandpool.mcp.sessions import MAX_NAME_LENGTH, MAX_SESSIONS
 from sandpool.model.languages import engine_named
-from sandpool.model.limits import LIMITS, wire_name
+from sandpool.model.limits import LIMITS, OFF, wire_name
 from sandpool.model.row_budget import MAX_ROW_BYTES
 from sandpool.rows import DEFAULT_MAX_BYTES
 from sandpool.service.coordinator import Coordinator
@@ -169,7 +169,7 @@ def _guides(coordinator: Coordinator) -> list[str]:
 
 def _derive_fields(coordinator: Coordinator, offers: Offers | None) -> Schema:
     languages, ceiling = _languages(coordinator), coordinator.allowance.ceiling
-    names = [name for name, limit in LIMITS.items() if not limit.for_tools]
+    names = [name for name, limit in LIMITS.items() if not limit.for_tools and getattr(ceiling, name) != OFF]
     limits = {wire_name(name): {"type": "integer", "maximum": getattr(ceiling, name)} for name in names}
     tools = [] if offers is None else [f"{_CALLING.format(coordinator.allowance.defaults)}\n{index(offers)}"]
     fields = {

@@ -23,11 +23,13 @@ from sandpool.result import Result
 from sandpool.rows import failure_rows
 from sandpool.rows.sessions import release_rows
 from sandpool.service.coordinator import Coordinator
-from sandpool.service.requests import Derive, Request
+from sandpool.service.requests import Derive, Request, tenant_of
 from sandpool.service.responses import Response, has_failed
 from sandpool.upstream.servers import Servers
 from sandpool.wire.messages import Message
 from sandpool.wire.views import rows_of
+
+_RUN_SCRIPTS = ("derive", "batch")
 
 
 class _Door:
@@ -65,7 +67,8 @@ class _Door:
             raise MCPError(types.INVALID_PARAMS, unknown)
         arguments = dict(call.arguments or {})
         try:
-            check_known(call.name, arguments, entry.schema["properties"])
+            # The schemas leave out `tenant`, since that is for the client's own code to add, and not for a model.
+            check_known(call.name, arguments, entry.schema["properties"], ["tenant"] * (call.name in _RUN_SCRIPTS))
             session, fresh = take_session(arguments)
             if call.name == "release":
                 return await self._release(session)
@@ -91,9 +94,11 @@ class _Door:
             request = self._code_mode.with_tools(request)
         # Refuse a job when the queue is full, since a server that stopped reading instead would not hear a
         # cancellation. Other ops are quick and small, so they wait their turn.
-        if message.op in ("derive", "batch"):
+        if message.op in _RUN_SCRIPTS:
             for op in {"derive", message.op}:
-                self._coordinator.require_room(op, "; call again when an earlier call has been answered")
+                self._coordinator.require_room(
+                    op, "; call again when an earlier call has been answered", tenant_of(request)
+                )
         cell = self._sessions.cell(request, session, fresh) if session and isinstance(request, Derive) else None
         response = await self._ask(cell.request if cell else request)
         if self._code_mode:

@@ -88,7 +88,9 @@ class NamedSessions:
             raise invalid(f"at most {MAX_SESSIONS} sessions can be open; {advice}; {self._listed()}", "session_limit")
         if old is None or fresh:
             # This comes first, so that the old session is still there if the new one is refused.
-            self._by_name[name] = _Named(self._coordinator.open_at_once(language), WrittenNames())
+            self._by_name[name] = _Named(
+                self._coordinator.open_at_once(language, None, request.job.tenant), WrittenNames()
+            )
             if old is not None:
                 self._coordinator.start(Release(old.session), lambda _: None)
         elif (wanted := engine_named(language).language) != old.session.language:

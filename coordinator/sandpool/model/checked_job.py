@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from sandpool.model import json_check, json_text
+from sandpool.model.callbacks import check_callback
 from sandpool.model.chance import checked_now, checked_seed
 from sandpool.model.errors import RejectedError, invalid
 from sandpool.model.fence import unfenced
 from sandpool.model.files import file_and_folder, name_problem
-from sandpool.model.job import EmptyPipe, Job, OptionalFile, Output, Source
+from sandpool.model.job import EmptyPipe, Job, OnOutput, OptionalFile, Output, Source
 from sandpool.model.languages import dialect_named, engine_named
 from sandpool.model.limits import Allowance, Bounds
+from sandpool.model.tenants import checked_tenant
 from sandpool.model.tool_names import check_python_spellings
 from sandpool.model.tools import Toolbox
 from sandpool_workers.wire import messages
@@ -55,6 +57,8 @@ class CheckedJob(msgspec.Struct, frozen=True):
     prepared: "Run | None" = None  # For a call: the run that prepared its script.
     arguments: bytes = b""  # For a call: a JSON array for its entry; or, for jq, lines that are each an input.
     script_sha256: str = ""  # For a call: the hash of its script, which would take long to work out each time.
+    tenant: str | None = None
+    on_output: OnOutput | None = None
 
     @property
     def cell(self) -> int:
@@ -137,7 +141,11 @@ def check_job(job: Job, allowance: Allowance, toolbox: Toolbox | None = None) ->
         files,
         name,
         tuple(job.flags or ()),
+        tenant=checked_tenant(job.tenant),
+        on_output=job.on_output,
     )
+    if job.on_output is not None:
+        check_callback("on_output", job.on_output)
     if job.record is False and job.seed is None and job.now is None:
         return checked
     if not isinstance(job.record, bool):

@@ -3,7 +3,7 @@
 import errno
 from typing import TYPE_CHECKING, Any
 
-from sandpool.model.failure import NO_ADAPTER, STORAGE, VALIDATION, Failure
+from sandpool.model.failure import BUSY_REASONS, NO_ADAPTER, STORAGE, VALIDATION, Failure
 
 if TYPE_CHECKING:
     from sandpool.result import Result
@@ -60,7 +60,7 @@ class ToolError(Exception):
 
 
 def invalid(message: str, reason: str = "invalid_request") -> RejectedError:
-    return RejectedError(Failure(VALIDATION, reason, message, retryable=reason == "queue_full"))
+    return RejectedError(Failure(VALIDATION, reason, message, retryable=reason in BUSY_REASONS))
 
 
 def unavailable(language: str, reason: str, why: str, retryable: bool = False) -> UnavailableError:

@@ -11,6 +11,8 @@ DISABLED = "script_derive_disabled"
 NO_ADAPTER = "adapter_unavailable"
 NO_SOURCE = "derive_source_unavailable"
 STORAGE = "storage_failure"
+INTERRUPTIONS = ("timeout", "cpu_limit", "cancelled", "worker_crashed")  # These may strike at any point of a script.
+BUSY_REASONS = ("queue_full", "queue_timeout")  # A request that is refused for one of these was valid.
 
 _STATUS_BY_REASON: dict[str, Status] = {"timeout": "timed_out", "cancelled": "cancelled", "suspended": "suspended"}
 

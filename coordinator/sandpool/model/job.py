@@ -43,6 +43,7 @@ class OptionalFile(os.PathLike[str]):
 
 
 Source = str | bytes | os.PathLike[str] | Output
+OnOutput = Callable[[str, str], object]
 Functions = Mapping[str, "Callable[..., Any] | Tool"]
 Tools = Mapping[str, "Callable[..., Any] | Tool | Tools"]  # A dict among them is a namespace.
 
@@ -69,6 +70,8 @@ class Job:
         seed: A whole number that decides all the script's random numbers, even those meant for cryptography.
         now: The time at which the script's clock starts. One without a time zone is taken as UTC, as in the script.
         functions: Tools that the script calls by their bare names, and without `await`.
+        tenant: Whom the job is for. Tenants share the workers by the time that they have used. See docs/tenants.md.
+        on_output: Called on another thread with "stdout" or "stderr" and some text, in order, as the script prints.
     """
 
     language: str
@@ -87,3 +90,5 @@ class Job:
     seed: int | None = None
     now: "datetime | None" = None
     functions: Functions | None = None
+    tenant: str | None = None
+    on_output: OnOutput | None = None

@@ -13,6 +13,7 @@ from sandpool.model.errors import invalid
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 ANY_SIZE = 1 << 53  # This is the top of the range of integers that every JSON client can hold exactly.
+OFF = ANY_SIZE  # A limit with this value is never reached, and is shown as off.
 
 
 class Definition(NamedTuple):
@@ -21,6 +22,10 @@ class Definition(NamedTuple):
     highest: int = ANY_SIZE  # The most that an owner may raise it to.
     minimum: int = 1
     for_tools: bool = False  # Such a limit is left out wherever scripts cannot have tools.
+
+    @property
+    def default_text(self) -> str:
+        return "off" if self.default == OFF else str(self.default)
 
 
 def _limit(about: str, **facts: Any) -> Any:
@@ -48,12 +53,14 @@ class Limits:
     max_recording_bytes: int | None = _limit(
         "a recording, besides its input", default=64 * MIB, highest=GIB, minimum=0, for_tools=True
     )
+    max_cpu_ms: int | None = _limit("a script's time on a processor", default=OFF)
+    max_queue_ms: int | None = _limit("a job's wait for its turn, after which it is refused", default=OFF)
 
 
 LIMITS: dict[str, Definition] = {limit.name: limit.metadata["definition"] for limit in fields(Limits)}
 # This is what `help(Limits)` shows.
 Limits.__doc__ = f"{Limits.__doc__}\n\nArgs:\n" + "".join(
-    f"    {name}: {limit.about} ({limit.default} by default)\n" for name, limit in LIMITS.items()
+    f"    {name}: {limit.about} ({limit.default_text} by default)\n" for name, limit in LIMITS.items()
 )
 
 if TYPE_CHECKING:

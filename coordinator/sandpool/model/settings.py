@@ -52,12 +52,17 @@ class Settings:
     vault_policy: str = "dedupe"
     max_vault_bytes: int = GIB
     max_session_bytes: int = GIB
+    max_running_per_tenant: int | None = None
+    max_queued_per_tenant: int | None = None
+    max_session_bytes_per_tenant: int | None = None
+    isolate_tenants: bool = False
     limits: Limits = field(default_factory=Limits)
     max_limits: Limits = field(default_factory=Limits)
     packages: Mapping[str, tuple[str | Path, ...]] = field(default_factory=dict)  # See `checked_packages`.
 
     def __post_init__(self) -> None:
-        for name in ("workers", "max_queue", "max_jobs_per_worker", "max_session_bytes"):
+        per_tenant = ("max_running_per_tenant", "max_queued_per_tenant", "max_session_bytes_per_tenant")
+        for name in ("workers", "max_queue", "max_jobs_per_worker", "max_session_bytes", *per_tenant):
             if (count := getattr(self, name)) is not None and (type(count) is not int or count < 1):
                 raise invalid(f"{name} is {count!r}; it must be a whole number, at least 1")
         if self.network != "off":

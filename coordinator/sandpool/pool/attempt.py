@@ -15,9 +15,12 @@ from sandpool.concurrency.tasks import MAX_INLINE_BYTES, Offload, Task, Wait
 from sandpool.model.checked_job import CheckedJob
 from sandpool.model.errors import ScriptError
 from sandpool.model.failure import CANCELLED, Failure, execution_failure
-from sandpool.pool import keeping
-from sandpool.pool.budget import MAX_START_DELAY, Budget
+from sandpool.model.usage import NO_USAGE, Usage
+from sandpool.pool import keeping, sleeping
+from sandpool.pool.budget import MAX_START_DELAY, Account, Budget
 from sandpool.pool.frame import FRAME_SECONDS, JobFrame
+from sandpool.pool.kill_log import log_end_of_worker
+from sandpool.pool.meter import Meter, peak_memory
 from sandpool.pool.outcome import Outcome, cut_short, finish_with, finished, records_done
 from sandpool.pool.processes.group import OutOfDescriptorsError, Tries, WorkerGroup
 from sandpool.pool.processes.shared_buffer import Written
@@ -25,7 +28,8 @@ from sandpool.pool.processes.worker import Worker
 from sandpool.pool.recorder import Recorder
 from sandpool.pool.scheduler import Scheduler
 from sandpool.pool.state import Ticket
-from sandpool.pool.tool_waits import ToolWaits, timeout
+from sandpool.pool.tool_waits import ToolWaits
+from sandpool.pool.watch import Watch, timeout
 from sandpool.recordings.tape import TapeEndedError
 from sandpool.sources.reader import Inputs
 from sandpool_workers.wire import messages
@@ -118,6 +122,9 @@ class _Attempt:
         self._keeper: keeping.Keeper | None = None
         self._waits: ToolWaits | None = None
         self._recorder = Recorder(job) if job.is_recorded else None
+        self._meter = Meter(worker)
+        if job.tenant is not None:
+            self._allowed = {**self._allowed, messages.SLEEP: messages.MAX_WAIT_BYTES}
         if job.prepared:
             self._allowed = {**self._allowed, messages.DEDICATED: 0}
         if job.keep:
@@ -129,46 +136,73 @@ class _Attempt:
 
     def run(self) -> Task[Outcome | None]:
         """Gives None if the script never began. Either way, the ticket no longer has the worker afterwards."""
-        worker, job, budget = self._worker, self._job, None
+        job, ticket, budget = self._job, self._ticket, None
         try:
             if job.is_slow_to_send or (job.origin and self._is_slow_to_wake()):
-                yield Offload(self._begin)
+                sent = yield Offload(self._begin)
             else:
-                self._begin()
-            budget = Budget(job.bounds, time.monotonic())
+                sent = self._begin()
+            budget = Budget(job.bounds, sent)
             report = yield from self._converse(budget)
             seconds = time.monotonic() - budget.sent
+            usage = self._usage(seconds, budget)
             if self._buffer.bytes_in_use() > MAX_INLINE_BYTES:
-                outcome: Outcome | None = yield Offload(partial(self._finished, report))
+                outcome: Outcome = yield Offload(partial(self._finished, report))
             else:
                 outcome = self._finished(report)
-            self._group.release(self._ticket, seconds, self._jobs_before + 1)
+            self._group.release(ticket, seconds, self._jobs_before + 1)
+            self._add_measures(outcome, seconds, usage)
         except (EOFError, FrameError, ScriptError, TapeEndedError) as trouble:
-            worker.kill()
-            seconds = time.monotonic() - budget.sent if budget else 0.0
-            outcome = None
-            with suppress(FrameError):
-                self._narrow()
-            if failure := self._failure(trouble):
-                outcome = yield from _call(partial(self._cut_short, failure), self._buffer.bytes_in_use())
-            self._group.discard(self._ticket, lost=isinstance(trouble, EOFError) and not self._ticket.cancelled)
+            return (yield from self._end_early(trouble, budget))
         finally:
-            tool_calls = self._waits.calls.close() if self._waits else ()
-        if outcome is not None:
-            outcome.seconds = max(0.0, seconds - self._seconds_before)
-            outcome.tool_calls, outcome.pid = tool_calls, worker.pid
+            if self._waits:
+                self._waits.calls.close()
         return outcome
+
+    def _end_early(self, trouble: Exception, budget: Budget | None) -> Task[Outcome | None]:
+        """Kills the worker, and gives what the job had printed by then."""
+        worker, ticket, outcome = self._worker, self._ticket, None
+        self._scheduler.forbid_preemption(ticket)  # Its turn need not be waited for, since it will not run again.
+        worker.cpu_seconds()  # The count goes when the process does.
+        worker.kill()
+        with suppress(FrameError):
+            self._narrow()
+        if failure := self._failure(trouble):
+            seconds = time.monotonic() - budget.sent if budget else 0.0
+            if budget:
+                budget.switch(Account.SCRIPT, time.monotonic())
+            self._meter.script_began()
+            self._meter.read()
+            usage = self._usage(seconds, budget)
+            outcome = yield from _call(partial(self._cut_short, failure), self._buffer.bytes_in_use())
+            if ticket.preempted_at is not None:
+                ticket.preempted_seconds += time.monotonic() - ticket.preempted_at
+            self._add_measures(outcome, seconds, usage)
+        is_lost = isinstance(trouble, EOFError) and not ticket.cancelled
+        self._group.discard(ticket, lost=is_lost, killed=not is_lost)
+        if self._group.logs_kills:
+            yield from log_end_of_worker(self._job, worker.pid, failure, is_lost)
+        return outcome
+
+    def _usage(self, seconds: float, budget: Budget | None) -> Usage:
+        tool_seconds = budget.tool_seconds if budget else 0.0
+        return self._meter.usage(self._job, self._group.facts.image_pages, seconds, tool_seconds)
+
+    def _add_measures(self, outcome: Outcome, seconds: float, usage: Usage) -> None:
+        outcome.pid, outcome.tool_calls = self._worker.pid, self._waits.calls.close() if self._waits else ()
+        if outcome.usage is NO_USAGE:  # One that was overtaken has its measures from the log.
+            outcome.seconds = max(0.0, seconds - self._seconds_before - self._ticket.preempted_seconds)
+            outcome.usage = usage
 
     def _is_slow_to_wake(self) -> bool:
         assert self._job.origin is not None
         layer = self._job.origin.layer
         return layer is not None and layer.total > MAX_INLINE_BYTES and not self._worker.holds(layer.item)
 
-    def _begin(self) -> None:
+    def _begin(self) -> float:
         if recorder := self._recorder:
-            self._worker.begin(self._sent, recorder.chance, recorder.clock)
-        else:
-            self._worker.begin(self._sent)
+            return self._worker.begin(self._sent, recorder.chance, recorder.clock)
+        return self._worker.begin(self._sent)
 
     def _take_logged(self) -> list[Outcome]:
         """The outcomes of the jobs from the current one on that the worker has finished, and gone on from."""
@@ -176,7 +210,8 @@ class _Attempt:
         logged = self._buffer.take_results(len(unanswered) - 1, self._job.bounds.max_output_bytes)
         for (job, _), result in zip(unanswered, logged, strict=False):
             outcomes.append(outcome := finished(job, result.report, result.written))
-            outcome.seconds = result.seconds
+            memory = peak_memory(job, self._group.facts.image_pages, result.pages)
+            outcome.seconds, outcome.usage = result.seconds, Usage(result.cpu_seconds * 1000, memory)
         return outcomes
 
     def _narrow(self) -> None:
@@ -247,28 +282,35 @@ class _Attempt:
 
     def _converse(self, budget: Budget) -> Task[bytes]:
         """Answers the worker's requests until it sends its report, and gives that."""
-        frame = yield from self._receive(min(budget.deadline, budget.sent + _SPARE_AFTER_SECONDS))
+        bounds = self._job.bounds
+        patience = min(_SPARE_AFTER_SECONDS, bounds.max_cpu_ms / 1000)
+        frame = yield from self._receive(min(budget.deadline, budget.sent + patience))
         if frame is not None and frame.kind == messages.DEDICATED:
             self._worker.is_dedicated, self._heard = True, False
-            frame = yield from self._receive(min(budget.deadline, time.monotonic() + _SPARE_AFTER_SECONDS))
+            frame = yield from self._receive(min(budget.deadline, time.monotonic() + patience))
         self._narrow()
         if frame is None or frame.kind != messages.DONE:
-            frame = yield from self._confirm_start(budget, frame)
-        while True:
-            frame = frame or (yield from self._receive(budget.deadline))
-            if frame is None:
-                raise timeout(self._job)
-            if frame.kind == messages.DONE:
-                if self._worker.unread:  # It would be taken for the answer to the next job.
-                    raise FrameError("more after its report")
-                return frame.payload
-            yield from self._serve(frame, budget)
-            # Without this, a worker that always has another request ready would never meet its deadline.
-            if time.monotonic() >= budget.deadline:
-                raise timeout(self._job)
-            frame = None
+            frame = yield from self._see_to_end(budget, (yield from self._confirm_start(budget, frame)))
+        if self._worker.unread:  # It would be taken for the answer to the next job.
+            raise FrameError("more after its report")
+        return frame.payload
 
-    def _serve(self, request: Frame, budget: Budget) -> Task[None]:
+    def _see_to_end(self, budget: Budget, frame: Frame | None) -> Task[Frame]:
+        """For a job that did not simply end at once. Gives its last frame."""
+        watch = Watch(self._job, self._worker, self._scheduler, self._ticket, budget, self._meter)
+        while (frame := frame or (yield from self._receive(watch.until))) is None or frame.kind != messages.DONE:
+            if frame:
+                yield from self._serve(frame, budget, watch)
+            # This follows a request too, or a worker that always has another ready would never meet its deadline.
+            if time.monotonic() >= watch.until:
+                yield from watch.look()
+            frame = None
+        yield from watch.hold_still()
+        if time.monotonic() > budget.sent + _SPARE_AFTER_SECONDS:
+            self._meter.read()
+        return frame
+
+    def _serve(self, request: Frame, budget: Budget, watch: Watch) -> Task[None]:
         if request.kind == messages.READ:
             yield from self._serve_read(request.payload)
         elif request.kind == messages.DEDICATED:
@@ -277,12 +319,26 @@ class _Attempt:
             assert self._keeper is not None
             self._keeper.take(request)
             budget.extend(len(request.payload) / _LEAST_PATCH_BYTES_A_SECOND)
+        elif request.kind == messages.CALL:
+            assert self._waits is not None  # No call is allowed without tools.
+            yield from _call(partial(self._waits.calls.start, request.payload), len(request.payload))
         else:
-            assert self._waits is not None  # No other kind of frame is allowed without tools.
-            if request.kind == messages.CALL:
-                yield from _call(partial(self._waits.calls.start, request.payload), len(request.payload))
-            else:
-                yield from self._waits.serve(request.payload, budget)
+            yield from watch.pass_on_output()
+            yield from watch.hold_still()
+            yield from (self._serve_sleep if request.kind == messages.SLEEP else self._serve_wait)(request, budget)
+            watch.let_go()
+
+    def _serve_wait(self, request: Frame, budget: Budget) -> Task[None]:
+        assert self._waits is not None  # Nor is a wait.
+        return self._waits.serve(request.payload, budget)
+
+    def _serve_sleep(self, request: Frame, budget: Budget) -> Task[None]:
+        until = time.monotonic() + sleeping.seconds_asked(request.payload)
+        self._group.add_spare()  # This worker stays taken, and the next job should not have to wait for a fork.
+        if not (yield from sleeping.sleep(self._worker, self._scheduler, self._ticket, budget, until)):
+            raise timeout(self._job)
+        if self._worker.send(messages.WAKE, b""):
+            raise FrameError("sleeps whose ends it does not take")
 
     def _serve_read(self, payload: bytes) -> Task[None]:
         """Reads a piece of a file for the worker. The time that this takes is the script's own."""

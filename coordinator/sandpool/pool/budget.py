@@ -24,13 +24,14 @@ class Account(enum.IntEnum):
 class Budget:
     """Begins on the script's account, at the moment that the job is sent to its worker."""
 
-    __slots__ = ("_account", "_credit", "_left", "_since", "sent")
+    __slots__ = ("_account", "_credit", "_left", "_since", "sent", "tool_seconds")
 
     def __init__(self, bounds: Bounds, now: float) -> None:
         self._left = [bounds.timeout_ms / 1000, bounds.tool_timeout_ms / 1000, math.inf]  # by Account
         self._account = Account.SCRIPT
         self.sent = self._since = now
         self._credit = 0.0
+        self.tool_seconds = 0.0  # Its waiting for tools, up to the last `switch`.
 
     @property
     def deadline(self) -> float:
@@ -59,6 +60,7 @@ class Budget:
     def switch(self, account: Account, now: float) -> None:
         """Charges the time since the last switch to the current account, and goes on with this one."""
         if self._account is Account.TOOLS:
+            self.tool_seconds += now - self._since
             self._credit -= max(0.0, min(now, self.hold_until) - self._since - MIN_HOLD)
         elif self._account is Account.POOL:
             self._credit += now - self._since

@@ -17,7 +17,7 @@ MAX_FRAME_JOBS = 128
 
 
 class JobFrame:
-    """The jobs have no tools, are not recorded, and have the same language, limits and origin.
+    """The jobs have no tools, are not recorded, and have the same language, limits, origin and tenant.
 
     Args:
         on_narrowed: Called at most once, with the outcomes of the jobs before the one that stays.

@@ -2,7 +2,6 @@
 
 import msgspec
 
-from sandpool.layers.account import over_session_limit
 from sandpool.layers.chain import BYTES_PER_PATCH, Change
 from sandpool.model.checked_job import CheckedJob
 from sandpool_workers.wire import messages
@@ -30,8 +29,8 @@ class Keeper:
             self._size += BYTES_PER_PATCH + len(frame.payload)
             if self._size > _MAX_PATCH_GROWTH * self._memory_bytes:
                 raise FrameError("a layer that is larger than its memory")
-            if self._origin and self._size > self._origin.room:
-                raise over_session_limit(self._origin.max_session_bytes)
+            if self._origin and self._origin.account and self._size > self._origin.room:
+                raise self._origin.account.over_limit()
             return
         try:
             kept = _read_kept(frame.payload)

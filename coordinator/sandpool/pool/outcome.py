@@ -11,6 +11,7 @@ from sandpool.model.files import file_and_folder, name_problem
 from sandpool.model.json_check import json_problem
 from sandpool.model.limits import Bounds
 from sandpool.model.tools import ToolCall
+from sandpool.model.usage import NO_USAGE, Usage
 from sandpool.pool.processes.shared_buffer import Written
 from sandpool.recordings.format import Pending, Run
 from sandpool.sources.files import GivenFiles
@@ -43,6 +44,7 @@ class Outcome(msgspec.Struct):
     is_finished: bool = False  # A tool ended it, and gave its value.
     is_kept: bool = False  # It is a cell, and its session has taken it up.
     given_files: GivenFiles | None = None  # For a job that is kept: all the files that its layer knows.
+    usage: Usage = NO_USAGE
 
     def fail(self, failure: Failure) -> None:
         """Takes back all that only a job which ended by itself may have. What it printed stays."""

@@ -6,7 +6,7 @@ import os
 import time
 
 from sandpool.model.checked_job import CheckedJob
-from sandpool.model.failure import SUSPENDED, execution_failure
+from sandpool.model.failure import INTERRUPTIONS, SUSPENDED, execution_failure
 from sandpool.model.job import EmptyPipe
 from sandpool.model.limits import Bounds
 from sandpool.pool.outcome import Outcome, whole_characters
@@ -19,7 +19,7 @@ from sandpool_workers.wire.messages import CLOCK_ORIGIN_NS, Chance
 
 _ALL_WAITS = 1 << 62
 # A replay that ends for one of these reasons was stopped by something other than the script, so it has not diverged.
-_NOT_THE_SCRIPTS = ("timeout", "cancelled", "worker_crashed", "file_changed", "session_limit", "replay_diverged")
+_NOT_THE_SCRIPTS = (*INTERRUPTIONS, "file_changed", "session_limit", "replay_diverged")
 _OTHER_OUTPUT = "its output, value or files are not the same"
 
 

@@ -1,4 +1,4 @@
-"""The one place that admits requests, and decides which job runs next and on which worker. It does no I/O.
+"""The one place that admits requests, and gives jobs their slots and workers. `dispatcher.py` makes its decisions.
 
 A job needs a *slot* to run, and there are as many slots as the owner asked for workers. The scheduler grants a slot
 together with an idle worker; if there is none, the job starts a worker itself.
@@ -11,15 +11,17 @@ to a state that it would then have to be woken for. It hands that to another thr
 import itertools
 import math
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, TypeVar
 
 from sandpool.concurrency import threads
 from sandpool.concurrency.tasks import InlineDriver, Task, Wait
-from sandpool.model.limits import MIB
 from sandpool.pool.admission import Admission
+from sandpool.pool.dispatcher import Dispatcher, WorkerSupply
+from sandpool.pool.fairness import QUANTUM
 from sandpool.pool.state import (
     ANSWERING,
     BEHIND,
@@ -33,30 +35,14 @@ from sandpool.pool.state import (
     SERVING,
     STORING,
     WAITING,
-    Ledger,
     Resident,
+    State,
     Ticket,
 )
 
 T = TypeVar("T")
 
-# Each paused job keeps its process. Past this many, new jobs stay queued, unless a tool started them.
-MAX_PAUSED = 128
-# Each job that is storing keeps its output and a thread. Past either of these, jobs that would store stay queued.
-MAX_STORING, MAX_STORING_BYTES = 16, 128 * MIB
-
-
-class WorkerSupply(Protocol):
-    """What the scheduler needs of a runner's workers. None of these may block."""
-
-    def has_idle(self) -> bool:
-        """Whether any worker is idle. If it is of another language, closing it makes room to start one."""
-
-    def assign(self, ticket: Ticket) -> None:
-        """Sets `ticket.worker` to an idle worker, if there is one."""
-
-    def discard(self, ticket: Ticket) -> None:
-        """Ends `ticket.worker`, whatever state it is in."""
+_TICK_SECONDS = QUANTUM / 2
 
 
 class Counts(NamedTuple):
@@ -70,15 +56,22 @@ class Counts(NamedTuple):
 class Scheduler:
     """Thread-safe. A runner whose jobs need no worker of ours, as on a cluster, gives no `workers`."""
 
-    def __init__(self, slots: int, admission: Admission, workers: WorkerSupply | None = None) -> None:
-        self.slots, self._admission, self._workers = slots, admission, workers
+    def __init__(
+        self,
+        slots: int,
+        admission: Admission,
+        workers: WorkerSupply | None = None,
+        max_running_per_tenant: int | None = None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.slots, self._admission, self._workers, self._clock = slots, admission, workers, clock
         self._lock = threading.Lock()
-        self._ledger = Ledger()
-        self._count = self._ledger.count
+        self._dispatcher = Dispatcher(slots, admission, workers, max_running_per_tenant, clock)
+        self._ledger, self._move = self._dispatcher.ledger, self._dispatcher.move
+        self._count, self._tenants = self._ledger.count, self._dispatcher.fairness.tenants
         self._arrivals = itertools.count()
-        self._unproven: set[str] = set()  # languages
-        self._no_new_workers = False
-        self._last_to_start: float = math.inf  # in order of arrival
+        self._ready_since: dict[str, float] = {}  # When each language was last unblocked.
+        self._is_ticking = False
         self._sessions: dict[Resident, OrderedDict[Ticket, None]] = {}  # The present requests of each, in order.
         self._watchers: dict[threading.Lock, Callable[[], bool]] = {}
 
@@ -93,14 +86,14 @@ class Scheduler:
 
     # What a door asks.
 
-    def has_room(self, op: str, spare: float = 0.0) -> bool:
+    def has_room(self, op: str, spare: float = 0.0, tenant: str | None = None) -> bool:
         """Whether a request would be admitted now. See `Admission.has_room`."""
         with self._lock:
-            return self._has_room(op, spare)
+            return self._has_room(op, spare, tenant)
 
-    def wait_for_room(self, op: str, seconds: float = -1, spare: float = 0.0) -> None:
+    def wait_for_room(self, op: str, seconds: float = -1, spare: float = 0.0, tenant: str | None = None) -> None:
         """Blocks until `has_room`, or for this many seconds if that is not negative."""
-        self._wait_until(lambda: self._has_room(op, spare), seconds)
+        self._wait_until(lambda: self._has_room(op, spare, tenant), seconds)
 
     def wait_until_empty(self, seconds: float = -1) -> None:
         self._wait_until(lambda: not self.has_requests(), seconds)
@@ -111,12 +104,13 @@ class Scheduler:
         Give -1 to keep all of them, and infinity to let them go again.
         """
         with self._lock:
-            before, self._last_to_start = self._last_to_start, order
+            before = self._dispatcher.last_to_start
+            self._dispatcher.hold_back_after(order)
         if order > before:
             self.dispatch()
 
     def is_held_back(self, ticket: Ticket) -> bool:
-        return ticket.order > self._last_to_start
+        return ticket.order > self._dispatcher.last_to_start
 
     def cancel(self, ticket: Ticket) -> bool:
         """Returns True if the request will now be answered as cancelled."""
@@ -124,14 +118,16 @@ class Scheduler:
             return False
         with self._lock:
             if ticket.state in (BEHIND, WAITING, QUEUED, RESUMING):
-                self._ledger.move(ticket, ANSWERING)
+                self._move(ticket, ANSWERING)
         ticket.wake()
         self._after_freeing()
         return True
 
     def cancel_all(self) -> None:
         with self._lock:
-            tickets = self._ledger.tickets()  # Those that wait come first, so none takes the slot of a cancelled job.
+            shares = (self._ledger.unnamed, *self._tenants.values())
+            # Those that wait come first, so that none takes the slot of a cancelled job.
+            tickets = [ticket for state in State for share in shares for ticket in share.tickets(state)]
         for ticket in tickets:
             self.cancel(ticket)
 
@@ -140,12 +136,13 @@ class Scheduler:
     def block_language(self, language: str) -> None:
         """Keeps this language's jobs queued, out of the others' way, while it is being proven."""
         with self._lock:
-            self._unproven.add(language)
+            self._dispatcher.unproven.add(language)
 
     def unblock_language(self, language: str) -> None:
         """Call `dispatch` afterwards."""
         with self._lock:
-            self._unproven.discard(language)
+            self._dispatcher.unproven.discard(language)
+            self._ready_since[language] = self._clock()
 
     # What a request's own task asks, in the order of its life.
 
@@ -168,27 +165,31 @@ class Scheduler:
 
         This never refuses: a request for which there is no room waits outside the queue. `leave` must follow.
         """
-        count, lane = self._count, ticket.lane
+        count, lane, dispatcher = self._count, ticket.lane, self._dispatcher
         with self._lock:
             if ticket.order < 0:
                 ticket.order = next(self._arrivals)
+            tenant = ticket.tenant
+            share = self._ledger.unnamed if tenant is None else dispatcher.fairness.share_of(tenant, self._clock())
+            ticket.share = share
             if ticket.session is not None:
                 (line := self._sessions.setdefault(ticket.session, OrderedDict()))[ticket] = None
                 if len(line) > 1:
-                    self._ledger.move(ticket, BEHIND)
+                    self._move(ticket, BEHIND)
                     return False
             others_wait = count[QUEUED] or count[WAITING] or count[RESUMING]
-            if lane.op == DERIVE and not others_wait and self._has_free_slot() and self._may_start(ticket):
-                self._grant(ticket)
+            if not others_wait and dispatcher.has_free_slot() and dispatcher.may_start(ticket):
+                dispatcher.grant(ticket)
                 return True
             # A nested job is always admitted, or it and the job that waits for it could each wait for the other.
-            if admitted := lane.nested or (self._may_admit(ticket) and not self._ledger.lines[WAITING][lane]):
-                self._admit(ticket)
+            if admitted := lane.nested or (dispatcher.may_admit(ticket) and not share.lines[WAITING][lane]):
+                dispatcher.admit(ticket)
             else:
-                self._ledger.move(ticket, WAITING)
+                self._move(ticket, WAITING)
+            may_preempt = self._tenants and len(share.lines[ticket.state][lane]) == 1
         if lane.op != DERIVE:
             return admitted
-        if count[RUNNING] < self.slots:
+        if count[RUNNING] < self.slots or may_preempt:
             self.dispatch()
         return False
 
@@ -198,6 +199,22 @@ class Scheduler:
         while ticket.state not in (RUNNING, SERVING) and not ticket.cancelled:
             yield Wait()
         return not ticket.cancelled
+
+    def turn_within(self, ticket: Ticket, arrived: float, seconds: float) -> Task[bool]:
+        """As `turn` for a new job, but it gives False, and leaves the queue, only once it has waited this long.
+
+        Waiting for its language to start does not count, since no later try would get a worker any sooner.
+        """
+        while True:
+            with self._lock:
+                if ticket.state is RUNNING or ticket.cancelled:
+                    return True
+                now, language = self._clock(), ticket.lane.language
+                ready = now if language in self._dispatcher.unproven else self._ready_since.get(language, -math.inf)
+                if now >= (until := max(arrived, ready) + seconds):
+                    self._move(ticket, ANSWERING)
+                    return False
+            yield Wait(until)
 
     def return_to_queue(self, ticket: Ticket) -> bool:
         """For a job that could not start a worker for lack of descriptors. Its `turn` comes when another job ends.
@@ -209,17 +226,17 @@ class Scheduler:
         with self._lock:
             if ticket.cancelled or count[RUNNING] + count[HOLDING] + count[PAUSED] + count[RESUMING] == 1:
                 return False
-            self._no_new_workers = True
-            self._ledger.move(ticket, QUEUED)
+            self._dispatcher.no_new_workers = True
+            self._move(ticket, QUEUED)
             self._ledger.put_in_order(ticket)
         self.dispatch()
         return True
 
     def hold(self, ticket: Ticket) -> None:
-        """The script has begun to wait for a tool. Until `pause`, only a resuming or nested job can take its slot."""
+        """The script has begun to wait for a tool. Until `pause`, only a job that cannot wait can take its slot."""
         with self._lock:
-            self._ledger.move(ticket, HOLDING)
-            wanted = self._count[RESUMING] or (self._count[QUEUED] and self._ledger.first(QUEUED, _is_nested))
+            self._move(ticket, HOLDING)
+            wanted = self._count[RESUMING] or (self._count[QUEUED] and ticket.share.first(QUEUED, _is_nested))
         if wanted:
             self.dispatch()
 
@@ -227,7 +244,7 @@ class Scheduler:
         """Gives up the job's slot, unless that has been taken already."""
         with self._lock:
             if ticket.state is HOLDING:
-                self._ledger.move(ticket, PAUSED)
+                self._move(ticket, PAUSED)
         self._after_freeing()
 
     def resume(self, ticket: Ticket) -> None:
@@ -236,27 +253,37 @@ class Scheduler:
         Its `turn` comes at once if it still has its slot, and otherwise before any new job's.
         """
         with self._lock:
-            if ticket.state is HOLDING or (not self._count[RESUMING] and self._has_free_slot()):
-                self._ledger.move(ticket, RUNNING)
+            if ticket.state is HOLDING or (not self._count[RESUMING] and self._dispatcher.has_free_slot()):
+                self._move(ticket, RUNNING)
             else:
-                self._ledger.move(ticket, RESUMING)
+                self._move(ticket, RESUMING)
         self._after_freeing()  # One job fewer is paused, and a slot that is only being held may be taken.
+
+    def allow_preemption(self, ticket: Ticket) -> None:
+        """From now on a tenant's job may be stopped at any moment, which its task need not notice."""
+        ticket.is_preemptible = ticket.tenant is not None
+
+    def forbid_preemption(self, ticket: Ticket) -> Task[bool]:
+        """Gives its `turn`, which it must wait for if it is stopped. Call this before any other move of its ticket."""
+        with self._lock:
+            ticket.is_preemptible = False
+        return self.turn(ticket)
 
     def begin_storing(self, ticket: Ticket, size: int) -> None:
         """Gives up the job's slot, so that a slow vault delays no job that does not need it."""
         with self._lock:
-            self._ledger.move(ticket, STORING)
+            self._move(ticket, STORING)
             self._ledger.resize(ticket, size)
-            self._no_new_workers = False
+            self._dispatcher.no_new_workers = False
         self._after_freeing()
 
     def begin_answering(self, ticket: Ticket) -> None:
         """Frees all that the request holds, while `wait_until_empty` still waits for it."""
         with self._lock:
             if ticket.state < ANSWERING:
-                self._ledger.move(ticket, ANSWERING)
+                self._move(ticket, ANSWERING)
             self._end_turn(ticket)
-            self._no_new_workers = False
+            self._dispatcher.no_new_workers = False
         self._after_freeing()
 
     def leave(self, ticket: Ticket) -> None:
@@ -264,9 +291,11 @@ class Scheduler:
         if ticket.worker is None:
             with self._lock:
                 if ticket.state is not DONE:
-                    self._ledger.move(ticket, DONE)
+                    self._move(ticket, DONE)
+                elif ticket.tenant is not None:  # Ctrl-C may have come just after that move.
+                    self._dispatcher.review(ticket.share)
                 self._end_turn(ticket)
-                self._no_new_workers = False
+                self._dispatcher.no_new_workers = False
         if ticket.worker is not None:  # It may have been granted one just before the lock was taken.
             assert self._workers is not None
             self._workers.discard(ticket)
@@ -274,7 +303,7 @@ class Scheduler:
         ticket.forget_task()
         return self._after_freeing()
 
-    # The decisions. All but `dispatch` and `_after_freeing` need the lock.
+    # Carrying out the decisions.
 
     def dispatch(self) -> None:
         """Makes every move that has become possible, and wakes the tickets that may go on."""
@@ -284,14 +313,14 @@ class Scheduler:
         return self._dispatch_here()
 
     def _end_turn(self, ticket: Ticket) -> None:
-        """Lets the next request of the ticket's session go on. It is safe to call twice."""
+        """Lets the next request of the ticket's session go on. It needs the lock, and is safe to call twice."""
         if ticket.session is None or (line := self._sessions.get(ticket.session)) is None:
             return
         line.pop(ticket, None)
         if not line:
             del self._sessions[ticket.session]
         elif (following := next(iter(line))).state is BEHIND:
-            self._ledger.move(following, QUEUED if following.lane.nested else WAITING)
+            self._move(following, QUEUED if following.lane.nested else WAITING)
 
     def _after_freeing(self) -> None:
         count = self._count
@@ -299,73 +328,43 @@ class Scheduler:
             self.dispatch()
 
     def _dispatch_here(self) -> None:
-        woken = []
+        woken, dispatcher = [], self._dispatcher
         with self._lock:
-            while ticket := self._next_to_run() or self._next_to_admit():
+            dispatcher.wants_tick = False
+            dispatcher.relieve_crowding()
+            while ticket := dispatcher.run_next() or dispatcher.admit_next():
                 if ticket.state is not QUEUED:
                     woken.append(ticket)
             if self._watchers:
                 self._tell_watchers()
+            if starts_ticking := dispatcher.wants_tick and not self._is_ticking:
+                self._is_ticking = True
         for ticket in woken:
             ticket.wake()
+        if starts_ticking:
+            self._start_ticking()
 
-    def _next_to_admit(self) -> Ticket | None:
-        if self._count[WAITING] and (ticket := self._ledger.first(WAITING, self._may_admit)):
-            self._admit(ticket)
-            return ticket
-        return None
+    def _start_ticking(self) -> None:
+        """Without a thread for this, slots change hands only when a job comes, waits or ends."""
+        try:
+            threads.start(self._tick)
+        except threads.NoThreadError:
+            self._is_ticking = False
 
-    def _admit(self, ticket: Ticket) -> None:
-        self._ledger.move(ticket, QUEUED if ticket.lane.op == DERIVE else SERVING)
-        if ticket.lane.part_of_batch:
-            self._ledger.put_in_order(ticket)
+    def _tick(self) -> None:
+        while True:
+            time.sleep(_TICK_SECONDS)
+            self._dispatch_here()
+            with self._lock:
+                if not self._dispatcher.wants_tick:
+                    self._is_ticking = False
+                    return
 
-    def _next_to_run(self) -> Ticket | None:
-        count, ledger = self._count, self._ledger
-        if count[RUNNING] == self.slots:
-            return None
-        free = self._has_free_slot()
-        ticket = ledger.first(RESUMING) if count[RESUMING] else ledger.first(QUEUED, self._may_start)
-        if ticket is None and count[WAITING]:
-            # The queue is full of jobs that cannot start, as when they wait for the vault or for their language.
-            ticket = ledger.first(WAITING, lambda waiting: waiting.lane.op == DERIVE and self._may_start(waiting))
-        if ticket is None or not (free or ticket.state is RESUMING or ticket.lane.nested):
-            return None
-        if not free and (holder := ledger.first(HOLDING)):
-            ledger.move(holder, PAUSED)
-        self._grant(ticket)
-        return ticket
-
-    def _grant(self, ticket: Ticket) -> None:
-        self._ledger.move(ticket, RUNNING)
-        if self._workers is not None and ticket.worker is None:
-            self._workers.assign(ticket)
-
-    def _has_free_slot(self) -> bool:
-        return self._count[RUNNING] + self._count[HOLDING] < self.slots
-
-    def _has_room(self, op: str, spare: float) -> bool:
+    def _has_room(self, op: str, spare: float, tenant: str | None) -> bool:
         admission, ledger = self._admission, self._ledger
+        if tenant is not None:
+            return admission.has_room_for_tenant(ledger, self._tenants.get(tenant))
         return admission.has_room(ledger, op, spare=spare) and admission.has_room_behind(ledger, op)
-
-    def _may_admit(self, ticket: Ticket) -> bool:
-        # A batch op was admitted with its steps, and runs only a few at once. If they had to wait for room, they could
-        # be waiting for jobs that a door holds back until the batch has been answered.
-        lane = ticket.lane
-        if lane.part_of_batch and lane.op == DERIVE:
-            return True
-        return self._admission.has_room(self._ledger, lane.op, weightless=lane.part_of_batch)
-
-    def _may_start(self, ticket: Ticket) -> bool:
-        """Whether a new job may take a slot, if one is free."""
-        lane, count = ticket.lane, self._count
-        if lane.language in self._unproven or (ticket.order > self._last_to_start and not lane.is_frame):
-            return False
-        if self._no_new_workers and not lane.nested and self._workers and not self._workers.has_idle():
-            return False
-        if lane.stores and (count[STORING] >= MAX_STORING or self._ledger.bytes[STORING] >= MAX_STORING_BYTES):
-            return False
-        return lane.nested or count[PAUSED] < MAX_PAUSED
 
     def _wait_until(self, condition: Callable[[], bool], seconds: float) -> None:
         """This waits on a plain lock, as Ctrl-C inside a Condition's wait can leave our own lock in either state."""

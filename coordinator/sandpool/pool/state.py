@@ -5,19 +5,22 @@
      ↓       │ └──> SERVING         ↓   └────── RESUMING
     BEHIND ──┘                   HOLDING ──> PAUSED ──┘
 
-The picture shows the usual paths, and `TRANSITIONS` has them all. `scheduler.py` decides when each move is made.
+The picture shows the usual paths, and `TRANSITIONS` has them all. A tenant's job that is preempted goes from RUNNING to
+RESUMING, with its worker stopped. `scheduler.py` decides when each move is made.
 """
 
 import enum
 import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 
 if TYPE_CHECKING:
     from sandpool.layers.chain import Change
+    from sandpool.pool.live_output import LiveOutput
     from sandpool.pool.processes.worker import Worker
 
 DERIVE = "derive"  # The op of a job. Any other op is served by the coordinator itself.
@@ -30,8 +33,8 @@ class State(enum.IntEnum):
     QUEUED = enum.auto()  # It has been admitted, and waits for a slot and a worker.
     RUNNING = enum.auto()  # It has a slot. It has a worker too, or is starting one.
     HOLDING = enum.auto()  # Its script waits for a tool. It keeps its slot, unless a job that cannot wait needs it.
-    PAUSED = enum.auto()  # Its script waits for a tool. It has a worker, but no slot.
-    RESUMING = enum.auto()  # Its tool has replied, and it waits for a slot.
+    PAUSED = enum.auto()  # Its script waits for a tool or, if it is a tenant's, sleeps. It has a worker, but no slot.
+    RESUMING = enum.auto()  # Its script has begun and could go on, but it waits for a slot.
     STORING = enum.auto()  # Its output is being written to the vault. It has neither a slot nor a worker.
     SERVING = enum.auto()  # It is not a job but another op, such as a search, which is being carried out.
     ANSWERING = enum.auto()  # It has ended, or was cancelled while it waited. Only its answer is left to give.
@@ -46,7 +49,7 @@ TRANSITIONS: dict[State, set[State]] = {
     BEHIND: {WAITING, QUEUED},
     WAITING: {QUEUED, RUNNING, SERVING},  # It needs no place in the queue if no queued job can use a free slot.
     QUEUED: {RUNNING},
-    RUNNING: {HOLDING, STORING, QUEUED},  # It goes back to the queue if no worker can be started for it yet.
+    RUNNING: {HOLDING, RESUMING, STORING, QUEUED},  # It goes back to the queue if no worker can be started for it yet.
     HOLDING: {RUNNING, PAUSED},
     PAUSED: {RUNNING, RESUMING},
     RESUMING: {RUNNING},
@@ -83,18 +86,63 @@ def _nothing() -> None:
     """Stands in for `Ticket.wake` while no task is there to be woken."""
 
 
+class Share:
+    """One tenant's requests, in each state by lane and in order of arrival, with their number and their bytes.
+
+    The requests that name no tenant are one share too, whose `tenant` is None.
+    """
+
+    __slots__ = ("bytes", "count", "lines", "offered", "present", "tenant", "used")
+
+    def __init__(self, tenant: str | None = None, used: float = 0.0) -> None:
+        self.tenant = tenant
+        self.count, self.bytes = [0] * (DONE + 1), [0] * (DONE + 1)  # by State
+        self.lines: dict[State, dict[Lane, OrderedDict[Ticket, None]]] = defaultdict(_new_lanes)
+        self.present = 0
+        self.used = used  # Its seconds in slots. This and `offered` belong to `fairness.py`.
+        self.offered: set[Lane | None] = set()
+
+    @property
+    def slots(self) -> int:
+        return self.count[RUNNING] + self.count[HOLDING]
+
+    def first(self, state: State, may_go: "Callable[[Ticket], bool]" = bool) -> "Ticket | None":
+        """Of the tickets that head a line and may go on, the earliest; but a nested job before any that is not."""
+        best = None
+        for line in self.lines[state].values():
+            if not (line and may_go(head := next(iter(line)))):
+                continue
+            if best is None or (best.lane.nested, head.order) < (head.lane.nested, best.order):
+                best = head
+        return best
+
+    def tickets(self, state: State) -> "list[Ticket]":
+        return [ticket for line in self.lines[state].values() for ticket in line]
+
+
+_new_lanes: "Callable[[], dict[Lane, OrderedDict[Ticket, None]]]" = partial(defaultdict, OrderedDict)
+_NOT_ENTERED = Share()
+
+
 class Ticket:
     """One request's place in the pool, and the means to cancel it."""
 
     __slots__ = (
-        *("_ended", "_lock", "cancelled", "lane", "order"),
-        *("resident", "session", "size", "state", "wake", "worker"),
+        *("_ended", "_lock", "cancelled", "crowded_seconds", "has_queue_limit", "is_preemptible", "lane"),
+        *("live_output", "order", "preempted_at", "preempted_seconds", "resident", "session", "share", "size"),
+        *("state", "tenant", "wake", "worker"),
     )
 
     def __init__(
-        self, lane: Lane, size: int = 0, session: Resident | None = None, resident: Resident | None = None
+        self,
+        lane: Lane,
+        size: int = 0,
+        session: Resident | None = None,
+        resident: Resident | None = None,
+        tenant: str | None = None,
     ) -> None:
-        self.lane = lane
+        self.lane, self.tenant = lane, tenant
+        self.share = _NOT_ENTERED
         self.resident = resident or session  # A worker that holds its layer is the best one for this request.
         self.session = session  # The requests of one session go one at a time, in the order that they entered.
         # The bytes that it holds in memory: its request's, and then its output's while that is stored.
@@ -103,6 +151,12 @@ class Ticket:
         self.order = -1  # Its place among all arrivals, once it has entered. A step has its batch's place.
         self.worker: Worker | None = None
         self.wake: Callable[[], object] = _nothing  # Tells its task that something changed. It must not block.
+        self.has_queue_limit = False  # Its task must then begin as soon as it enters, to keep that time.
+        self.live_output: LiveOutput | None = None
+        self.is_preemptible = False  # Its task sets this while the scheduler may stop its worker and take its slot.
+        self.preempted_at: float | None = None  # When its worker was stopped, for as long as it stays so.
+        # How long it has been stopped, and how long it has run while there were more running jobs than slots.
+        self.preempted_seconds = self.crowded_seconds = 0.0
         self.cancelled = self._ended = False
         self._lock = threading.Lock()
 
@@ -133,19 +187,23 @@ class Ticket:
 
     def forget_task(self) -> None:
         """Breaks the cycle between a ticket and its task, so that a finished job's memory is freed at once."""
-        self.wake = _nothing
+        self.wake, self.live_output = _nothing, None
 
 
 class Ledger:
-    """The tickets in each state, by lane and in order of arrival, with their number and their bytes."""
+    """The number and the bytes of the tickets in each state, for all shares together."""
 
     def __init__(self) -> None:
-        self.count = dict.fromkeys(State, 0)
-        self.bytes = dict.fromkeys(State, 0)
-        self.lines: dict[State, defaultdict[Lane, OrderedDict[Ticket, None]]] = {
-            state: defaultdict(OrderedDict) for state in State
-        }
+        self.count, self.bytes = [0] * (DONE + 1), [0] * (DONE + 1)  # by State
         self.present = 0  # Tickets that have entered and are not yet done.
+        self.unnamed = Share()
+
+    def tenants_count(self, *states: State) -> int:
+        """How many tickets that name a tenant are in these states."""
+        return sum(self.count[state] - self.unnamed.count[state] for state in states)
+
+    def tenants_bytes(self, *states: State) -> int:
+        return sum(self.bytes[state] - self.unnamed.bytes[state] for state in states)
 
     def move(self, ticket: Ticket, state: State) -> None:
         """Puts the ticket at the back of its line in the new state.
@@ -153,43 +211,39 @@ class Ledger:
         Python raises KeyboardInterrupt only around a call or at the end of a loop. There is neither between the first
         change here and the last, so Ctrl-C can never leave a move half made.
         """
-        old = ticket.state
+        old, size = ticket.state, ticket.size
         if old is DONE or (state < ANSWERING and state not in TRANSITIONS[old]):
             raise RuntimeError(f"a request cannot go from {old.name} to {state.name}")
+        if (share := ticket.share) is _NOT_ENTERED:
+            share = ticket.share = self.unnamed
         if old is NEW:
             self.present += 1
+            share.present += 1
         else:
-            del self.lines[old][ticket.lane][ticket]
+            del share.lines[old][ticket.lane][ticket]
             self.count[old] -= 1
-            self.bytes[old] -= ticket.size
+            self.bytes[old] -= size
+            share.count[old] -= 1
+            share.bytes[old] -= size
         if state is DONE:
             self.present -= 1
+            share.present -= 1
         else:
-            self.lines[state][ticket.lane][ticket] = None
+            share.lines[state][ticket.lane][ticket] = None
             self.count[state] += 1
-            self.bytes[state] += ticket.size
+            self.bytes[state] += size
+            share.count[state] += 1
+            share.bytes[state] += size
         ticket.state = state
 
-    def put_in_order(self, ticket: Ticket) -> None:
+    @staticmethod
+    def put_in_order(ticket: Ticket) -> None:
         """Moves a ticket that has just joined the back of its line ahead of any that arrived after it."""
-        line = self.lines[ticket.state][ticket.lane]
+        line = ticket.share.lines[ticket.state][ticket.lane]
         for later in [other for other in line if other.order > ticket.order]:
             line.move_to_end(later)
 
     def resize(self, ticket: Ticket, size: int) -> None:
         self.bytes[ticket.state] += size - ticket.size
+        ticket.share.bytes[ticket.state] += size - ticket.size
         ticket.size = size
-
-    def first(self, state: State, may_go: Callable[[Ticket], bool] = bool) -> Ticket | None:
-        """Of the tickets that head a line and may go on, the earliest; but a nested job before any that is not."""
-        best = None
-        for line in self.lines[state].values():
-            if not (line and may_go(head := next(iter(line)))):
-                continue
-            if best is None or (best.lane.nested, head.order) < (head.lane.nested, best.order):
-                best = head
-        return best
-
-    def tickets(self) -> list[Ticket]:
-        """All that are present, in the order of the states, so those that have not begun come first."""
-        return [ticket for lanes in self.lines.values() for line in lanes.values() for ticket in line]

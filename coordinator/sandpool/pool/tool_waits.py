@@ -6,25 +6,22 @@ from functools import partial
 
 import msgspec
 
-from sandpool.concurrency.tasks import Offload, Task, Wait
+from sandpool.concurrency.tasks import Offload, Task
 from sandpool.model.checked_job import CheckedJob
 from sandpool.model.errors import ScriptError
 from sandpool.model.failure import SUSPENDED, execution_failure
+from sandpool.pool import sleeping
 from sandpool.pool.budget import Account, Budget
 from sandpool.pool.processes.worker import Worker
 from sandpool.pool.recorder import Recorder
 from sandpool.pool.scheduler import Scheduler
-from sandpool.pool.state import RUNNING, Ticket
+from sandpool.pool.state import Ticket
+from sandpool.pool.watch import timeout
 from sandpool.tools.calls import Calls
 from sandpool_workers.wire import messages
 from sandpool_workers.wire.frames import FrameError
 
 _read_wait = msgspec.json.Decoder(messages.Wait).decode
-
-
-def timeout(job: CheckedJob) -> ScriptError:
-    message = f"Script derive {job.language} timed out after {job.bounds.timeout_ms} ms (timeoutMs)."
-    return ScriptError(execution_failure("timeout", message))
 
 
 class ToolWaits:
@@ -63,9 +60,8 @@ class ToolWaits:
 
     def _wait(self, budget: Budget, timer: float) -> Task[None]:
         calls = self.calls
-        if not calls.outstanding:  # This is a plain sleep, which is the script's own time.
-            yield from self._wait_for_news(min(timer, budget.deadline))
-            if timer > budget.deadline:
+        if not calls.outstanding:
+            if not (yield from sleeping.sleep(self._worker, self._scheduler, self._ticket, budget, timer)):
                 raise timeout(self._job)
         elif not calls.has_news():
             yield from self._wait_for_tools(budget, timer)
@@ -79,9 +75,7 @@ class ToolWaits:
         while not self.calls.has_news():
             if time.monotonic() >= until:
                 return False
-            # A worker that is waiting has nothing to say. If it speaks, it has died or is misbehaving.
-            if self._ticket.cancelled or self._worker.unread or (yield Wait(until, self._worker.descriptor)):
-                raise EOFError
+            yield from sleeping.watch_until(self._worker, self._ticket, until)
         return True
 
     def _wait_for_tools(self, budget: Budget, timer: float) -> Task[None]:
@@ -98,9 +92,4 @@ class ToolWaits:
             limit = self._job.bounds.tool_timeout_ms
             message = f"the script waited for tools for longer than toolTimeoutMs ({limit})"
             raise ScriptError(execution_failure("tool_limit", message))
-        scheduler.resume(ticket)
-        if ticket.state is not RUNNING:
-            budget.switch(Account.POOL, time.monotonic())
-            if not (yield from scheduler.turn(ticket)):
-                raise EOFError
-        budget.switch(Account.SCRIPT, time.monotonic())
+        yield from sleeping.resume(scheduler, ticket, budget)

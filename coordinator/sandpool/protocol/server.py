@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 from sandpool.model.errors import SandpoolError, invalid
+from sandpool.model.job import OnOutput
 from sandpool.model.limits import MIB
 from sandpool.pool.state import DERIVE, Ticket
 from sandpool.protocol.outbox import Outbox
@@ -46,7 +47,7 @@ class Server:
         self._awaited: Callable[[], object] | None = None
         self._outbox = Outbox(answers_fd, _MAX_UNREAD_BYTES, self._hold_back_jobs, self._notify)
         self._tools = RemoteTools(self._send)
-        self._client = Client(Handles(), self._tools.toolbox)
+        self._client = Client(Handles(), self._tools.toolbox, self._stream_output)
         self._self_contained: set[object] = set()  # The keys in `_in_flight` of such ops.
         self._in_flight: dict[object, Ticket | None] = {}  # by id; None until `start` has returned
         self._reader_errors = select.poll()
@@ -99,7 +100,11 @@ class Server:
             self._send(answer_to(message, False))
             return
         # This comes before the request is made, since a release that is refused here must not have lost its handle.
-        self._wait_for_room(DERIVE if isinstance(message, messages.RunMessage) else message.op)
+        op = DERIVE if isinstance(message, messages.RunMessage) else message.op
+        if (tenant := self._tenant_of(message)) is None:
+            self._wait_for_room(op)
+        elif op != "release":  # To stop reading would hold back the other tenants' requests too.
+            self._coordinator.require_room(op, "; send this again when one of its requests has been answered", tenant)
         tools, request = message.tools_to_keep(self._client), message.request_for(self._client)
 
         def respond(response: Response) -> None:
@@ -119,6 +124,16 @@ class Server:
         with self._changed:
             if key in self._in_flight:
                 self._in_flight[key] = ticket
+
+    def _tenant_of(self, message: messages.Message) -> str | None:
+        """That of the handle which the message uses, or else its own."""
+        for field in ("session_id", "script_id", "target"):
+            if (handle_id := getattr(message, field, None)) is not None:
+                return self._client.handles.tenant_of(handle_id)
+        return getattr(message, "tenant", None)
+
+    def _stream_output(self, request_id: str | int | None) -> OnOutput:
+        return lambda stream, text: self._send({"id": request_id, "output": {"stream": stream, "text": text}})
 
     def _handle_made(self, request: Request, response: Response, tools: Offer) -> Handle | None:
         """Gives the client a handle, if the request has made something for it to hold."""

@@ -18,6 +18,7 @@ from sandpool.sources.text import over_input_limit
 
 # Stored, bytes take a third more as base64, and text up to twice what it is counted as. Names have room of their own.
 _STORED_GROWTH, _ROOM_FOR_NAMES = 2, 32 * MIB
+_LIMITS_OF_A_RUN = [name for name in LIMITS if name != "max_queue_ms"]
 
 
 def max_recording_size(ceiling: Bounds) -> int:
@@ -90,7 +91,7 @@ def replay_job(
     )
 
 
-def lowered(job: CheckedJob, given: Limits | None, names: Iterable[str] = LIMITS) -> CheckedJob:
+def lowered(job: CheckedJob, given: Limits | None, names: Iterable[str] = _LIMITS_OF_A_RUN) -> CheckedJob:
     """Gives a replay each of these limits that was lower when it was recorded, unless its caller has chosen another.
 
     That repeats a job which failed at a limit of its own. A higher limit is never taken from a recording.

@@ -126,7 +126,7 @@ def _frame_of(runner: LocalRunner, jobs: list[CheckedJob]) -> list[tuple[Checked
     with suppress(SandpoolError):  # A job that is to be refused goes by itself.
         for job in jobs:
             is_plain = job.goal is None and not (job.files or job.is_recorded or job.is_slow_to_send)
-            is_alike = job.language == first.language and job.bounds == first.bounds
+            is_alike = (job.language, job.bounds, job.tenant) == (first.language, first.bounds, first.tenant)
             if not (is_plain and is_alike) or (size := size + job.size) > MAX_SMALL_BYTES:
                 break
             framed.append((job, runner.inputs(job)))
@@ -153,7 +153,7 @@ def _run(runner: LocalRunner, jobs: list[CheckedJob], address: str) -> Ran:
     size, began, frame_size = 0, time.monotonic(), MAX_FRAME_JOBS
     while following := jobs[len(outcomes) : len(outcomes) + frame_size]:
         runner.prepare(language := following[0].language)
-        ticket = Ticket(Lane(language=language))
+        ticket = Ticket(Lane(language=language), tenant=following[0].tenant)
         for outcome in (ran := runner.scheduler.run_inline(ticket, _task(runner, ticket, following))):
             if outcome.failure and outcome.failure.kind == NO_ADAPTER:
                 # This is the machine's fault. As a result it would be final, and this worker would fail most jobs.

@@ -45,7 +45,8 @@ class LocalRunner:
     def __init__(self, settings: Settings, vault: "Vault | None") -> None:
         slots = settings.worker_count()
         self._workers = Workers(enabled_languages(settings.enable), settings, settings.allowance().ceiling, slots)
-        self.scheduler = Scheduler(slots, Admission(settings.max_queue), self._workers)
+        admission = Admission(settings.max_queue, max_queued_per_tenant=settings.max_queued_per_tenant)
+        self.scheduler = Scheduler(slots, admission, self._workers, settings.max_running_per_tenant)
         self._gate = Gate(settings, self._workers.groups, self.scheduler)
         self._sources = SourceReader(settings, vault)
 
@@ -159,7 +160,9 @@ class LocalRunner:
         languages = {
             name: self._gate.failure(name) or group.backoff.standing() or group.facts for name, group in groups.items()
         }
-        return Survey(self.scheduler.slots, languages, [one for group in groups.values() for one in group.processes()])
+        processes = [process for group in groups.values() for process in group.processes()]
+        kills, lost = sum(group.kills for group in groups.values()), sum(group.lost for group in groups.values())
+        return Survey(self.scheduler.slots, languages, processes, kills, lost)
 
     def raise_if_broken(self) -> None:
         """Whatever goes wrong on this machine is some job's failure, so the runner itself never breaks."""

@@ -19,6 +19,8 @@ class Survey(NamedTuple):
     slots: int
     languages: dict[str, Facts | Failure]  # For each that is enabled: what is known of it, or why it cannot run.
     processes: list[Process]
+    kills: int
+    lost_workers: int
 
 
 class Runner(Protocol):

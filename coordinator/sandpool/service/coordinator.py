@@ -1,28 +1,31 @@
 """The path of every request, from every door: check, admit, run, store, respond."""
 
-import logging
 import os
 import threading
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 from sandpool.concurrency.event_loop import EventLoop, LoopDriver
-from sandpool.concurrency.tasks import MAX_INLINE_BYTES, Offload, Task
+from sandpool.concurrency.tasks import MAX_INLINE_BYTES, Offload, Task, done
 from sandpool.concurrency.threads import NoThreadError
 from sandpool.layers.account import Account
 from sandpool.model.errors import SandpoolError, error_for, failure_of, invalid
 from sandpool.model.failure import Failure
 from sandpool.model.languages import enabled_languages, not_enabled
 from sandpool.model.limits import Limits
+from sandpool.model.log import LOGGER
 from sandpool.model.settings import Settings
+from sandpool.model.tenants import checked_tenant
 from sandpool.pool.state import Lane, Ticket
 from sandpool.result import Result
 from sandpool.runners.local import LocalRunner
 from sandpool.runners.runner import Runner
 from sandpool.service import persistence
 from sandpool.service.jobs import Jobs
+from sandpool.service.reporting import OnResult, Reporter
 from sandpool.service.requests import Batch, JobRequest, Refused, Request, SessionRequest
 from sandpool.service.responses import Response
 from sandpool.service.results import output_size, refused
@@ -52,13 +55,15 @@ class Coordinator:
     refuse it, asks `scheduler.has_room` or `require_room` first.
     """
 
-    def __init__(self, settings: Settings, make_runner: MakeRunner = LocalRunner) -> None:
-        self.settings, self._make_runner = settings, make_runner
+    def __init__(
+        self, settings: Settings, make_runner: MakeRunner = LocalRunner, on_result: OnResult | None = None
+    ) -> None:
+        self.settings, self._make_runner, self._on_result = settings, make_runner, on_result
         self.languages = enabled_languages(settings.enable)
         self.allowance = settings.allowance()
         self.vault = persistence.open_vault(settings)
         self._closed = False
-        self._account = Account(settings.max_session_bytes)
+        self._account = Account(settings.max_session_bytes, settings.max_session_bytes_per_tenant)
         self._start_afresh()
         _living.add(self)
         self.packages: dict[str, tuple[str, ...]] = {}  # What scripts can import, by language.
@@ -85,6 +90,7 @@ class Coordinator:
         self._session_ops = SessionOps(
             self.runner, self.jobs, self._account, self.allowance, self.prepare, self.start_task
         )
+        self._reporter = Reporter(self._on_result)
         self._loop = EventLoop()
         self._responding = threading.local()
 
@@ -97,13 +103,14 @@ class Coordinator:
             raise no_vault()
         return self.vault
 
-    def require_room(self, op: str, advice: str) -> None:
+    def require_room(self, op: str, advice: str, tenant: str | None = None) -> None:
         """Raises RejectedError unless a request would be admitted now.
 
         `advice` tells the client what to do about it.
         """
-        if not self.scheduler.has_room(op):
-            raise invalid(f"the queue is full{advice}", "queue_full")
+        if not self.scheduler.has_room(op, tenant=tenant):
+            what = "the queue" if tenant is None else f"the share of the queue for the tenant {tenant!r:.80}"
+            raise invalid(f"{what} is full{advice}", "queue_full")
 
     def prepare(self, language: str) -> None:
         """Begins to start and prove a language, without waiting. Raises UnavailableError if it is not enabled."""
@@ -114,15 +121,15 @@ class Coordinator:
     def status(self) -> "StatusReport":
         from sandpool.service.status import report_status
 
-        return report_status(self.settings, self.runner, self.vault, self._account)
+        return report_status(self.settings, self.runner, self.vault, self._account, self._reporter)
 
     def run(self, request: JobRequest) -> Result:
         """Runs a job on the calling thread."""
         try:
             ticket, task = self._job_task(request, False)
         except SandpoolError as error:
-            return refused(request, error.failure)
-        return self.scheduler.run_inline(ticket, task)
+            return self._reporter.report(refused(request, error.failure))
+        return self._reporter.report(self.scheduler.run_inline(ticket, task))
 
     def perform(self, request: SessionRequest) -> Response:
         """Carries out an op on the calling thread. Raises a SandpoolError if it fails."""
@@ -131,9 +138,9 @@ class Coordinator:
             raise error_for(response)
         return response
 
-    def open_at_once(self, language: str, limits: Limits | None = None) -> "Session":
+    def open_at_once(self, language: str, limits: Limits | None = None, tenant: str | None = None) -> "Session":
         """Opens a session for a door that names sessions itself. It has no files, and cannot be dumped."""
-        return self._session_ops.open_at_once(language, limits)
+        return self._session_ops.open_at_once(language, limits, tenant)
 
     def release(self, script: "Prepared") -> None:
         """Closes a prepared script, without blocking."""
@@ -155,14 +162,38 @@ class Coordinator:
         """
         try:
             ticket, task = self._task(request, size, batch is not None)
-            driver = self._loop.add(self._then_respond(ticket, task, respond, may_block))
+            if isinstance(request, JobRequest):
+                reporting = partial(self._report_and_respond, respond)
+                task_in_all = self._then_respond(ticket, task, reporting, may_block or self._reporter.may_block)
+            else:
+                task_in_all = self._then_respond(ticket, task, respond, may_block)
+            driver = self._loop.add(task_in_all)
         except Exception as error:
-            failure = failure_of(error)
-            respond(refused(request, failure) if isinstance(request, JobRequest) else failure)
+            if isinstance(request, JobRequest):
+                self.answer([(refused(request, failure_of(error)), respond)])
+            else:
+                respond(failure_of(error))
             (unentered := Ticket(Lane(request.op))).end()
             return unentered
         self._enter(ticket, driver, batch)
         return ticket
+
+    def answer(self, results: list[tuple[Result, Respond]]) -> None:
+        """Reports results that `start` did not make, and gives each to its function. It never blocks."""
+
+        def give(_: object = None) -> None:
+            for result, respond in results:
+                respond(self._reporter.report(result))
+
+        if self._reporter.may_block:
+            # The ticket makes a pool that is closing wait for this. It is nested, so that it never waits for room.
+            (ticket := Ticket(Lane("report", nested=True))).end()
+            with suppress(NoThreadError, OSError):
+                return self._enter(ticket, self._loop.add(self._then_respond(ticket, done(True), give, True)), None)
+        return give()
+
+    def _report_and_respond(self, respond: Respond, response: Response) -> None:
+        respond(self._reporter.report(response) if isinstance(response, Result) else response)
 
     def start_task(self, ticket: Ticket, task: Task[Response], respond: Respond, whole: Ticket | None) -> None:
         """As `start`, for the service's own use. `whole` is the request that this is a step of, if any."""
@@ -173,7 +204,7 @@ class Coordinator:
         if whole is not None:  # Otherwise a door that is waiting for a request could hold back that request's steps.
             ticket.order = whole.order
         try:
-            if self.scheduler.enter(ticket):
+            if self.scheduler.enter(ticket) or ticket.has_queue_limit:
                 driver.wake()
         except BaseException:  # This is Ctrl-C. The caller gets no ticket to cancel, and the task must still clean up.
             self.scheduler.cancel(ticket)
@@ -207,7 +238,8 @@ class Coordinator:
             raise invalid("the pool is closed")
         if isinstance(request, SessionRequest):
             return self._session_ops.task(request, size)
-        ticket = Ticket(Lane(request.op, part_of_batch=is_step), size)
+        tenant = checked_tenant(request.tenant) if isinstance(request, Batch) else None
+        ticket = Ticket(Lane(request.op, part_of_batch=is_step), size, tenant=tenant)
         if isinstance(request, Batch):
             from sandpool.service.batch import run_steps
 
@@ -226,7 +258,7 @@ class Coordinator:
         from sandpool.service.operations import perform
 
         response: Response = yield Offload(
-            partial(perform, request, self.settings, self.runner, self.vault, self._account, self.packages)
+            partial(perform, request, self.allowance, self.vault, self.packages, self.status)
         )
         return response
 
@@ -253,7 +285,7 @@ class Coordinator:
         try:
             respond(response)
         except Exception:
-            logging.getLogger("sandpool").exception("a callback failed")
+            LOGGER.exception("a callback failed")
         finally:
             self._responding.ticket = None
 

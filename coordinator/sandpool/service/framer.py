@@ -16,7 +16,7 @@ from sandpool.concurrency.tasks import Task
 from sandpool.model.checked_job import MAX_SMALL_BYTES, CheckedJob
 from sandpool.model.errors import SandpoolError, failure_of
 from sandpool.model.failure import CANCELLED, Failure
-from sandpool.model.limits import Bounds
+from sandpool.model.limits import OFF, Bounds
 from sandpool.pool.frame import FRAME_SECONDS, MAX_FRAME_JOBS, JobFrame
 from sandpool.pool.outcome import Outcome
 from sandpool.pool.state import Lane, Ticket
@@ -46,6 +46,7 @@ class _Kind(NamedTuple):
     language: str
     bounds: Bounds
     script: Prepared | None
+    tenant: str | None
 
 
 class _Line:
@@ -56,10 +57,6 @@ class _Line:
         self.tickets: set[Ticket] = set()
         self.empty_handed = 0  # How many of the tickets have yet to take their frames.
         self.frame_size = 1  # It doubles after a quick frame, and falls to what was done of one that was cut.
-
-
-def _answer(waiting: _Waiting, outcome: Outcome, began: float) -> None:
-    waiting.respond(result_of(waiting.id, waiting.job, outcome, began - waiting.arrived))
 
 
 class Framer:
@@ -85,7 +82,7 @@ class Framer:
             return self._coordinator.start(request, respond, size=size)
         job, inputs = small
         job_id, script = (request.id, request.script) if isinstance(request, Call) else (request.job.id, None)
-        kind = _Kind(job.language, job.bounds, script)
+        kind = _Kind(job.language, job.bounds, script, job.tenant)
         with self._lock:
             if (line := self._lines.get(kind)) is None:
                 line = self._lines[kind] = _Line()
@@ -108,7 +105,7 @@ class Framer:
             return None
         try:
             job = coordinator.jobs.checked(request)
-            if job.is_recorded or job.is_slow_to_send:
+            if job.is_recorded or job.is_slow_to_send or job.on_output or job.bounds.max_queue_ms != OFF:
                 return None
             coordinator.prepare(job.language)
             return job, self._runner.inputs(job)
@@ -139,8 +136,16 @@ class Framer:
             if (line := self._lines.get(kind)) is None:
                 return
             failed, line.heap = line.heap, []
-        for waiting in failed:
-            _answer(waiting, Outcome(failure=failure), time.monotonic())
+        self._answer(failed, [Outcome(failure=failure)] * len(failed), time.monotonic())
+
+    def _answer(self, jobs: list[_Waiting], outcomes: list[Outcome], began: float) -> None:
+        if jobs:
+            self._coordinator.answer(
+                [
+                    (result_of(each.id, each.job, outcome, began - each.arrived), each.respond)
+                    for each, outcome in zip(jobs, outcomes, strict=True)
+                ]
+            )
 
     def _ask_for_slots(self, kind: _Kind) -> None:
         while ticket := self._next_ticket(kind):
@@ -161,7 +166,8 @@ class Framer:
             is_wanted = len(line.heap) > line.empty_handed and line.heap[0].order <= self._last_to_start
             if not is_wanted or len(line.tickets) >= self._scheduler.slots:
                 return None
-            line.tickets.add(ticket := Ticket(Lane(Derive.op, kind.language, is_frame=True), resident=kind.script))
+            lane = Lane(Derive.op, kind.language, is_frame=True)
+            line.tickets.add(ticket := Ticket(lane, resident=kind.script, tenant=kind.tenant))
             line.empty_handed += 1
             return ticket
 
@@ -187,8 +193,7 @@ class Framer:
             for waiting in given_back:
                 heapq.heappush(line.heap, waiting)
             line.frame_size = len(done) + 1 if given_back else line.frame_size
-        for waiting, outcome in zip(answered, done, strict=True):
-            _answer(waiting, outcome, began)
+        self._answer(answered, done, began)
         if given_back:
             self._ask_for_slots(kind)
 
@@ -224,4 +229,4 @@ class Framer:
             narrow([])
         if size >= line.frame_size and time.monotonic() - began < FRAME_SECONDS / 2:
             line.frame_size = min(MAX_FRAME_JOBS, 2 * size)
-        _answer(taken[0], outcome, began)
+        self._answer(taken, [outcome], began + ticket.preempted_seconds)

@@ -11,11 +11,13 @@ from sandpool.layers.account import Account
 from sandpool.model.checked_job import CheckedJob, check_job, checked_files
 from sandpool.model.errors import SandpoolError, failure_of, invalid
 from sandpool.model.failure import CANCELLED, Failure
-from sandpool.model.limits import Allowance
+from sandpool.model.limits import OFF, Allowance
+from sandpool.model.tenants import checked_tenant
+from sandpool.pool.live_output import LiveOutput
 from sandpool.pool.outcome import Outcome
 from sandpool.pool.state import RUNNING, Lane, Ticket
 from sandpool.recordings.format import Recording, Run
-from sandpool.recordings.replaying import lowered, read_recording, refuse_if_outgrown, replay_job
+from sandpool.recordings.replaying import lowered, read_recording, refuse_if_outgrown, replay_job, with_defaults
 from sandpool.recordings.tape import Replay
 from sandpool.result import Result
 from sandpool.runners.local import LocalRunner
@@ -56,7 +58,9 @@ def _replaying(request: Rerun, recording: Recording, run: Run, allowance: Allowa
     names = [file.name for file in recording.files]
     job = lowered(replay_job(replay, allowance, request.limits, request.toolbox, names), request.limits)
     files = {} if request.files is None else checked_files(request.files)
-    return msgspec.structs.replace(job, files=files, record=recording.was_asked_for)
+    return msgspec.structs.replace(
+        job, files=files, record=recording.was_asked_for, tenant=checked_tenant(request.tenant)
+    )
 
 
 def _with_answers(job: CheckedJob, request: Rerun) -> CheckedJob:
@@ -92,15 +96,15 @@ class Jobs:
         """Raises a SandpoolError for a job that is refused before it enters."""
         if isinstance(request, Derive):
             job, given = self.checked(request), request.job
-            ticket = self._ticket(job.language, job.size, given.persist, is_step, request.session)
+            ticket = self._ticket(job, given.persist, is_step, request.session)
             return ticket, self._run(ticket, given.id, job, time.monotonic(), request.session)
         if isinstance(request, Call):
             job = self.checked(request)
-            ticket = self._ticket(job.language, job.size, request.script.persist, is_step, None)
+            ticket = self._ticket(job, request.script.persist, is_step, None)
             ticket.resident = request.script
             return ticket, self._run(ticket, request.id, job, time.monotonic())
         if isinstance(request, ResumeCell):
-            ticket = self._ticket(request.session.language, 0, request.persist, is_step, request.session)
+            ticket = self._ticket(request.session, request.persist, is_step, request.session)
             return ticket, self._resume_cell(ticket, request, time.monotonic())
         if isinstance(request, Rerun):
             return self._rerun(request, is_step)
@@ -111,7 +115,7 @@ class Jobs:
             local(self._runner)
             job, script = check_preparing(request.job, request.entry, self._allowance, request.toolbox), request.script
             script.persist = request.job.persist
-        ticket = self._ticket(job.language, job.size, False, is_step, None)
+        ticket = self._ticket(job, False, is_step, None)
         return ticket, self._run(ticket, request.job.id, job, time.monotonic(), script)
 
     def checked(self, request: Derive | Call) -> CheckedJob:
@@ -119,7 +123,8 @@ class Jobs:
         if isinstance(request, Call):
             if request.has_records and isinstance(request.given, bytes):
                 return request.script.call_with_records(request.given, _RECORDS_TIMEOUT_MS)
-            return request.script.call(request.given, request.toolbox)
+            call = request.script.call(request.given, request.toolbox)
+            return msgspec.structs.replace(call, on_output=request.on_output) if request.on_output else call
         if request.session is not None:
             return cells.check_cell(request.session, request.job, request.variables, self._allowance, request.toolbox)
         if request.variables is not None:
@@ -130,14 +135,15 @@ class Jobs:
         recording = read_recording(request.recording, self._allowance.ceiling)
         if (prepared := recording.prepared) is None:
             job = _with_answers(_replaying(request, recording, recording.run, self._allowance), request)
-            ticket = self._ticket(job.language, job.size, request.persist, is_step, None)
+            job = msgspec.structs.replace(job, on_output=request.on_output)
+            ticket = self._ticket(job, request.persist, is_step, None)
             return ticket, self._run(ticket, request.id, job, time.monotonic())
         local(self._runner)
         job = _replaying(request, recording, prepared, self._allowance)
         entry = checked_entry(prepared.entry or None, job.language)
         job = msgspec.structs.replace(job, goal="prepare", entry=entry, keep=Keep.PREPARED)
         self._prepare(job.language)
-        ticket = Ticket(Lane("replay", nested=NESTING.get() > 0), job.size)
+        ticket = Ticket(Lane("replay", nested=NESTING.get() > 0), job.size, tenant=job.tenant)
         return ticket, self._rerun_call(ticket, request, recording, job)
 
     def _rerun_call(self, ticket: Ticket, request: Rerun, recording: Recording, preparing: CheckedJob) -> Task[Result]:
@@ -146,7 +152,9 @@ class Jobs:
 
         def step(job: CheckedJob, fills: Prepared | None) -> Task[Result]:
             stores = not fills and self._vault is not None and request.persist
-            own = Ticket(Lane(Derive.op, job.language, ticket.lane.nested, stores, True), job.size, resident=script)
+            own = Ticket(
+                Lane(Derive.op, job.language, ticket.lane.nested, stores, True), job.size, None, script, job.tenant
+            )
             task = self._run(own, request.id, job, arrived, fills)
             response = yield from run_step(self._scheduler, self._start_step, ticket, own, task)
             return response if isinstance(response, Result) else refused(request, cast(Failure, response))
@@ -158,7 +166,9 @@ class Jobs:
                 return result
             refuse_if_outgrown(run)
             call = script.call(run.arguments if script.entry else run.sources["input"], request.toolbox)
-            call = msgspec.structs.replace(call, replay=Replay(run, None, (), recording.packages))
+            call = msgspec.structs.replace(
+                call, replay=Replay(run, None, (), recording.packages), on_output=request.on_output
+            )
             return (yield from step(_with_answers(call, request), None))
         except SandpoolError as error:
             return refused(request, error.failure)
@@ -170,24 +180,38 @@ class Jobs:
         self, session: Session, job: CheckedJob, files: GivenFiles, nested: bool
     ) -> tuple[Ticket, Task[Result]]:
         """One step of rebuilding a session."""
-        ticket = Ticket(Lane(Derive.op, job.language, nested, part_of_batch=True), job.size, session)
+        ticket = Ticket(
+            Lane(Derive.op, job.language, nested, part_of_batch=True), job.size, session, None, session.tenant
+        )
         return ticket, self._run(ticket, None, job, time.monotonic(), session, files)
 
-    def _ticket(self, language: str, size: int, persist: bool, is_step: bool, session: Session | None) -> Ticket:
+    def _ticket(self, job: CheckedJob | Session, persist: bool, is_step: bool, session: Session | None) -> Ticket:
+        """A session stands for its suspended cell, which is not known yet."""
         nested = NESTING.get() > 0
         if nested and session is not None:
             refuse_if_waiting(session)
-        self._prepare(language)
-        return Ticket(
-            Lane(Derive.op, language, nested, self._vault is not None and bool(persist), is_step), size, session
-        )
+        self._prepare(job.language)
+        lane = Lane(Derive.op, job.language, nested, self._vault is not None and bool(persist), is_step)
+        ticket = Ticket(lane, 0 if isinstance(job, Session) else job.size, session, None, job.tenant)
+        ticket.has_queue_limit = isinstance(job, Session) or job.bounds.max_queue_ms != OFF
+        return ticket
+
+    def _turn_within(self, ticket: Ticket, arrived: float, max_queue_ms: int) -> Task[None]:
+        """Waits for the job's turn, or until it is cancelled. Raises RejectedError if that takes too long."""
+        if max_queue_ms == OFF:
+            yield from self._scheduler.turn(ticket)
+        elif not (yield from self._scheduler.turn_within(ticket, arrived, max_queue_ms / 1000)):
+            message = f"the job waited for its turn for longer than maxQueueMs ({max_queue_ms}); send it again later"
+            raise invalid(message, "queue_timeout")
 
     def _resume_cell(self, ticket: Ticket, request: ResumeCell, arrived: float) -> Task[Result]:
         """Which cell is suspended, if any, is known only when the request's turn has come."""
         session, runner = request.session, local(self._runner)
-        if not (yield from self._scheduler.turn(ticket)):
-            return refused(request, CANCELLED)
         try:
+            bounds = self._allowance.settle(with_defaults(request.limits, session.limits))
+            yield from self._turn_within(ticket, arrived, bounds.max_queue_ms)
+            if ticket.cancelled:
+                return refused(request, CANCELLED)
             packages = runner.packages_sha256(session.language)
             job, files = cells.resumed_cell(
                 session, request.answers, request.limits, self._allowance, request.toolbox, packages
@@ -195,6 +219,7 @@ class Jobs:
         except SandpoolError as error:
             runner.give_back(ticket)
             return refused(request, error.failure)
+        job = msgspec.structs.replace(job, on_output=request.on_output)
         return (yield from self._run(ticket, request.id, job, arrived, session, files))
 
     def _run(
@@ -207,10 +232,13 @@ class Jobs:
         files: GivenFiles | None = None,
     ) -> Task[Result]:
         """`keeper` is what takes up the memory that the job leaves: its session, or the script that it prepares."""
-        if ticket.state is not RUNNING:
-            yield from self._scheduler.turn(ticket)
-        began = time.monotonic()
+        began = live_output = None
         try:
+            if ticket.state is not RUNNING:
+                yield from self._turn_within(ticket, arrived, job.bounds.max_queue_ms)
+            began = time.monotonic()
+            if job.on_output:
+                live_output = ticket.live_output = LiveOutput(job.on_output, ticket.wake)
             if ticket.cancelled:
                 outcome = Outcome()
             elif keeper is None:
@@ -223,17 +251,22 @@ class Jobs:
             outcome = Outcome(failure=failure_of(error))
         if not ticket.end():
             outcome.fail(CANCELLED)
-        result = result_of(job_id, job, outcome, began - arrived, isinstance(keeper, Session))
+        queued = (began or time.monotonic()) - arrived + ticket.preempted_seconds
+        result = result_of(job_id, job, outcome, queued, isinstance(keeper, Session))
         if self._vault and ticket.lane.stores and outcome.failure is None:
             self._scheduler.begin_storing(ticket, outcome.size)
             result = yield from persistence.store(self._vault, job, result)
+        if live_output:
+            self._scheduler.begin_answering(ticket)  # A slow callback then holds up nothing but this result.
+            yield from live_output.finish(outcome.stdout, outcome.stderr)
         return result
 
     def _run_preparing(self, ticket: Ticket, job: CheckedJob, script: Prepared) -> Task[Outcome]:
-        outcome = yield from self._runner.execute(ticket, script.placed(job, self._account))
+        account = self._account.of(job.tenant)
+        outcome = yield from self._runner.execute(ticket, script.placed(job, account))
         if not ticket.end():
             outcome.fail(CANCELLED)
-        script.take_up(job, outcome, self._account)
+        script.take_up(job, outcome, account)
         if outcome.failure:
             local(self._runner).wipe_stale(job.language)
         return outcome

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from sandpool.model.failure import Failure
-from sandpool.model.job import Job, Source
+from sandpool.model.job import Job, OnOutput, Source
 from sandpool.model.limits import Limits
 from sandpool.model.tools import Toolbox
 from sandpool.tools.toolset import Toolset
@@ -38,6 +38,8 @@ class Rerun:
     limits: Limits | None = None
     persist: bool = True
     id: str | int | None = None
+    tenant: str | None = None
+    on_output: OnOutput | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +53,7 @@ class ResumeCell:
     limits: Limits | None = None
     persist: bool = True
     id: str | int | None = None
+    on_output: OnOutput | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +85,7 @@ class Call:
     toolbox: Toolbox | None = None
     id: str | int | None = None
     has_records: bool = False  # `given` has many records. See `Prepared.call_with_records`.
+    on_output: OnOutput | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +96,7 @@ class Open:
     language: str
     files: Mapping[str, Source] | None = None
     limits: Limits | None = None
+    tenant: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,6 +123,7 @@ class Restore:
     dump: bytes
     files: Mapping[str, Source] | None = None
     limits: Limits | None = None
+    tenant: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -188,8 +194,27 @@ class Batch:
     op: ClassVar[str] = "batch"
     steps: "tuple[tuple[str, Request], ...]"  # each with its label
     queries: tuple[str, ...]
+    tenant: str | None = None
 
 
 JobRequest = Derive | Call | Rerun | ResumeCell | Check | Prepare
 SessionRequest = Open | Fork | Dump | Restore | Release
 Request = JobRequest | SessionRequest | Status | Describe | Store | Retrieve | Search | Refused | Batch
+
+
+def tenant_of(request: Request) -> str | None:
+    """Whom a request is for. It is None if the name is not even a str, since the request will be refused for that."""
+    match request:
+        case (
+            Derive(session=session) | ResumeCell(session=session) | Fork(session) | Dump(session) | Release(session)
+        ) if session:
+            tenant = session.tenant
+        case Derive(job) | Check(job) | Prepare(job):
+            tenant = job.tenant
+        case Call(script):
+            tenant = script.tenant
+        case Rerun() | Open() | Restore() | Batch():
+            tenant = request.tenant
+        case _:
+            return None
+    return tenant if isinstance(tenant, str) else None

@@ -6,7 +6,7 @@ from sandpool.model.checked_job import CheckedJob
 from sandpool.model.failure import EXECUTION, Failure
 from sandpool.pool.outcome import Outcome
 from sandpool.result import Result
-from sandpool.service.requests import Call, Check, Derive, JobRequest, Prepare, ResumeCell
+from sandpool.service.requests import Call, Check, Derive, JobRequest, Prepare, ResumeCell, tenant_of
 from sandpool.tools.answers import pending_calls
 
 
@@ -18,7 +18,7 @@ def refused(request: JobRequest, failure: Failure) -> Result:
         job_id, language = request.id, request.script.dialect
     else:
         job_id, language = request.id, request.session.dialect if isinstance(request, ResumeCell) else ""
-    return Result(id=job_id, language=language, status=failure.status, failure=failure)
+    return Result(id=job_id, language=language, status=failure.status, failure=failure, tenant=tenant_of(request))
 
 
 def result_of(
@@ -47,6 +47,8 @@ def result_of(
         rolled_back=was_undone and not (outcome.is_kept or outcome.pending),
         recording=outcome.recording,
         pending=pending_calls(outcome.pending) if outcome.pending else (),
+        usage=outcome.usage,
+        tenant=job.tenant,
     )
 
 

@@ -10,6 +10,7 @@ from sandpool.model.checked_job import CheckedJob
 from sandpool.model.errors import ScriptError, error_for
 from sandpool.model.failure import CANCELLED, Failure
 from sandpool.model.limits import Allowance, Limits
+from sandpool.model.tenants import checked_tenant
 from sandpool.pool.state import Lane, Ticket
 from sandpool.recordings.replaying import read_dump
 from sandpool.result import Result
@@ -43,21 +44,24 @@ class SessionOps:
         self._runner, self._scheduler, self._jobs = runner, runner.scheduler, jobs
         self._account, self._allowance, self._prepare, self._start_step = account, allowance, prepare, start_step
 
-    def open_at_once(self, language: str, limits: Limits | None) -> Session:
+    def open_at_once(self, language: str, limits: Limits | None, tenant: str | None) -> Session:
         """Opens a session that has no files and is never dumped, without blocking. Raises a SandpoolError."""
         opening = self._opening(Open(language, None, limits))
         try:
-            return saving.opened(self._account, opening.dialect, limits, NO_FILES, can_be_dumped=False)
+            return saving.opened(
+                self._account.of(checked_tenant(tenant)), opening.dialect, limits, NO_FILES, can_be_dumped=False
+            )
         except ScriptError as error:
             raise as_refusal(error) from None
 
     def task(self, request: SessionRequest, size: int) -> tuple[Ticket, Task[Response]]:
         """Raises a SandpoolError for a request that is refused before it enters."""
         held = None if isinstance(request, Open | Restore) else request.session
+        tenant = checked_tenant(request.tenant) if isinstance(request, Open | Restore) else request.session.tenant
         session = held if isinstance(held, Session) else None
         if session is not None:
             refuse_if_waiting(session)
-        ticket = Ticket(Lane(request.op), size, session)
+        ticket = Ticket(Lane(request.op), size, session, None, tenant)
         if isinstance(request, Release):
             ticket.end()  # Its door has forgotten the session already, so nothing else would ever end it.
         return ticket, self._in_turn(ticket, request, NESTING.get() > 0)
@@ -79,7 +83,9 @@ class SessionOps:
         if isinstance(request, Open):
             opening = self._opening(request)
             files = (yield Offload(partial(runner.read_files, opening))) if opening.files else NO_FILES
-            return saving.opened(self._account, opening.dialect, request.limits, files, can_be_dumped=True)
+            return saving.opened(
+                self._account.of(request.tenant), opening.dialect, request.limits, files, can_be_dumped=True
+            )
         if isinstance(request, Fork):
             return request.session.fork()
         if isinstance(request, Dump):
@@ -98,7 +104,9 @@ class SessionOps:
     def _begin_restoring(self, request: Restore) -> saving.Restoring:
         dump, patches = read_dump(request.dump, self._account.max_bytes)
         opening = self._opening(Open(dump.language, request.files, request.limits))
-        return saving.begin_restoring(dump, patches, opening, request.limits, local(self._runner), self._account)
+        return saving.begin_restoring(
+            dump, patches, opening, request.limits, local(self._runner), self._account.of(request.tenant)
+        )
 
     def _restore(self, ticket: Ticket, request: Restore, nested: bool) -> Task[Response]:
         restoring: saving.Restoring = yield Offload(partial(self._begin_restoring, request))

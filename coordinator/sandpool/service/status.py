@@ -8,9 +8,10 @@ import msgspec
 
 from sandpool.layers.account import Account
 from sandpool.model.failure import Failure
-from sandpool.model.limits import Bounds, wire_name
+from sandpool.model.limits import LIMITS, OFF, Bounds, wire_name
 from sandpool.model.settings import Settings
 from sandpool.runners.runner import Runner
+from sandpool.service.reporting import Reporter, Totals
 from sandpool_workers.engines import ENGINES
 from sandpool_workers.wire.messages import Facts
 
@@ -59,6 +60,10 @@ class PoolStatus(_Part, frozen=True):
     processes: list[WorkerStatus]
     session_bytes: int
     max_session_bytes: int
+    max_running_per_tenant: int | None
+    max_queued_per_tenant: int | None
+    max_session_bytes_per_tenant: int | None
+    isolate_tenants: bool
 
 
 class VaultStatus(_Part, frozen=True):
@@ -79,12 +84,13 @@ class StatusReport(_Part, frozen=True):
     registered_adapters: list[Adapter]
     execution_status: str
     confinement: Confinement
-    limits: dict[str, int]
-    max_limits: dict[str, int]
+    limits: dict[str, int | None]
+    max_limits: dict[str, int | None]
     least_memory_bytes: dict[str, int]
     image_sha256: dict[str, str]
     pool: PoolStatus
     vault: VaultStatus | None
+    totals: Totals
 
     def as_dict(self) -> dict[str, Any]:
         """The report as it is written in JSON."""
@@ -92,8 +98,12 @@ class StatusReport(_Part, frozen=True):
         return fields
 
 
-def _limits(bounds: Bounds) -> dict[str, int]:
-    return {wire_name(name): value for name, value in bounds._asdict().items()}
+def _limits(bounds: Bounds) -> dict[str, int | None]:
+    """A limit that is off is null."""
+    return {
+        wire_name(name): None if value == OFF == LIMITS[name].default else value
+        for name, value in bounds._asdict().items()
+    }
 
 
 def _adapters() -> list[Adapter]:
@@ -119,9 +129,11 @@ def _vault_status(vault: "Vault") -> VaultStatus:
     return VaultStatus(os.fsencode(vault.directory).decode(errors="backslashreplace"), vault.policy, vault.max_bytes)
 
 
-def report_status(settings: Settings, runner: Runner, vault: "Vault | None", account: Account) -> StatusReport:
+def report_status(
+    settings: Settings, runner: Runner, vault: "Vault | None", account: Account, reporter: Reporter
+) -> StatusReport:
     """Waits until each enabled language has been proven or refused."""
-    slots, languages, processes = runner.survey()
+    slots, languages, processes, kills, lost_workers = runner.survey()
     available = {name: facts for name, facts in languages.items() if isinstance(facts, Facts)}
     allowance = settings.allowance()
     return StatusReport(
@@ -148,6 +160,11 @@ def report_status(settings: Settings, runner: Runner, vault: "Vault | None", acc
             processes=[WorkerStatus(*process) for process in processes],
             session_bytes=account.used,
             max_session_bytes=account.max_bytes,
+            max_running_per_tenant=settings.max_running_per_tenant,
+            max_queued_per_tenant=settings.max_queued_per_tenant,
+            max_session_bytes_per_tenant=settings.max_session_bytes_per_tenant,
+            isolate_tenants=settings.isolate_tenants,
         ),
         vault=_vault_status(vault) if vault else None,
+        totals=reporter.totals(kills, lost_workers),
     )

@@ -42,6 +42,7 @@ class Window(Generic[T]):
 
     def __init__(self, coordinator: Coordinator, ordered: bool = True) -> None:
         self._scheduler, self._framer, self._ordered = coordinator.scheduler, Framer(coordinator), ordered
+        self._answer = coordinator.answer
         self._few = max(16, 4 * self._scheduler.slots)
         self._room: float = self._few
         self._most_room = max(self._few, min(_MAX_FRAMED_JOBS, 2 * MAX_FRAME_JOBS * self._scheduler.slots))
@@ -79,7 +80,7 @@ class Window(Generic[T]):
     def _start(self, request: JobRequest | Result, place: _Place[T]) -> None:
         self._count += 1
         if isinstance(request, Result):
-            self._respond(place, request)
+            self._answer([(request, partial(self._respond, place))])
         elif ticket := self._framer.start(request, partial(self._respond, place), place.order):
             place.ticket, self._unframed[place] = ticket, None
 

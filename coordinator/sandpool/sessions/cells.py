@@ -42,6 +42,9 @@ def check_cell(
         raise invalid(f"this session runs {session.language}, so it cannot have a cell of {checked.language}")
     if checked.record:
         raise invalid("a cell takes no record, since its session always records it; use dump to get that")
+    if checked.tenant != session.tenant:
+        session.check_tenant(checked.tenant)
+        checked = msgspec.structs.replace(checked, tenant=session.tenant)
     if variables is None:
         return checked
     text = checked_object(variables, "variables", checked.bounds.max_input_bytes)
@@ -95,7 +98,7 @@ def _placed(session: Session, ticket: Ticket, job: CheckedJob, files: GivenFiles
         raise invalid(f"a session can be given at most {MAX_SESSION_FILES} files in its life", "input_limit")
     if origin.layer and (held := origin.layer.item.kept.heap_pages * WASM_PAGE) > job.bounds.max_memory_bytes:
         raise invalid(f"limits.maxMemoryBytes is {job.bounds.max_memory_bytes}, but the session holds {held} already")
-    return msgspec.structs.replace(job, origin=origin, keep=keep)
+    return msgspec.structs.replace(job, origin=origin, keep=keep, tenant=session.tenant)
 
 
 def run_cell(

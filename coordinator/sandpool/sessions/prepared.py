@@ -53,7 +53,7 @@ def check_preparing(job: Job, entry: object, allowance: Allowance, toolbox: Tool
 class Prepared:
     """A `pool.state.Resident`. It is empty until it has taken up the job that prepares it, and again once closed."""
 
-    __slots__ = ("_call", "_room", "dialect", "entry", "language", "persist")
+    __slots__ = ("_call", "_room", "dialect", "entry", "language", "persist", "tenant")
     needs_image = False
 
     def __init__(self) -> None:
@@ -61,6 +61,7 @@ class Prepared:
         self._room = 0  # What is left of `max_input_bytes` for a call's own arguments.
         self.dialect = self.language = self.entry = ""
         self.persist = True
+        self.tenant: str | None = None
 
     @property
     def is_open(self) -> bool:
@@ -81,7 +82,7 @@ class Prepared:
     @staticmethod
     def placed(job: CheckedJob, account: Account) -> CheckedJob:
         """Returns the job that prepares a script, with the room that the pool has for its layer now."""
-        return msgspec.structs.replace(job, origin=Origin(None, NO_FILES, account.room, account.max_bytes))
+        return msgspec.structs.replace(job, origin=Origin(None, NO_FILES, account.room, account))
 
     def take_up(self, job: CheckedJob, outcome: Outcome, account: Account) -> None:
         """Keeps what the job has left, or else fails its outcome."""
@@ -99,12 +100,13 @@ class Prepared:
             return
         inline = sum(len(content) for _, content in files.entries if isinstance(content, bytes))
         self._room = job.bounds.max_input_bytes - input_size(run) - inline
-        self.dialect, self.language, self.entry = job.dialect, job.language, job.entry
+        self.dialect, self.language, self.entry, self.tenant = job.dialect, job.language, job.entry, job.tenant
         self._call = msgspec.structs.replace(
             job,
             sources={},
             files={},
             toolbox=None,
+            on_output=None,
             size=sum(map(len, run.sources.values())) + len(files.listing),
             needs_reading=False,
             keep=Keep.NOTHING,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sandpool.layers.account import Account, Link
 from sandpool.layers.chain import Chain, Change, Origin, is_worth_compacting
 from sandpool.model.errors import RejectedError, ScriptError, invalid
+from sandpool.model.failure import INTERRUPTIONS
 from sandpool.model.languages import engine_named
 from sandpool.model.limits import Limits
 from sandpool.pool.outcome import Outcome
@@ -18,8 +19,6 @@ from sandpool.sources.files import GivenFiles
 from sandpool_workers.wire.messages import CLOCK_ORIGIN_NS, Keep
 
 _BYTES_PER_SESSION = 1024
-# If a resumed cell is stopped for one of these before it is back where it was suspended, it can be resumed again.
-_WORTH_ANOTHER_TRY = ("timeout", "cancelled", "worker_crashed")
 
 
 class Suspended(NamedTuple):
@@ -78,6 +77,15 @@ class Session:
         self.packages, self.can_be_dumped = packages, can_be_dumped
 
     @property
+    def tenant(self) -> str | None:
+        return self._account.tenant
+
+    def check_tenant(self, named: str | None) -> None:
+        """Raises RejectedError if a cell names a tenant that is not this session's."""
+        if named not in (None, self.tenant):
+            raise invalid(f"a cell has its session's tenant, {self.tenant!r}, so it cannot have {named!r:.80}")
+
+    @property
     def is_open(self) -> bool:
         return self._state is not None
 
@@ -109,7 +117,7 @@ class Session:
         state, account = self.state, self._account
         compacts = may_compact and self.needs_image
         room = account.room + self._own_layer_bytes * compacts
-        origin = Origin(state.layer, state.files, room, account.max_bytes, state.cells_run + 1, self.clock_ns)
+        origin = Origin(state.layer, state.files, room, account, state.cells_run + 1, self.clock_ns)
         return origin, Keep.EVERYTHING if compacts else Keep.CHANGES
 
     def take_up(self, cell: int, keep: Keep, outcome: Outcome) -> None:
@@ -123,7 +131,8 @@ class Session:
             outcome.failure and outcome.failure.reason,
         )
         if run is None or files is None:
-            self._state = before if before.suspended and reason in _WORTH_ANOTHER_TRY else state
+            # A resumed cell that is interrupted before it is back where it was suspended can be resumed again.
+            self._state = before if before.suspended and reason in INTERRUPTIONS else state
             return
         file_bytes = files.bytes_held(len(state.files.entries))
         try:

@@ -4,16 +4,17 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from sandpool.model.limits import Bounds
+from sandpool.model.limits import OFF, Bounds
 from sandpool.model.tool_names import check_python_spellings
 from sandpool.tools.toolset import Toolset
 from sandpool_workers.engines.base import Engine
 
 
 def describe_limits(bounds: Bounds) -> str:
+    cpu = "" if bounds.max_cpu_ms == OFF else f" (at most {bounds.max_cpu_ms} ms of it computing)"
     return (
-        f"Limits: {bounds.timeout_ms} ms of running time, {bounds.max_output_bytes} bytes of output (written files "
-        f"count, and any that do not fit are left out), {bounds.max_memory_bytes} bytes of memory, "
+        f"Limits: {bounds.timeout_ms} ms of running time{cpu}, {bounds.max_output_bytes} bytes of output (written "
+        f"files count, and any that do not fit are left out), {bounds.max_memory_bytes} bytes of memory, "
         f"{bounds.max_input_bytes} bytes of input. "
         "Nothing is kept from one script to the next, unless both run in one session."
     )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import msgspec
 
 from sandpool.model.errors import failure_of
-from sandpool.model.failure import CANCELLED, VALIDATION, Failure
+from sandpool.model.failure import BUSY_REASONS, CANCELLED, VALIDATION, Failure
 from sandpool.model.suspension import PendingCall
 from sandpool.result import Result
 from sandpool.service.responses import Response
@@ -49,7 +49,7 @@ def failure_fields(failure: Failure) -> Answer:
 
 def _tool_status(failure: Failure | None) -> str:
     """Returns "error" only if the request itself was invalid. A script that failed, or a full queue, is still "ok"."""
-    return "error" if failure and failure.kind == VALIDATION and failure.reason != "queue_full" else "ok"
+    return "error" if failure and failure.kind == VALIDATION and failure.reason not in BUSY_REASONS else "ok"
 
 
 def _summary(result: Result) -> str:
@@ -88,13 +88,20 @@ def derive_answer(result: Result) -> Answer:
     answer: Answer = {"id": result.id, "toolStatus": _tool_status(result.failure), "summary": _summary(result)}
     if result.code_sha256:
         answer["operation"] = {"kind": "script", "language": result.language, "codeSha256": result.code_sha256}
-    answer["deriveExecution"] = execution
+    answer["deriveExecution"], usage = execution, result.usage
+    answer["usage"] = {
+        "cpuMs": round(usage.cpu_ms, 3),
+        "peakMemoryBytes": usage.peak_memory_bytes,
+        "toolWaitMs": round(usage.tool_wait_ms, 3),
+    }
     for stream, data in (("stdout", result.stdout_bytes), ("stderr", result.stderr_bytes)):
         try:
             answer[stream] = data.decode()
         except UnicodeDecodeError:
             answer[stream] = data.decode(errors="replace")
             answer[f"{stream}Base64"] = b2a_base64(data, newline=False).decode()
+    if result.tenant is not None:
+        answer["tenant"] = result.tenant
     if result.value_json is not None:
         answer["value"] = msgspec.Raw(result.value_json)
     if result.value_omitted is not None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple, cast
 
 from sandpool.model.errors import invalid
+from sandpool.model.job import OnOutput
 from sandpool.model.suspension import PendingCall
 from sandpool.model.tools import Toolbox
 from sandpool.result import Result
@@ -63,6 +64,10 @@ class Handles:
         handle = self._find("script", script_id)
         return cast(Prepared, handle.held), handle.tools
 
+    def tenant_of(self, handle_id: str) -> str | None:
+        handle = self._by_id.get(handle_id)
+        return handle and handle.held.tenant
+
     def take(self, handle_id: str) -> Handle:
         return self._by_id.pop(handle_id)
 
@@ -71,3 +76,5 @@ class Client(NamedTuple):
     handles: Handles
     # Given a request's id and its tools, this makes the toolbox whose calls go to the client.
     toolbox: Callable[[str | int | None, Offer], Toolbox | None]
+    # Given a request's id, this makes the function that sends its output to the client while it runs.
+    stream_output: Callable[[str | int | None], OnOutput]

@@ -12,7 +12,7 @@ import msgspec
 from sandpool.model.checked_job import too_many_files
 from sandpool.model.errors import SandpoolError, invalid
 from sandpool.model.failure import Failure
-from sandpool.model.job import Job, Output, Source
+from sandpool.model.job import Job, OnOutput, Output, Source
 from sandpool.model.limits import LIMITS, Limits
 from sandpool.model.row_budget import MAX_ROW_BYTES
 from sandpool.service import requests
@@ -156,8 +156,17 @@ def files_by_name(listed: tuple[WireFile, ...]) -> dict[str, Source] | None:
     return files or None
 
 
-class RunMessage(Message, frozen=True):
+class RunMessage(Message, kw_only=True, frozen=True):
     """A message that runs a script. It waits in the queue of jobs, and is answered as a derive is."""
+
+    stream_output: bool = False
+
+    def _on_output(self, client: Client | None) -> OnOutput | None:
+        if not self.stream_output:
+            return None
+        if client is None:
+            raise invalid("streamOutput is only for a request sent on its own to `serve`")
+        return client.stream_output(self.id)
 
 
 class JobMessage(RunMessage, kw_only=True, frozen=True):
@@ -166,6 +175,7 @@ class JobMessage(RunMessage, kw_only=True, frozen=True):
     files: tuple[WireFile, ...] = ()
     limits: WireLimits | None = None
     persist: bool = True
+    tenant: str | None = None
 
 
 class ScriptMessage(JobMessage, kw_only=True, frozen=True):
@@ -179,7 +189,7 @@ class ScriptMessage(JobMessage, kw_only=True, frozen=True):
     seed: Integer | None = None
     now: datetime | None = None
 
-    def _job(self, usual_language: str = "") -> Job:
+    def _job(self, client: Client | None = None, usual_language: str = "") -> Job:
         sources: dict[str, Source] = {}
         for given in self.sources:
             if given.alias in sources:
@@ -199,6 +209,8 @@ class ScriptMessage(JobMessage, kw_only=True, frozen=True):
             record=self.record,
             seed=self.seed,
             now=self.now,
+            tenant=self.tenant,
+            on_output=self._on_output(client),
         )
 
 
@@ -227,10 +239,10 @@ class DeriveMessage(ScriptMessage, frozen=True):
         variables = _json_object(self.variables, "variables")
         if self.session_id is None:
             toolbox = client.toolbox(self.id, NO_OFFER.replaced(self.tools, self.functions))
-            return requests.Derive(self._job(), toolbox, None, variables)
+            return requests.Derive(self._job(client), toolbox, None, variables)
         session, tools = client.handles.session(self.session_id)
         toolbox = client.toolbox(self.id, tools.replaced(self.tools, self.functions))
-        return requests.Derive(self._job(session.dialect), toolbox, session, variables)
+        return requests.Derive(self._job(client, session.dialect), toolbox, session, variables)
 
 
 class StatusMessage(Message, frozen=True):
@@ -283,9 +295,16 @@ class BatchMessage(Message, frozen=True):
 
     steps: tuple[LabelledStep, ...]
     queries: tuple[str, ...]
+    tenant: str | None = None
 
     def request(self) -> requests.Request:
-        return requests.Batch(tuple((label, message.request()) for label, message in self.steps), self.queries)
+        steps = tuple((label, self._with_tenant(message).request()) for label, message in self.steps)
+        return requests.Batch(steps, self.queries, self.tenant)
+
+    def _with_tenant(self, step: Message) -> Message:
+        """A step that names no tenant has the batch's."""
+        is_open = isinstance(step, JobMessage) and step.tenant is None
+        return msgspec.structs.replace(step, tenant=self.tenant) if is_open else step
 
 
 class CancelMessage(Message, frozen=True):

@@ -24,6 +24,7 @@ _MAX_LIST_LENGTH = max(MAX_SOURCES, MAX_FILES, MAX_TOOLS)
 class _UnparsedBatch(Message, frozen=True):
     steps: Annotated[tuple[msgspec.Raw, ...], msgspec.Meta(min_length=1, max_length=MAX_STEPS)]
     queries: Annotated[tuple[str, ...], msgspec.Meta(max_length=MAX_QUERIES)] = ()
+    tenant: str | None = None
 
 
 class _Envelope(msgspec.Struct):
@@ -84,7 +85,13 @@ def parse(data: bytes) -> Message:
         return parsed
     steps = tuple(_parse_step(number, bytes(step)) for number, step in enumerate(parsed.steps, 1))
     return messages.BatchMessage(
-        steps, parsed.queries, id=parsed.id, op=op, format=parsed.format, max_row_bytes=parsed.max_row_bytes
+        steps,
+        parsed.queries,
+        parsed.tenant,
+        id=parsed.id,
+        op=op,
+        format=parsed.format,
+        max_row_bytes=parsed.max_row_bytes,
     )
 
 

@@ -30,7 +30,7 @@ class PrepareMessage(_OutsideSessions, frozen=True):
 
     def request_for(self, client: Client) -> requests.Request:
         toolbox = client.toolbox(self.id, self.tools_to_keep(client))
-        return requests.Prepare(self._job(), Prepared(), self.entry, toolbox)
+        return requests.Prepare(self._job(client), Prepared(), self.entry, toolbox)
 
     def tools_to_keep(self, client: Client) -> Offer:
         return NO_OFFER.replaced(self.tools, self.functions)
@@ -43,4 +43,4 @@ class CallMessage(RunMessage, frozen=True):
     def request_for(self, client: Client) -> requests.Request:
         script, tools = client.handles.script(self.script_id)
         check_utf8(given := script.encoded(self.arguments), "arguments")
-        return requests.Call(script, given, client.toolbox(self.id, tools), self.id)
+        return requests.Call(script, given, client.toolbox(self.id, tools), self.id, on_output=self._on_output(client))

@@ -11,6 +11,7 @@ class _Opening(Message, kw_only=True, frozen=True):
 
     files: tuple[WireFile, ...] = ()
     limits: WireLimits | None = None
+    tenant: str | None = None
     tools: WireTools = ()
     functions: WireTools = ()
 
@@ -22,14 +23,14 @@ class OpenMessage(_Opening, frozen=True):
     language: str
 
     def request_for(self, client: Client) -> requests.Request:
-        return requests.Open(self.language, files_by_name(self.files), limits_from(self.limits))
+        return requests.Open(self.language, files_by_name(self.files), limits_from(self.limits), self.tenant)
 
 
 class RestoreMessage(_Opening, frozen=True):
     dump: bytes
 
     def request_for(self, client: Client) -> requests.Request:
-        return requests.Restore(self.dump, files_by_name(self.files), limits_from(self.limits))
+        return requests.Restore(self.dump, files_by_name(self.files), limits_from(self.limits), self.tenant)
 
 
 class ForkMessage(Message, frozen=True):

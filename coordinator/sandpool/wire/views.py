@@ -59,5 +59,6 @@ def _status_rows(report: StatusReport) -> str:
     shown.note("confinement", report.confinement.status, report.confinement.message)
     shown.keep("pool", f"workers={pool.workers}", f"running={pool.running}", f"queued={pool.queued}")
     for name in (wire_name(name) for name, limit in LIMITS.items() if not limit.for_tools):
-        shown.keep("limit", name, report.limits[name], f"max={report.max_limits[name]}")
+        if report.limits[name] is not None:
+            shown.keep("limit", name, report.limits[name], f"max={report.max_limits[name]}")
     return shown.render()

@@ -114,13 +114,9 @@ def main() -> None:
             sandbox = Sandbox(engine, compiler, module, launch.packages)
             launch.packages = None  # The image has them now.
             imports = [f"{entry.module}.{entry.name}" for entry in module.imports]
-            _say(
-                messages.Progress(
-                    ready=messages.Facts(
-                        imports, sandbox.least_memory, runtime.version(), unconfined_because, sandbox.image_sha256
-                    )
-                )
-            )
+            image = sandbox.image_sha256, sandbox.image_pages
+            facts = messages.Facts(imports, sandbox.least_memory, runtime.version(), unconfined_because, *image)
+            _say(messages.Progress(ready=facts))
             _fork_workers(sandbox, Layout(launch.output_stride, launch.input_room), confine, lifeline)
         except runtime.IncompatibleError as error:
             _say(messages.Progress(error=str(error)))

@@ -46,7 +46,7 @@ class Jobs:
     def _job(self, run: messages.Run) -> JobInput:
         part = self._part
         sources = {alias: part(span) for alias, span in run.sources.items()} if run.sources else {}
-        self._pipe.begin_job(run.max_tool_bytes)
+        self._pipe.begin_job(run.max_tool_bytes, run.reports_sleep)
         file_list = part(run.file_list) if run.file_list else b""
         return JobInput(part(run.script), part(run.context), sources, file_list, run.keep >= Keep.CHANGES, run.is_call)
 

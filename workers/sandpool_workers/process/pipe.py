@@ -1,6 +1,7 @@
 """A worker's end of its pipe to the coordinator, and the requests that it makes there in the middle of a job."""
 
 import os
+import time
 
 from sandpool_workers.engines.base import Stop
 from sandpool_workers.process.confinement import PIPE
@@ -21,10 +22,10 @@ class Pipe:
     def __init__(self) -> None:
         self.window = memoryview(b"")
         self._reader = frames.FrameReader()
-        self.begin_job(0)
+        self.begin_job(0, False)
 
-    def begin_job(self, max_tool_bytes: int) -> None:
-        self._max_tool_bytes, self.has_called = max_tool_bytes, False
+    def begin_job(self, max_tool_bytes: int, reports_sleep: bool) -> None:
+        self._max_tool_bytes, self._reports_sleep, self.has_called = max_tool_bytes, reports_sleep, False
         self._in_window = (0, 0, 0)  # The file's part, and where the bytes in the window start and end.
 
     def send(self, kind: int, payload: bytes = b"") -> None:
@@ -55,6 +56,13 @@ class Pipe:
         """Returns the tools' replies, or empty bytes if this time passes first."""
         self.send(messages.WAIT, messages.encode(messages.Wait(milliseconds)))
         return self.receive(messages.REPLIES).payload
+
+    def sleep(self, seconds: float) -> None:
+        if self._reports_sleep and seconds >= messages.MIN_SLEEP_SECONDS:
+            self.send(messages.SLEEP, messages.encode(messages.Sleep(seconds)))
+            self.receive(messages.WAKE)
+        else:
+            time.sleep(seconds)
 
     def read_file(self, part: int, offset: int, max_bytes: int) -> memoryview:
         """Returns some of a file's bytes from this offset on. They are valid until the next call."""

@@ -20,7 +20,10 @@ class ResultLog:
         at, sizes = used + RESULT.size, (stdout, stderr, value)
         if flags or self._words[_ENDED] or (end := at + stdout + stderr + value + len(report)) > RESULTS_ROOM:
             return False
-        RESULT.pack_into(self._log, used, int(seconds * 1e6), stdout, stderr, value, len(report))
+        began, ended, pages = buffer.USAGE.unpack_from(shared, buffer.USAGE_AT)
+        RESULT.pack_into(
+            self._log, used, int(seconds * 1e6), int((ended - began) * 1e6), pages, stdout, stderr, value, len(report)
+        )
         outputs = [shared[start : start + size] for start, size in zip(self._channels, sizes, strict=True) if size]
         for output in outputs:
             self._log[at : (at := at + len(output))] = output

@@ -33,10 +33,15 @@ CLOCK_ENTRIES_AT = 52  # This is where the header counts the entries of the cloc
 CLOCK_ENTRY = struct.Struct("<qqI")
 # The header has 32 bits for how many bytes of results the log holds, and 32 that the coordinator sets to end the frame.
 RESULT_BYTES_AT, END_FRAME_AT = 64, 68
-# A result begins with its job's microseconds, and the lengths of the stdout, stderr, value and report that follow.
-RESULT = struct.Struct("<5I")
+# A result begins with its job's microseconds of wall time and of CPU time, the pages that its heap grew to, and the
+# lengths of the stdout, stderr, value and report that follow.
+RESULT = struct.Struct("<7I")
 # A guest that is given many records at once notes here how many bytes it has done, and had printed by then.
 MARK, MARK_AT = struct.Struct("<II"), 72
+# The worker's CPU time in seconds when the script began, and when it ended, or else 0; and the pages that the heap has
+# grown to, which io.wat writes, or 0 if it has not grown.
+USAGE, USAGE_AT = struct.Struct("<ddI"), 80
+CPU_TIME, CPU_AT_END_AT = struct.Struct("<d"), 88
 
 
 class Part(enum.IntEnum):

@@ -5,6 +5,7 @@ A job's conversation is `Run`, then any number of requests from the worker, then
     coordinator ── Run ─────────> worker
                 <─ ToolCall ─────          which needs no answer
                 <─ Wait ─────────          which is answered by a list of ToolReply
+                <─ Sleep ────────          which is answered once the script may go on
                 <─ Read ─────────          which is answered by a count, once those bytes are in the buffer's window
                 <─ patches, Kept          if the Run asked it to keep what the job left in memory
                 <─ Report ───────
@@ -41,6 +42,8 @@ PATCH = 10  # A patch, in either direction
 KEPT = 11  # Kept
 LEAVE = 12  # Nothing. The worker is to wipe the layer that it has, since no session needs it any more.
 DEDICATED = 13  # Nothing. From now on the worker can run only calls of the prepared script that it has.
+SLEEP = 14  # Sleep
+WAKE = 15  # Nothing
 
 MAX_HELLO_BYTES = 4096
 MAX_REPORT_BYTES = 1 << 17
@@ -48,6 +51,7 @@ MAX_WAIT_BYTES = 64
 MAX_READ_BYTES = 128
 MAX_PATCH_BYTES = 1 << 20
 MAX_KEPT_BYTES = 1 << 15
+MIN_SLEEP_SECONDS = 0.002  # A shorter sleep is not worth starting another job for.
 CALL_ENVELOPE_BYTES = 256  # What a ToolCall may hold besides its arguments.
 
 # Flags that the coordinator alone gives a guest. With the first, it runs no script, but loads the packages that its
@@ -139,6 +143,7 @@ class Facts(_Message):
     wasmtime: str
     unconfined_because: str  # This is empty if its workers are confined.
     image_sha256: str  # It covers the memory and the globals that every job starts from.
+    image_pages: int  # The size of the heap in that image.
 
 
 class Progress(_Message):
@@ -177,6 +182,7 @@ class Run(_Message, omit_defaults=True):
     keep: Keep = Keep.NOTHING
     chance: Chance | None = None
     is_call: bool = False  # It starts from the worker's layer, which is then put back as it was.
+    reports_sleep: bool = False  # The coordinator does its sleeping, so that its slot can go to another job meanwhile.
 
 
 class Context(_Message, omit_defaults=True):
@@ -224,6 +230,12 @@ class Wait(_Message):
     """The script can do nothing more until a tool replies or, if it has a timer, this many milliseconds have passed."""
 
     milliseconds: float | None
+
+
+class Sleep(_Message):
+    """The script has nothing to do for this long. Unlike a `Wait`, it is no part of a recording."""
+
+    seconds: Annotated[float, msgspec.Meta(ge=0)]
 
 
 class Read(_Message):

@@ -7,11 +7,13 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from logging import WARNING
 from typing import NamedTuple
 
 from sandpool.concurrency import threads
 from sandpool.model.errors import DESCRIPTOR_ADVICE, UnavailableError, is_out_of_descriptors, unavailable
 from sandpool.model.limits import MIB, Bounds
+from sandpool.model.log import LOGGER, is_heard
 from sandpool.model.settings import Settings
 from sandpool.pool.processes.backoff import Backoff
 from sandpool.pool.processes.forkserver import ForkServer, StartError
@@ -33,6 +35,7 @@ _BLOATED_BYTES = 96 * MIB
 # Checking a worker's memory costs as much as a small job. Long jobs are what bloat a worker, so it is checked after
 # each of those, and otherwise only now and then.
 _LONG_JOB_SECONDS, _JOBS_BETWEEN_MEMORY_CHECKS = 0.02, 256
+_IDLE_FOR_TENANTS = 16  # Where tenants are isolated, this many more stay warm, for those who were served last.
 _CONTEXT_ROOM = 12 * MIB  # This is for aliases, and the names of tools and files.
 
 
@@ -94,7 +97,10 @@ class WorkerGroup:
         slots: int,
         free_descriptors: Callable[[], bool] = bool,
     ) -> None:
-        self.language, self._settings, self._slots, self._free_descriptors = language, settings, slots, free_descriptors
+        self.language, self._settings, self._free_descriptors = language, settings, free_descriptors
+        self._max_idle = slots + 1
+        self._isolates = False  # Whether it must keep tenants apart, which it need not until it has met one.
+        self.logs_kills = True
         room = ceiling.max_input_bytes + ceiling.max_script_bytes + _CONTEXT_ROOM
         self._layout = Layout(whole_pages(ceiling.max_output_bytes), whole_pages(room))
         self._lock, self._starting = threading.Lock(), threading.Lock()
@@ -106,6 +112,7 @@ class WorkerGroup:
         self._losses = 0
         self._closed = False
         self.backoff = Backoff()
+        self.kills = self.lost = 0  # The workers that were killed to end a job, and those that died or stalled.
         self.packages: LoadedPackages | None = None  # The gate sets this, before the first worker is started.
 
     @property
@@ -120,7 +127,9 @@ class WorkerGroup:
     def assign(self, ticket: Ticket) -> None:
         """Gives the ticket an idle worker, if there is one. It may be a spare whose hello has not been read yet."""
         with self._lock:
-            if (index := choose(self._idle, ticket.resident)) is not None:
+            if ticket.tenant is not None and self._settings.isolate_tenants and not self._isolates:
+                self._isolates, self._max_idle = True, self._max_idle + _IDLE_FOR_TENANTS
+            if (index := choose(self._idle, ticket, self._isolates)) is not None:
                 # There is no call among these lines, so Ctrl-C cannot leave a worker without an owner.
                 ticket.worker = worker = self._idle[index]
                 self._busy[worker] = None
@@ -143,6 +152,8 @@ class WorkerGroup:
             self._provide(ticket)
         except StartError as error:
             self.discard(ticket, lost=not ticket.cancelled)
+            if not ticket.cancelled and is_heard(WARNING):
+                LOGGER.warning("lost a %s worker: %s", self.language, error)
             tries.why, tries.crashes = str(error), tries.crashes + (not error.killed)
         except OSError as error:
             self.discard(ticket)
@@ -185,8 +196,12 @@ class WorkerGroup:
         This only asks for the fork, and does not wait for it.
         """
         with self._lock, suppress(OSError):
-            if self._server and self._server.ready and sum(not idle.is_dedicated for idle in self._idle) < enough:
+            if self._server and self._server.ready and sum(map(self._is_spare, self._idle)) < enough:
                 self._idle.appendleft(Worker(self._server, self._layout))
+
+    def _is_spare(self, worker: Worker) -> bool:
+        """Whether an idle worker can take any job."""
+        return not (worker.is_dedicated or (worker.has_served and self._isolates))
 
     def jobs_left(self, worker: Worker) -> int:
         """How many more jobs this worker may run in its life."""
@@ -212,10 +227,10 @@ class WorkerGroup:
     def put_back(self, ticket: Ticket) -> None:
         """Makes the ticket's worker idle, if it has one. From now on it is too late to cancel the job."""
         if (worker := ticket.worker) and ticket.end():
-            if worker.has_layer or len(self._idle) > self._slots:
+            if worker.has_layer or len(self._idle) >= self._max_idle:
                 self._make_room()
             with self._lock:
-                if len(self._idle) <= self._slots and worker.server is self._server:
+                if len(self._idle) < self._max_idle and worker.server is self._server:
                     del self._busy[worker]
                     ticket.worker = None
                     self._idle.append(worker)
@@ -226,9 +241,12 @@ class WorkerGroup:
         """The next job is likely to be like the last, so the worker that was idle longest gives way to this one."""
         self.wipe_stale()
         with self._lock:
-            oldest = self._idle.popleft() if len(self._idle) > self._slots else None
-        if oldest:
-            oldest.close()
+            if len(self._idle) < self._max_idle:
+                return
+            # Where tenants are isolated, the spares stay, since they are all that a new tenant can have.
+            oldest = next((each for each in self._idle if each.has_served or not self._isolates), self._idle[0])
+            self._idle.remove(oldest)
+        oldest.close()
 
     def wipe_stale(self) -> None:
         """Takes from the idle workers each layer that nothing needs any more."""
@@ -242,14 +260,18 @@ class WorkerGroup:
         for worker in useless:
             worker.close()
 
-    def discard(self, ticket: Ticket, *, lost: bool = False) -> None:
-        """Ends the ticket's worker, if it has one. `lost` says that it died or stalled through no doing of ours."""
+    def discard(self, ticket: Ticket, *, lost: bool = False, killed: bool = False) -> None:
+        """Ends the ticket's worker, if it has one.
+
+        `lost` says that it died or stalled through no doing of ours, and `killed` that we ended it to end its job.
+        """
         if (worker := ticket.worker) is None:
             return
         ticket.close_worker()
         with self._lock:
             del self._busy[worker]
             ticket.worker = None
+            self.kills, self.lost = self.kills + killed, self.lost + lost
             self._losses += lost and worker.server is self._server
         if self._losses >= _MAX_LOSSES:
             self._retire(worker.server)

@@ -29,6 +29,8 @@ class Logged(msgspec.Struct, gc=False):
     """A job of a frame that the worker has finished, and gone on from."""
 
     seconds: float
+    cpu_seconds: float
+    pages: int
     report: bytes
     written: Written
 
@@ -85,12 +87,26 @@ class SharedBuffer:
         started: float = buffer.PROGRESS.unpack_from(self.memory)[0]
         return started
 
-    def printed(self, cap: int) -> tuple[bytes, bytes]:
-        """Returns the stdout and stderr of a job that is still running or was killed: at most `cap` bytes in all."""
+    def usage(self) -> tuple[float, float, int]:
+        """What the worker says of the job's use. See `buffer.USAGE`."""
+        return buffer.USAGE.unpack_from(self.memory, buffer.USAGE_AT)
+
+    def printed_bytes(self) -> int:
+        size: int = sum(buffer.PROGRESS.unpack_from(self.memory)[1:3])
+        return size
+
+    def printed(self, cap: int, skip_stdout: int = 0, skip_stderr: int = 0) -> tuple[bytes, bytes]:
+        """Returns the stdout and stderr of a job that is still running or was killed.
+
+        They are at most `cap` bytes in all, with those that are skipped at the start of each.
+        """
         _, stdout, stderr, *_ = buffer.PROGRESS.unpack_from(self.memory)
         first, second = buffer.OUTPUT_AT, buffer.OUTPUT_AT + self._layout.stride
-        stdout = min(stdout, cap)
-        return self._copy(first, stdout), self._copy(second, min(stderr, cap - stdout))
+        stdout = max(skip_stdout, min(stdout, cap - skip_stderr))
+        stderr = max(skip_stderr, min(stderr, cap - stdout))
+        return self._copy(first + skip_stdout, stdout - skip_stdout), self._copy(
+            second + skip_stderr, stderr - skip_stderr
+        )
 
     # After a job. `take_output` comes last, since it wipes the header.
 
@@ -123,14 +139,14 @@ class SharedBuffer:
         while at < len(log):
             if len(results) == max_count or (first := at + buffer.RESULT.size) > len(log):
                 raise FrameError("more results than it had jobs")
-            microseconds, stdout, stderr, value, report = buffer.RESULT.unpack_from(log, at)
+            microseconds, cpu, pages, stdout, stderr, value, report = buffer.RESULT.unpack_from(log, at)
             second = first + stdout
             third = second + stderr
             fourth = third + value
             if fourth - first > cap or report > messages.MAX_REPORT_BYTES or (at := fourth + report) > len(log):
                 raise FrameError("a result that is larger than it may be")
             written = Written(log[first:second], log[second:third], log[third:fourth])
-            results.append(Logged(microseconds / 1e6, log[fourth:at], written))
+            results.append(Logged(microseconds / 1e6, min(cpu, microseconds) / 1e6, pages, log[fourth:at], written))
         return results
 
     def take_output(self, cap: int) -> Written:

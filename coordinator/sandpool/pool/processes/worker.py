@@ -5,7 +5,9 @@ A worker's life: starting -> idle <-> busy, and from any of them, dead. One thre
 
 import os
 import select
+import signal
 import socket
+import sys
 import time
 import weakref
 from collections.abc import Sequence
@@ -47,6 +49,9 @@ class Worker:
         self._held: weakref.ref[Change] | None = None
         self.layer_bytes = 0
         self.is_dedicated = False  # It can run nothing but a job that starts from that layer.
+        self.has_served = False  # Whether it has been sent a job.
+        self.tenant: str | None = None  # That of its last job.
+        self._cpu_seconds = 0.0
         self.unread = frames.FrameReader()
         self._pipe, theirs = socket.socketpair()
         close_in_forks(self._pipe)
@@ -134,11 +139,15 @@ class Worker:
 
     def begin(
         self, jobs: Sequence[tuple[CheckedJob, Inputs]], chance: messages.Chance | None = None, clock: bytes = b""
-    ) -> None:
-        """Copies a frame of jobs into the worker's buffer, and tells it to run them. They all start from one place."""
+    ) -> float:
+        """Copies a frame of jobs into the worker's buffer, and tells it to run them. They all start from one place.
+
+        Returns the time just before it was told, since it may well run them before this thread goes on.
+        """
         first, waking, place = jobs[0][0], b"", self.buffer.place
         bounds, is_call = first.bounds, first.prepared is not None
         pages = bounds.max_memory_bytes // buffer.WASM_PAGE
+        self.has_served, self.tenant = True, first.tenant
         if (origin := first.origin) and not (origin.layer and self.holds(origin.layer.item)):
             waking = self._wake(origin.layer, pages)
         self._held, self.layer_bytes = None, 0
@@ -156,10 +165,13 @@ class Worker:
                 job.keep,
                 chance,
                 is_call,
+                job.tenant is not None,
             )
             for job, inputs in jobs
         ]
+        sent = time.monotonic()
         self._send_all(waking + frames.pack(messages.RUN, messages.encode(runs)))
+        return sent
 
     def send(self, kind: int, payload: bytes) -> bytes | memoryview:
         """Sends as much of a frame as the pipe has room for, and returns what is left for `send_rest`."""
@@ -200,22 +212,45 @@ class Worker:
                 return Memory(used.rss, used.rss - getattr(used, "shared", 0))
         return Memory(0, 0)
 
+    def cpu_seconds(self) -> float:
+        """The kernel's count of its time on a processor, which may be a tick behind. It stops at its death."""
+        if self.process is None:
+            return 0.0
+        try:
+            if sys.platform == "linux":  # This is the id that clock_getcpuclockid gives, which Python does not offer.
+                self._cpu_seconds = time.clock_gettime(~self.process.pid << 3 | 2)
+            else:
+                self._cpu_seconds = sum(self.process.cpu_times()[:2])
+        except Exception:  # It is dead, which each of those two reports in its own way.
+            pass
+        return self._cpu_seconds
+
     def interrupt(self) -> None:
         """Any thread may call this. The one that uses the worker sees it as dead."""
         with suppress(OSError):
             self._pipe.shutdown(socket.SHUT_RDWR)
 
+    def stop(self) -> None:
+        """Freezes the process, wherever it is, until `go_on`. It can still be killed."""
+        self._signal(signal.SIGSTOP)
+
+    def go_on(self) -> None:
+        self._signal(signal.SIGCONT)
+
     def kill(self) -> None:
+        self._signal(signal.SIGKILL)
+
+    def _signal(self, number: int) -> None:
         import psutil
 
         if self.process and self._pipe.fileno() >= 0:  # it is closed in a fork of the caller, whose worker this is not
             try:
-                self.process.kill()  # which checks that the id still names the same process
+                self.process.send_signal(number)  # which checks that the id still names the same process
             except psutil.Error:
                 pass
             except OSError:  # no descriptor was left for that check
                 with suppress(OSError):
-                    os.kill(self.process.pid, 9)
+                    os.kill(self.process.pid, number)
 
     def close(self) -> None:
         """One that has not said hello has run nothing, and exits when it finds its pipe closed."""

@@ -1,0 +1,13 @@
+"""The one logger. Nothing that it is given may hold a script's text or its data."""
+
+import logging
+
+LOGGER = logging.getLogger("sandpool")
+
+
+def is_heard(level: int) -> bool:
+    """Whether the owner has set up logging for this level.
+
+    Routine events are logged only then, since Python would otherwise print each warning to standard error.
+    """
+    return LOGGER.isEnabledFor(level) and LOGGER.hasHandlers()

@@ -20,11 +20,13 @@ from sandpool import SandpoolError
 SECTIONS = (
     "small",
     "large",
+    "prepared",
     "library",
     "packages",
     "tools",
     "sessions",
     "timeouts",
+    "tenants",
     "doors",
     "command",
     "scaling",
@@ -55,7 +57,7 @@ def _run(options: argparse.Namespace) -> None:
     effort, languages = QUICK if options.quick else FULL, options.only or list(LANGUAGES)
     # Whatever is missing should stop the run now, and not minutes into it.
     sections = {name: importlib.import_module(f"bench.sections.{name}") for name in options.sections or SECTIONS}
-    if "jq" in languages and sections.keys() & {"small", "large"}:
+    if "jq" in languages and sections.keys() & {"small", "large", "prepared"}:
         native_jq()
     tables = {}
     if options.write:

@@ -21,8 +21,6 @@ def draw(rows: Sequence[Speed], path: Path) -> None:
         places, ratios = range(len(rows)), [row.ratio for row in rows]
         colours = [_FASTER if ratio >= 1 else _SLOWER for ratio in ratios]
         axes.barh(places, [ratio - 1 for ratio in ratios], left=1, height=0.6, color=colours)
-        targets = {place: row.at_least for place, row in enumerate(rows) if row.at_least}
-        axes.plot(list(targets.values()), list(targets), "k|", markersize=13, markeredgewidth=1.6, label="target")
         axes.axvline(1, color="grey", linewidth=0.8)
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}×")
@@ -38,5 +36,4 @@ def draw(rows: Sequence[Speed], path: Path) -> None:
         axes.grid(axis="x", color="#e4e4e4")
         axes.set_axisbelow(True)
         axes.set_xlabel("sandpool's speed, as a multiple of the other's")
-        axes.legend(loc="lower right", frameon=False)
         figure.savefig(path, metadata={"Date": None})

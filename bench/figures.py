@@ -1,4 +1,4 @@
-"""Measured figures, their targets, and how they read in a table."""
+"""Measured figures, and how they read in a table."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,10 +17,6 @@ def duration(seconds: float) -> str:
 
 def megabytes(size: float) -> str:
     return f"{size / 1e6:.1f} MB"
-
-
-def verdict(met: bool) -> str:
-    return "yes" if met else "**no**"
 
 
 class Table(NamedTuple):
@@ -43,8 +39,6 @@ class Speed:
     ours: float
     against: str
     theirs: float | str  # or why there is no time
-    at_least: float | None = None
-    aim: float | None = None
 
     @property
     def ratio(self) -> float | None:
@@ -54,20 +48,15 @@ class Speed:
     def cells(self) -> list[str]:
         theirs = self.theirs if isinstance(self.theirs, str) else duration(self.theirs)
         ratio = "" if self.ratio is None else rounded(self.ratio)
-        target = met = ""
-        if self.at_least:
-            target = f"≥ {self.at_least:g}" + (f", aim {self.aim:g}" if self.aim else "")
-        if self.at_least and self.ratio:
-            met = "yes, and the aim" if self.aim and self.ratio >= self.aim else verdict(self.ratio >= self.at_least)
-        return [self.work, duration(self.ours), self.against, theirs, ratio, target, met]
+        return [self.work, duration(self.ours), self.against, theirs, ratio]
 
 
 def speed_table(rows: Sequence[Speed], *, charted: bool = True) -> Table:
-    header = ["Work", "sandpool", "Against", "Its time", "Speed", "Target", "Met"]
+    header = ["Work", "sandpool", "Against", "Its time", "Speed"]
     return Table(header, [row.cells() for row in rows], [row for row in rows if charted and row.ratio])
 
 
-def cost_cells(cost: float, base: float, at_most: float, show: Callable[[float], str] = duration) -> list[str]:
-    """Both figures, the first as a multiple of the second, the target and the verdict."""
+def cost_cells(cost: float, base: float, show: Callable[[float], str] = duration) -> list[str]:
+    """Both figures, and the first as a multiple of the second."""
     ratio = rounded(cost / base) if base > 0 else ""
-    return [show(cost), show(base), ratio, f"≤ {at_most:g}", verdict(cost <= at_most * base)]
+    return [show(cost), show(base), ratio]

@@ -24,13 +24,28 @@ class Effort(NamedTuple):
     queued_jobs: int
     idle_seconds: float
     idle_sessions: int
+    records: int
 
 
 FULL = Effort(
-    rounds=7, turn_seconds=0.1, timeouts=100, streamed_jobs=3000, queued_jobs=500, idle_seconds=3, idle_sessions=10_000
+    rounds=7,
+    turn_seconds=0.1,
+    timeouts=100,
+    streamed_jobs=3000,
+    queued_jobs=500,
+    idle_seconds=3,
+    idle_sessions=10_000,
+    records=500_000,
 )
 QUICK = Effort(
-    rounds=3, turn_seconds=0.03, timeouts=5, streamed_jobs=1500, queued_jobs=100, idle_seconds=1, idle_sessions=500
+    rounds=3,
+    turn_seconds=0.03,
+    timeouts=5,
+    streamed_jobs=1500,
+    queued_jobs=100,
+    idle_seconds=1,
+    idle_sessions=500,
+    records=50_000,
 )
 
 

@@ -9,7 +9,7 @@ from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cache
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -57,6 +57,11 @@ def _source(name: str) -> str:
     if name == "log":
         return "".join(_fill(_log_lines(), MEGABYTE))
     return "[" + ",".join(_fill(_orders(), {"orders": MEGABYTE, "few orders": 1000}[name])) + "]"
+
+
+def order_lines(total: int) -> bytes:
+    """This many orders, as JSON lines."""
+    return "".join(f"{order}\n" for order in islice(_orders(), total)).encode()
 
 
 def _fill(pieces: Iterator[str], size: int) -> Iterator[str]:

@@ -24,5 +24,5 @@ def measure(languages: Sequence[str], effort: Effort) -> Table:
     turns = {language: looping(derive(language, work), work.answer(), effort) for language in languages}
     turns[_BASE] = looping(lambda _: output_of([sys.executable, "-c", "import wasmtime"]), b"", effort)
     times = take_turns(turns, effort)
-    lines = [[LANGUAGES[language], *cost_cells(times[language], times[_BASE], at_most=3)] for language in languages]
-    return Table(["Language", "`sandpool derive`", _BASE, "Ratio", "Target", "Met"], lines)
+    lines = [[LANGUAGES[language], *cost_cells(times[language], times[_BASE])] for language in languages]
+    return Table(["Language", "`sandpool derive`", _BASE, "Ratio"], lines)

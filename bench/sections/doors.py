@@ -107,5 +107,5 @@ def measure(languages: Sequence[str], effort: Effort) -> Table:
         }
         times = take_turns(turns, effort)
     base = times.pop(loop)
-    rows = [Speed(door, each, loop, base, None if door == "`Pool.map`" else 1) for door, each in times.items()]
+    rows = [Speed(door, each, loop, base) for door, each in times.items()]
     return speed_table(rows, charted=False)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from bench.figures import Table, megabytes, verdict
+from bench.figures import Table, megabytes
 from bench.footprint import in_new_process
 from bench.product import in_pool, warm_pool
 from bench.turns import Effort, check
@@ -37,9 +37,9 @@ def _line(language: str, seconds: float) -> list[str]:
         time.sleep(seconds)
         spent = sum(now - before.get(thread, 0) for thread, now in _cpu_nanoseconds([me, *children]).items())
     sizes = map(megabytes, (worker.uss, worker.rss, whole))
-    return [LANGUAGES[language], *sizes, f"{spent / 1e3:,.0f} µs in {seconds:g} s", "none", verdict(spent == 0)]
+    return [LANGUAGES[language], *sizes, f"{spent / 1e3:,.0f} µs in {seconds:g} s"]
 
 
 def measure(languages: Sequence[str], effort: Effort) -> Table:
     lines = [in_new_process(_line, language, effort.idle_seconds) for language in languages]
-    return Table(["Language", "Worker's own", "Worker's resident", "Whole pool", "Idle CPU", "Target", "Met"], lines)
+    return Table(["Language", "Worker's own", "Worker's resident", "Whole pool", "Idle CPU"], lines)

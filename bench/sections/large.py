@@ -10,29 +10,23 @@ from bench.product import in_pool, warm_pool
 from bench.turns import Effort, Run, race
 from bench.workloads import LANGUAGES, LARGE_JOBS, MORE_JQ_JOBS, Workload, workload
 
-_TARGETS = {
-    "javascript": {"at_least": 1.7, "aim": 2.5},
-    "jq": {"at_least": 1.2, "aim": 2},
-    "python": {"at_least": 0.5, "aim": 1},
-}
-
 
 def _javascript(label: str, ours: Run, work: Workload, effort: Effort) -> Speed:
     with peers.quickjs(work) as ways:
         times = race({"sandpool": ours, **ways}, work.answer(), effort)
-    return Speed(label, times["sandpool"], "quickjs-rs", peers.best(times, "quickjs-rs"))  # only the mean has a target
+    return Speed(label, times["sandpool"], "quickjs-rs", peers.best(times, "quickjs-rs"))
 
 
 def _jq(label: str, ours: Run, work: Workload, effort: Effort) -> Speed:
     times = race({"sandpool": ours, "jq": peers.spawned_jq(work)}, work.answer(), effort)
-    return Speed(label, times["sandpool"], "spawning jq", times["jq"], at_least=0.85)
+    return Speed(label, times["sandpool"], "spawning jq", times["jq"])
 
 
 def _python(label: str, ours: Run, work: Workload, effort: Effort) -> Speed:
     with peers.monty(work) as monty:
         refusal = peers.monty_refusal(monty)
         times = race({"sandpool": ours} | ({} if refusal else {peers.MONTY: monty}), work.answer(), effort)
-    return Speed(label, times["sandpool"], peers.MONTY, refusal or times[peers.MONTY], **_TARGETS["python"])
+    return Speed(label, times["sandpool"], peers.MONTY, refusal or times[peers.MONTY])
 
 
 def measure(languages: Sequence[str], effort: Effort) -> Table:
@@ -46,7 +40,7 @@ def measure(languages: Sequence[str], effort: Effort) -> Table:
         rows += kinds
         if ran := [row for row in kinds if row.ratio]:
             ours, theirs = geometric_mean(row.ours for row in ran), geometric_mean(row.theirs for row in ran)
-            mean = Speed(f"{title}, geometric mean of {len(ran)}", ours, ran[0].against, theirs, **_TARGETS[language])
+            mean = Speed(f"{title}, geometric mean of {len(ran)}", ours, ran[0].against, theirs)
             rows.append(mean)
             means.append(replace(mean, work=f"1 MB {title}, mean of {len(ran)}"))
     return speed_table(rows)._replace(bars=means)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from bench.figures import Table, duration, verdict
+from bench.figures import Table, duration
 from bench.product import warm_pool
 from bench.turns import Effort, Turn, looping, take_turns
 from sandpool import Pool
@@ -12,7 +12,6 @@ from sandpool import Pool
 class _Use(NamedTuple):
     code: str
     expected: Any
-    within_ms: int = 10
     language: str = "javascript"
 
 
@@ -23,11 +22,10 @@ _USES = {
     "`URL`": _Use("new URL('https://example.com/a?page=2').searchParams.get('page')", "2"),
     "`crypto`": _Use("require('crypto').createHash('sha256').update('abc').digest('hex').slice(0, 8)", "ba7816bf"),
     "`util`": _Use("require('util').inspect({a: [1]})", "{ a: [ 1 ] }"),
-    "`Intl.NumberFormat`": _Use("new Intl.NumberFormat('de-DE').format(1234.5)", "1.234,5", within_ms=25),
+    "`Intl.NumberFormat`": _Use("new Intl.NumberFormat('de-DE').format(1234.5)", "1.234,5"),
     "`Intl.DateTimeFormat`": _Use(
         "new Intl.DateTimeFormat('en-GB', {timeZone: 'Asia/Tokyo', timeStyle: 'short'}).format(0)",
         "09:00",
-        within_ms=25,
     ),
     "TypeScript": _Use("const answer: number = 6 * 7; answer", 42, language="typescript"),
 }
@@ -43,8 +41,8 @@ def measure(languages: Sequence[str], effort: Effort) -> Table:
         with warm_pool(["javascript"]) as pool:
             turns = {name: _turn(pool, use, effort) for name, use in {"nothing": _NOTHING, **_USES}.items()}
             times = take_turns(turns, effort)
-        for name, use in _USES.items():
+        for name in _USES:
             cost = times[name] - times["nothing"]
             figures = map(duration, (times[name], times["nothing"], cost))
-            lines.append([name, *figures, f"≤ {use.within_ms} ms", verdict(cost * 1e3 <= use.within_ms)])
-    return Table(["Part", "A job that uses it", "One that uses none", "First use", "Target", "Met"], lines)
+            lines.append([name, *figures])
+    return Table(["Part", "A job that uses it", "One that uses none", "First use"], lines)

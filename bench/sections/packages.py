@@ -34,7 +34,7 @@ def _lines(language: str, entries: Sequence[str | Path], effort: Effort) -> list
         runs = {use: in_pool(stocked, language, work) for use, work in jobs.items()}
         times = race({"without": in_pool(bare, language, plain), **runs}, plain.answer(), effort)
     title = f"{LANGUAGES[language]}, {_NAMES[language]}"
-    return [[f"{title} {use}", *cost_cells(times[use], times["without"], at_most=2)] for use in runs]
+    return [[f"{title} {use}", *cost_cells(times[use], times["without"])] for use in runs]
 
 
 def measure(languages: Sequence[str], effort: Effort) -> Table:
@@ -44,4 +44,4 @@ def measure(languages: Sequence[str], effort: Effort) -> Table:
             lines += _lines("javascript", [_installed(package, Path(folder)) for package in _NPM], effort)
     if "python" in languages:
         lines += _lines("python", ["pyyaml", "python-dateutil"], effort)
-    return Table(["Work", "With packages", "Without", "Ratio", "Target", "Met"], lines)
+    return Table(["Work", "With packages", "Without", "Ratio"], lines)

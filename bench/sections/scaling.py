@@ -11,7 +11,7 @@ from bench.turns import Effort, Run, check, looping, take_turns
 from bench.workloads import LANGUAGES, MEGABYTE, workload
 from sandpool import Limits, Pool
 
-_TIMES, _AT_MOST = 10, 12
+_TIMES = 10
 _LINE_BYTES = 100  # of the job called "counted output"
 
 
@@ -58,6 +58,6 @@ def measure(languages: Sequence[str], effort: Effort) -> Table:
             times = take_turns(turns, effort)
         memory = [in_new_process(_memory, language, what, size, effort) for size in sizes.values()]
         label = f"{LANGUAGES[language]}, {what} ({usual})"
-        lines.append([label, "time", *cost_cells(times["larger"], times["usual"], _AT_MOST)])
-        lines.append([label, "memory", *cost_cells(*memory, _AT_MOST, megabytes)])
-    return Table(["Work (usual size)", "Cost", f"At {_TIMES} times", "Usual", "Ratio", "Target", "Met"], lines)
+        lines.append([label, "time", *cost_cells(times["larger"], times["usual"])])
+        lines.append([label, "memory", *cost_cells(*memory, megabytes)])
+    return Table(["Work (usual size)", "Cost", f"At {_TIMES} times", "Usual", "Ratio"], lines)

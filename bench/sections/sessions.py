@@ -7,14 +7,13 @@ from itertools import cycle
 import psutil
 
 from bench import peers
-from bench.figures import Table, duration, megabytes, rounded, verdict
+from bench.figures import Table, duration, megabytes, rounded
 from bench.footprint import in_new_process
 from bench.product import answer, in_pool, script, warm_pool
 from bench.turns import Effort, check, looping, race, take_turns
 from bench.workloads import LANGUAGES, MEGABYTE, workload
 from sandpool import Pool, Session
 
-_MAX_CELL_RATIO, _MAX_IDLE_BYTES, _MAX_SECONDS = 3, 400 * MEGABYTE, 0.005
 _PEERS = {"javascript": ("quickjs-rs, live context", peers.quickjs_session), "python": ("Monty", peers.monty_session)}
 # Each holds 50,000 different strings of 1,000 bytes, and gives their total size.
 _HOLD = {
@@ -53,9 +52,8 @@ def _warm_cell(language: str, effort: Effort) -> Iterator[list[str]]:
         }
         times = race(runs, work.answer(), effort, changing=True)
     cell, job, label = times["cell"], times["job"], "a small cell, holding 50 MB"
-    target = [f"≤ {_MAX_CELL_RATIO}", verdict(cell <= _MAX_CELL_RATIO * job)]
-    yield [label, duration(cell), "a small job", duration(job), rounded(cell / job), *target]
-    yield [label, duration(cell), peer, duration(times[peer]), rounded(cell / times[peer]), "", ""]
+    yield [label, duration(cell), "a small job", duration(job), rounded(cell / job)]
+    yield [label, duration(cell), peer, duration(times[peer]), rounded(cell / times[peer])]
 
 
 def _moves(language: str, effort: Effort) -> Iterator[list[str]]:
@@ -83,7 +81,7 @@ def _moves(language: str, effort: Effort) -> Iterator[list[str]]:
         }
         times = take_turns({label: looping(run, 0, effort) for label, run in runs.items()}, effort)
     for label, seconds in times.items():
-        yield [label, duration(seconds), "", "", "", f"< {_MAX_SECONDS * 1e3:g} ms", verdict(seconds < _MAX_SECONDS)]
+        yield [label, duration(seconds), "", "", ""]
 
 
 def _footprint() -> tuple[int, int, int]:
@@ -104,12 +102,10 @@ def _idle(language: str, total: int) -> list[list[str]]:
         size, *counts = _footprint()
         for owner in range(0, total, total // 50):
             check(sessions[owner].run("last()").check().value, owner)
-    label, target = f"{total:,} idle sessions", ["", ""]
-    if total == 10_000:  # The target is for this many, and a quick run has fewer.
-        target = [f"< {_MAX_IDLE_BYTES // MEGABYTE} MB", verdict(size < _MAX_IDLE_BYTES)]
-    lines = [[f"{label}, memory", megabytes(size), "one session", megabytes(first_size), "", *target]]
+    label = f"{total:,} idle sessions"
+    lines = [[f"{label}, memory", megabytes(size), "one session", megabytes(first_size), ""]]
     for name, now, first in zip(("processes", "descriptors"), counts, first_counts, strict=True):
-        lines.append([f"{label}, {name}", str(now), "one session", str(first), "", "no more", verdict(now <= first)])
+        lines.append([f"{label}, {name}", str(now), "one session", str(first), ""])
     return lines
 
 
@@ -119,4 +115,4 @@ def measure(languages: Sequence[str], effort: Effort) -> Table:
         own = [*_warm_cell(language, effort), *_moves(language, effort)]
         own += in_new_process(_idle, language, effort.idle_sessions)
         lines += ([f"{LANGUAGES[language]}, {label}", *cells] for label, *cells in own)
-    return Table(["Work", "sandpool", "Against", "Its figure", "Ratio", "Target", "Met"], lines)
+    return Table(["Work", "sandpool", "Against", "Its figure", "Ratio"], lines)

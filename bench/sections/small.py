@@ -20,7 +20,7 @@ def _javascript(ours: Run, work: Workload, effort: Effort) -> Iterator[Speed]:
             if not changing:
                 turns["pipe"] = looping(echo, message, effort)
             times, label = take_turns(turns, effort), f"small JavaScript, {kind}"
-            yield Speed(label, times["sandpool"], peers.FRESH, peers.best(times, peers.FRESH), at_least=5, aim=10)
+            yield Speed(label, times["sandpool"], peers.FRESH, peers.best(times, peers.FRESH))
             yield Speed(label, times["sandpool"], peers.RESTORED, peers.best(times, peers.RESTORED))
             if not changing:
                 yield Speed(label, times["sandpool"], "a bare round trip over a pipe", times["pipe"])
@@ -29,7 +29,7 @@ def _javascript(ours: Run, work: Workload, effort: Effort) -> Iterator[Speed]:
 def _jq(ours: Run, work: Workload, effort: Effort) -> Iterator[Speed]:
     for kind, changing in _SCRIPTS.items():
         times = race({"sandpool": ours, "jq": peers.spawned_jq(work)}, work.answer(), effort, changing=changing)
-        yield Speed(f"small jq, {kind}", times["sandpool"], "spawning jq", times["jq"], at_least=8, aim=15)
+        yield Speed(f"small jq, {kind}", times["sandpool"], "spawning jq", times["jq"])
 
 
 def _python(ours: Run, work: Workload, effort: Effort) -> Iterator[Speed]:
@@ -37,8 +37,8 @@ def _python(ours: Run, work: Workload, effort: Effort) -> Iterator[Speed]:
         runs = {"sandpool": ours, peers.MONTY: monty, "python": peers.spawned_python(work)}
         for kind, changing in _SCRIPTS.items():
             times, label = race(runs, work.answer(), effort, changing=changing), f"small Python, {kind}"
-            yield Speed(label, times["sandpool"], peers.MONTY, times[peers.MONTY], at_least=0.5, aim=1)
-            yield Speed(label, times["sandpool"], "spawning `python -I -S`", times["python"], at_least=5)
+            yield Speed(label, times["sandpool"], peers.MONTY, times[peers.MONTY])
+            yield Speed(label, times["sandpool"], "spawning `python -I -S`", times["python"])
 
 
 def measure(languages: Sequence[str], effort: Effort) -> Table:

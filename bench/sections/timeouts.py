@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from bench.figures import Table, duration, rounded, verdict
+from bench.figures import Table, duration, rounded
 from bench.product import in_pool, warm_pool
 from bench.turns import Effort, check
 from bench.workloads import LANGUAGES, workload
@@ -37,10 +37,9 @@ def _samples(pool: Pool, language: str, count: int) -> Iterator[tuple[float, flo
         yield answered, small_job(), usual
 
 
-def _line(work: str, seconds: float, against: str, base: float, within_ms: int) -> list[str]:
+def _line(work: str, seconds: float, against: str, base: float) -> list[str]:
     over_ms = (seconds - base) * 1e3
-    times = [duration(seconds), against, duration(base), rounded(seconds / base), f"{over_ms:.2f} ms"]
-    return [work, *times, f"≤ {within_ms} ms", verdict(over_ms <= within_ms)]
+    return [work, duration(seconds), against, duration(base), rounded(seconds / base), f"{over_ms:.2f} ms"]
 
 
 def measure(languages: Sequence[str], effort: Effort) -> Table:
@@ -50,8 +49,8 @@ def measure(languages: Sequence[str], effort: Effort) -> Table:
             answered, following, usual = zip(*_samples(pool, language, effort.timeouts), strict=True)
         title, p99 = LANGUAGES[language], sorted(answered)[math.ceil(0.99 * len(answered)) - 1]
         lines += [
-            _line(f"{title}, median of {len(answered)}", median(answered), "the deadline", deadline, within_ms=3),
-            _line(f"{title}, p99", p99, "the deadline", deadline, within_ms=10),
-            _line(f"{title}, the next job", median(following), "a usual job", median(usual), within_ms=1),
+            _line(f"{title}, median of {len(answered)}", median(answered), "the deadline", deadline),
+            _line(f"{title}, p99", p99, "the deadline", deadline),
+            _line(f"{title}, the next job", median(following), "a usual job", median(usual)),
         ]
-    return Table(["Timeout", "Time", "Against", "Its time", "Ratio", "Over by", "Target", "Met"], lines)
+    return Table(["Timeout", "Time", "Against", "Its time", "Ratio", "Over by"], lines)

@@ -1,4 +1,4 @@
-"""A tour: three languages over one log, four hostile scripts, and a long output read as rows."""
+"""A tour: three languages over one log, hostile scripts, a session that outlives a kill, files, and rows."""
 
 import tempfile
 import time
@@ -17,6 +17,13 @@ HOSTILE = [
     ("jq", '"x" * 500000000 | length'),
     ("python", "open('/etc/passwd').read()"),
 ]
+ORDERS = "item,cents\ntea,450\ncake,700\n"
+CELLS = [
+    "import csv\nrows = list(csv.DictReader(open('orders.csv'))); len(rows)",
+    "while True: rows.clear()",
+    "total = sum(int(row['cents']) for row in rows); total",
+    "with open('total.txt', 'w') as file: file.write(f'{total} cents')",
+]
 
 with tempfile.TemporaryDirectory() as vault, Pool("all", limits=Limits(timeout_ms=500), vault=vault) as pool:
     print("Proving each language against its engine (the first time, this compiles them) ...")
@@ -33,7 +40,14 @@ with tempfile.TemporaryDirectory() as vault, Pool("all", limits=Limits(timeout_m
         failure = pool.run(language, code, limits=Limits(max_output_bytes=4096)).failure
         print(f"  {code:50}{failure.reason}: {failure.message.splitlines()[0][:66]}")
 
+    print("\nA session that is given a file, outlives a kill, and gives a file back:")
+    with pool.session("python", files={"orders.csv": ORDERS}) as session:
+        for cell in CELLS:
+            result = session.run(cell, persist=False)
+            shown = "killed, and undone" if result.rolled_back else result.check().files or result.value
+            print(f"  {cell.splitlines()[-1]:72}{shown}")
+
     print("\nA long output as a model would see it, and then a derive from what was stored:")
     long = pool.run("javascript", "writeText(readText())", input=LOG)
-    print(long.rows(max_bytes=400))
+    print(long.rows(max_row_bytes=400))
     print(pool.run("python", "read_lines()[507]", input=Output(long.output_id)).rows())

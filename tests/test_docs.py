@@ -43,6 +43,7 @@ def test_the_demo_runs():
     done = subprocess.run([sys.executable, ROOT / "examples/demo.py"], capture_output=True, text=True, check=True)
     assert done.stdout.count(" 20 in ") == 3
     assert all(reason in done.stdout for reason in ("timeout", "output_limit", "memory_limit", "script_error"))
+    assert re.search(r"killed, and undone\n.* 1150\n.*'total.txt': b'1150 cents'", done.stdout)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

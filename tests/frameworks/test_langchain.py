@@ -135,7 +135,7 @@ def test_tools_of_other_makes_can_be_called(pool):
 
 
 def test_long_output_keeps_to_its_budget(pool):
-    runner = code_tool(pool, files={"a.txt": "line\n" * 10_000}, max_bytes=500)
+    runner = code_tool(pool, files={"a.txt": "line\n" * 10_000}, max_row_bytes=500)
     rows = runner.invoke({"code": "print(open('a.txt').read())"})
     assert len(rows) <= 500
     assert "omit|stdout" in rows

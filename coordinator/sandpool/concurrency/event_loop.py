@@ -5,7 +5,6 @@ takes. This loop is not asyncio's because importing that would double the time t
 and because `Pool.run` must be able to run the same tasks with no loop at all.
 """
 
-import logging
 import math
 import select
 import socket
@@ -18,6 +17,7 @@ from typing import Any
 from sandpool.concurrency import threads
 from sandpool.concurrency.sockets import NO_SIGNAL, close_in_forks
 from sandpool.concurrency.tasks import Offload, Task, Wait, seconds_until
+from sandpool.model.log import LOGGER
 
 _NOT_BEGUN = Wait()
 
@@ -173,7 +173,7 @@ class EventLoop:
         except BaseException as ending:
             self._in_progress -= 1
             if not isinstance(ending, StopIteration):
-                logging.getLogger("sandpool").exception("a task failed")
+                LOGGER.exception("a task failed")
             return
         if isinstance(step, Offload):
             self._offload(driver, step)

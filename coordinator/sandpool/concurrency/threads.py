@@ -1,12 +1,12 @@
 """Threads that are reused, the most recently idle first. There is no limit here: the scheduler sets it."""
 
-import logging
 import os
 import threading
 from collections.abc import Callable
 
 from sandpool.model.errors import UnavailableError
 from sandpool.model.failure import NO_ADAPTER, Failure
+from sandpool.model.log import LOGGER
 
 _IDLE_SECONDS = 10.0
 _idle: dict["_Thread", None] = {}
@@ -38,7 +38,7 @@ class _Thread:
         try:
             work()
         except BaseException:
-            logging.getLogger("sandpool").exception("a callback failed")
+            LOGGER.exception("a callback failed")
         _idle[self] = None
         if afterwards:
             afterwards()

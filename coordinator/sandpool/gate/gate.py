@@ -1,6 +1,5 @@
 """Decides which languages may run now."""
 
-import logging
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from itertools import chain
@@ -9,6 +8,7 @@ from sandpool.concurrency import threads
 from sandpool.gate.passes import Passes
 from sandpool.model.errors import SandpoolError, unavailable
 from sandpool.model.failure import Failure
+from sandpool.model.log import LOGGER
 from sandpool.model.settings import Settings
 from sandpool.pool.processes.backoff import Backoff
 from sandpool.pool.processes.group import WorkerGroup
@@ -88,7 +88,7 @@ class Gate:
         with self._lock:
             warned, self._warned_unconfined = self._warned_unconfined, True
         if not warned:
-            logging.getLogger("sandpool").warning(
+            LOGGER.warning(
                 "sandpool's workers are NOT confined, so WebAssembly is the only wall: %s. To refuse to run like this, "
                 "use --require-confinement, or require_confinement=True.",
                 why,

@@ -70,7 +70,7 @@ def code_tool(
     tools: Sequence[BaseTool | Callable[..., Any]] | Tools | None = None,
     language: str = "python",
     name: str = "run_code",
-    max_bytes: int = DEFAULT_MAX_BYTES,
+    max_row_bytes: int = DEFAULT_MAX_BYTES,
     **options: Unpack[Options],
 ) -> BaseTool:
     """Returns a tool that runs a script as a job, and answers with its rows.
@@ -80,7 +80,7 @@ def code_tool(
         tools: What scripts may call: a list of LangChain's tools, or a dict of sandpool's. By default, the pool's.
         language: The language that the model is to write.
         name: The tool's name.
-        max_bytes: The budget for the rows, as in `Result.rows`.
+        max_row_bytes: The budget for the rows, as in `Result.rows`.
         **options: Each job's `files`, `limits` and `tenant`.
     """
     checked(options)
@@ -91,8 +91,8 @@ def code_tool(
 
     def answer(result: Result) -> str:
         if result.status != "success":
-            raise ToolException(result.rows(max_bytes))
-        return result.rows(max_bytes)
+            raise ToolException(result.rows(max_row_bytes))
+        return result.rows(max_row_bytes)
 
     def run(code: str) -> str:
         try:
@@ -107,7 +107,7 @@ def code_tool(
             raise ToolException(str(error)) from error
 
     description = (
-        f"Runs a script in a sandbox, with no session. You see at most {max_bytes} bytes of its result, so have it "
+        f"Runs a script in a sandbox, with no session. You see at most {max_row_bytes} bytes of its result, so have it "
         f"return only what you need.\n\n{describe(pool, language, scripts_tools, options)}"
     )
     return StructuredTool.from_function(run, arun, name=name, description=description, handle_tool_error=True)

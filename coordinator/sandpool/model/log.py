@@ -1,4 +1,4 @@
-"""The one logger. Nothing that it is given may hold a script's text or its data."""
+"""The one logger. It is never given a script's text or data, except as part of an exception that a tool raised."""
 
 import logging
 

@@ -2,7 +2,6 @@
 
 import contextvars
 import inspect
-import logging
 import os
 import threading
 from collections.abc import Awaitable, Callable
@@ -16,6 +15,7 @@ from sandpool.concurrency import threads
 from sandpool.model import signatures
 from sandpool.model.errors import ToolError
 from sandpool.model.json_check import json_problem
+from sandpool.model.log import LOGGER
 from sandpool.model.suspension import APPROVAL, Approve, Suspend
 from sandpool.model.tool import Finish, Tool
 from sandpool.model.tools import Finishing, SendReply, Suspension
@@ -131,9 +131,7 @@ class _FunctionCall:
             # A plain reply goes only to the guest. The others are handed on to the caller.
             why = None if kind is bytes else json_problem(text)
         except Exception as error:
-            logging.getLogger("sandpool").warning(
-                "the tool %s ran, but %s has no JSON form", self.name, what, exc_info=error
-            )
+            LOGGER.warning("the tool %s ran, but %s has no JSON form", self.name, what, exc_info=error)
             why = why_unfit(error)
         if why:
             self.reply(ToolFailure("TypeError", f"the tool {self.name} ran, but {what} has no JSON form: {why}"))
@@ -209,7 +207,7 @@ class _FunctionCall:
             if isinstance(error, (ToolError, *shown)):
                 return
             # The error's message may hold the owner's secrets, so it is logged and not shown to the script.
-            logging.getLogger("sandpool").warning("the tool %s failed", self.name, exc_info=error)
+            LOGGER.warning("the tool %s failed", self.name, exc_info=error)
             if type(error) is TypeError and (why := signatures.mismatch(self.function, self.args, self.keywords)):
                 failure = signatures.misuse(self.name, why)
         finally:

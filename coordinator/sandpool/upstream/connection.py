@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 from http import HTTPStatus
 from typing import Any
 
@@ -11,6 +10,7 @@ from mcp import Client, MCPError, types
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from sandpool.model.errors import ToolError
+from sandpool.model.log import LOGGER
 from sandpool.model.terminal import printable
 from sandpool.model.tool_names import MAX_TOOLS
 from sandpool.upstream.ancestry import ALREADY_SERVED
@@ -132,7 +132,7 @@ class Connection:
         if self._run is run and not self._is_closed:
             said = self._safe(run.clues.said())[-_LOGGED_STDERR_LENGTH:]
             more = printable(why + f"; its stderr ends:\n{said}" * bool(said))
-            logging.getLogger("sandpool").warning("the MCP server %r failed: %s", self._entry.name, more)
+            LOGGER.warning("the MCP server %r failed: %s", self._entry.name, more)
             self._run = None
         run.stop()
         return why

@@ -1,7 +1,6 @@
 """The servers in a file, started together, and their allowed tools."""
 
 import asyncio
-import logging
 import os
 import threading
 from collections.abc import Callable, Coroutine, Mapping, Sequence
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from sandpool.model.errors import ToolError, invalid
+from sandpool.model.log import LOGGER
 from sandpool.model.tool import Tool
 from sandpool.model.tool_names import MAX_TOOLS
 from sandpool.upstream.ancestry import ALREADY_SERVED, files_above
@@ -27,7 +27,6 @@ DEFAULT_TIMEOUT_MS = 30_000  # This is below the default toolTimeoutMs, so that 
 _MAX_TIMEOUT_MS = 86_400_000
 STAND_IN = "unavailable"
 NEEDS_EXTRA = 'install it with `pip install ".[mcp]"` in sandpool\'s source folder'
-_log = logging.getLogger("sandpool")
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +126,7 @@ class Servers:
         if self._closing.is_set():
             return
         if entry.problem:
-            _log.warning("the MCP server %r cannot be used: %s", entry.name, entry.problem)
+            LOGGER.warning("the MCP server %r cannot be used: %s", entry.name, entry.problem)
             offer = _stand_in(name, entry.problem)
         else:
             self._connections.append(connection := Connection(entry, self.file, self.timeout_ms))
@@ -141,7 +140,7 @@ class Servers:
         self._waiting -= 1
         if not (self._waiting or self._closing.is_set()):
             for pattern in sorted(self._unused_patterns):
-                _log.warning("allow has %r, which matches no tool of a server that has started", pattern)
+                LOGGER.warning("allow has %r, which matches no tool of a server that has started", pattern)
 
     def _offer(self, name: str, entry: Entry, connection: "Connection", listed: "list[types.Tool]") -> Offer:
         from mcp.types import ToolAnnotations
@@ -160,7 +159,7 @@ class Servers:
                 )
         if len(tools) + sum(len(other.tools) for key, other in self.offers.items() if key != name) > MAX_TOOLS:
             problem = f"its {len(tools)} tools take the total past {MAX_TOOLS}; its owner can allow fewer"
-            _log.warning("the MCP server %r cannot be used: %s", entry.name, problem)
+            LOGGER.warning("the MCP server %r cannot be used: %s", entry.name, problem)
             return _stand_in(name, problem)
         may_destroy = any(not hint.read_only_hint and hint.destructive_hint is not False for hint in hints)
         return Offer(tools, None, may_destroy, any(hint.open_world_hint is not False for hint in hints))

@@ -7,6 +7,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from sandpool.library import Pool, PreparedScript, Session
     from sandpool.library.mcp_tools import mcp_tools
+    from sandpool.model.declared_tool import Finish, Tool
     from sandpool.model.errors import (
         RejectedError,
         SandpoolError,
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from sandpool.model.job import Job, Output
     from sandpool.model.limits import Limits
     from sandpool.model.suspension import Approve, PendingCall, Suspend, approval
-    from sandpool.model.tool import Finish, Tool
     from sandpool.model.tools import ToolCall
     from sandpool.model.usage import Usage
     from sandpool.result import Result
@@ -56,7 +56,7 @@ __all__ = [
 _HOMES = {
     "Approve": "model.suspension",
     "Failure": "model.failure",
-    "Finish": "model.tool",
+    "Finish": "model.declared_tool",
     "Job": "model.job",
     "Limits": "model.limits",
     "Output": "model.job",
@@ -66,7 +66,7 @@ _HOMES = {
     "Result": "result",
     "Session": "library",
     "Suspend": "model.suspension",
-    "Tool": "model.tool",
+    "Tool": "model.declared_tool",
     "ToolCall": "model.tools",
     "Usage": "model.usage",
     "approval": "model.suspension",

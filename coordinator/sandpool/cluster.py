@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from sandpool.batch.jobs_file import plan_jobs_file
 from sandpool.batch.results_file import Destination
-from sandpool.batch.run import coordinator_for, record
+from sandpool.batch.run import coordinator_for, run_plan
 from sandpool.batch.tally import Tally
 from sandpool.model.errors import invalid
 from sandpool.model.limits import Limits
@@ -87,7 +87,7 @@ def run_batch(
     plan, tally = plan_jobs_file(Path(jobs), settings, destination), Tally()
     coordinator = coordinator_for(settings, client, shared_sources)
     try:
-        with closing(record(coordinator, plan, destination, tally, fail_fast)) as turns:
+        with closing(run_plan(coordinator, plan, destination, tally, fail_fast)) as turns:
             for _ in turns:
                 pass
     finally:

@@ -23,7 +23,7 @@ from sandpool.model.checked_job import check_job
 from sandpool.model.limits import Allowance
 from sandpool.model.settings import Settings
 from sandpool.packages.digest import packages_digest
-from sandpool.runners.dask_worker import Chunk, release, run_chunk
+from sandpool.runners.dask_worker import JobChunk, release, run_chunk
 from sandpool.runners.local import LocalRunner
 from sandpool.service.requests import Derive
 from sandpool.vault import Vault
@@ -280,7 +280,7 @@ def test_the_pool_of_a_submitter_that_died_closes_itself(monkeypatch):
     monkeypatch.setattr("sandpool.runners.dask_worker._IDLE_SECONDS", 0.5)
     before = set(psutil.Process().children())
     with cluster_in_this_process(1) as client:
-        chunk = Chunk("abandoned", Settings(enable=("js",)), [check_job(Job("js", "6 * 7"), Allowance())])
+        chunk = JobChunk("abandoned", Settings(enable=("js",)), [check_job(Job("js", "6 * 7"), Allowance())])
         assert client.submit(run_chunk, chunk, key="chunk").result().outcomes[0].value == b"42"
         eventually(lambda: set(psutil.Process().children()) <= before)
 
@@ -361,7 +361,7 @@ def test_a_batch_ends_although_later_chunks_fill_every_bound(client, tmp_path, m
 
 def test_a_chunk_that_begins_after_its_batch_has_ended_starts_no_process(client):
     client.run(release, "ended")
-    chunk = Chunk("ended", Settings(enable=("js",)), [check_job(Job("js", "1"), Allowance())])
+    chunk = JobChunk("ended", Settings(enable=("js",)), [check_job(Job("js", "1"), Allowance())])
     with pytest.raises(UnavailableError, match="the batch has already ended"):
         client.submit(run_chunk, chunk, key="late").result()
     assert not sandboxes(client)

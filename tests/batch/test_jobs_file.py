@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from sandpool import Job
-from sandpool.batch.ordered import Window
+from sandpool.batch.ordered import OrderedRun
 from sandpool.batch.plan import Item
 from sandpool.batch.tally import Tally, Verdict
 from sandpool.model.limits import Limits
@@ -156,7 +156,7 @@ def test_only_a_window_of_jobs_is_read_behind_a_slow_one(code, most, monkeypatch
     coordinator = Coordinator(Settings(enable=("js",), workers=2, max_queue=14, limits=Limits(timeout_ms=100_000)))
     try:
         before = None
-        for turn in Window(coordinator).turns(items()):
+        for turn in OrderedRun(coordinator).turns(items()):
             assert not turn
             if before == (before := (taken, coordinator.scheduler.counts().running)) and before[1] == 1:
                 break

@@ -10,7 +10,7 @@ from sandpool_workers.world import StillWorld, World
 _MAX_WAIT_MS = 1e12
 
 
-class Coordinator(Protocol):
+class CoordinatorLink(Protocol):
     """What a script can ask of the coordinator: its tools, a sleep, and the bytes of its files."""
 
     has_called: bool  # Whether this job has called a tool.
@@ -27,7 +27,7 @@ class Coordinator(Protocol):
 class Imports:
     """The sandbox keeps these attributes up to date for the job that is running."""
 
-    coordinator: Coordinator
+    coordinator: CoordinatorLink
 
     def __init__(self) -> None:
         self.heap = memoryview(b"")

@@ -10,8 +10,8 @@ import msgspec
 import wasmtime
 
 from sandpool_workers import runtime
-from sandpool_workers.engines.base import Ending, Engine, JobInput, Stop
-from sandpool_workers.imports import Coordinator, Imports
+from sandpool_workers.engines.base import Engine, GuestExit, JobInput, Stop
+from sandpool_workers.imports import CoordinatorLink, Imports
 from sandpool_workers.memory import mappings
 from sandpool_workers.memory.layers import BadLayerError, Layers
 from sandpool_workers.memory.snapshot import Snapshot
@@ -25,7 +25,7 @@ _SETUP_PAGES = 1024
 # These pages are added to the image, so that small jobs can grow without reaching the tail. Pages in the tail are
 # discarded after each job, which costs more than copying them back.
 _SPARE_PAGES = 8
-_MAX_FRAME_BYTES = 16 << 10  # A function that calls no other uses its frame without moving the stack pointer.
+_MAX_STACK_FRAME_BYTES = 16 << 10  # A function that calls no other uses its frame without moving the stack pointer.
 _NAMES_TOO_LONG = (
     f"the script left too many files to name: a name may take {MAX_FILE_NAME_BYTES} bytes, and all of them "
     f"{buffer.FILE_LIST_ROOM}; keep scratch files in /tmp, or put the files in one archive"
@@ -90,7 +90,7 @@ class Sandbox:
         self._globals.assign(layer.kept.globals)
         return held_pages
 
-    def attach(self, descriptor: int, layout: buffer.Layout, coordinator: Coordinator) -> memoryview:
+    def attach(self, descriptor: int, layout: buffer.Layout, coordinator: CoordinatorLink) -> memoryview:
         """Maps the buffer that this worker shares with the coordinator, and returns it.
 
         Call this in the worker.
@@ -178,7 +178,7 @@ class Sandbox:
             return error.report
         if flags & Flag.OVERFLOWED:
             return Report("output_limit")
-        ending = Ending(
+        ending = GuestExit(
             said=bytes(self._header[buffer.REPORT_AT : buffer.REPORT_AT + said]),
             exit_code=exit_code if flags & Flag.EXITED else None,
             memory_refused=bool(flags & Flag.MEMORY_REFUSED),
@@ -193,7 +193,7 @@ class Sandbox:
 
     def _has_overrun_its_stack(self) -> bool:
         """An engine that we compile has its stack at the bottom of its memory, so running off the end is a trap."""
-        return self._stack_pointer is not None and self._stack_pointer.value(self._store) < _MAX_FRAME_BYTES
+        return self._stack_pointer is not None and self._stack_pointer.value(self._store) < _MAX_STACK_FRAME_BYTES
 
     def keep(self, keep: Keep) -> Iterator[bytes | Kept]:
         """Yields the patches for what the last job changed, and then the rest of its state.

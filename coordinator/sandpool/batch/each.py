@@ -24,7 +24,7 @@ from sandpool.service.responses import Response
 from sandpool.sessions.prepared import Prepared
 from sandpool.sources.text import ENCODING_ADVICE, check_byte_order_mark, over_input_limit, unreadable
 from sandpool.wire.answers import Answer, answer_to
-from sandpool.wire.lines import Line
+from sandpool.wire.lines import InputLine
 from sandpool.wire.messages import Message
 
 _WAIT_SECONDS = 0.1
@@ -181,11 +181,11 @@ def plan_each_line(job: Job, path: Path, settings: Settings, destination: Destin
     script, file = _Script(job, settings, destination), SteadyFile(path)
     destination.refuse_input(path, file.status)
 
-    def lines(hashing: bool) -> Iterator[Line]:
+    def lines(hashing: bool) -> Iterator[InputLine]:
         max_bytes = script.max_input_bytes + len(codecs.BOM_UTF8 + b"\r")
         return lines_of(_as_utf8(file.blocks(hashing=hashing), path, settings), max_bytes)
 
-    def item(line: Line) -> Item:
+    def item(line: InputLine) -> Item:
         if line.over_limit is not None:
             return script.refused(line.number, over_input_limit(f"line {line.number}", script.max_input_bytes))
         return script.over(line.number, line.data.removesuffix(b"\r").decode(), len(line.data))

@@ -11,12 +11,12 @@ from sandpool.model.errors import SandpoolError
 from sandpool.model.settings import Settings
 from sandpool.service.requests import Refused
 from sandpool.wire.answers import answer_to, bad_line_answer, numbered
-from sandpool.wire.lines import Line, line_limit
+from sandpool.wire.lines import InputLine, line_limit
 from sandpool.wire.messages import BatchMessage, Message, ScriptMessage
 from sandpool.wire.parsing import parse_line
 
 
-def _item(line: Line) -> Item:
+def _item(line: InputLine) -> Item:
     try:
         message = parse_line(line)
     except SandpoolError as error:
@@ -34,7 +34,7 @@ def _paths_in(message: Message) -> Iterator[str]:
             yield from _paths_in(step.message)
 
 
-def _paths_named_by(line: Line) -> list[str]:
+def _paths_named_by(line: InputLine) -> list[str]:
     try:
         return list(_paths_in(parse_line(line)))
     except SandpoolError:  # A line that cannot be read opens no file.

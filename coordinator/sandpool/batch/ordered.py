@@ -25,7 +25,7 @@ _MAX_EARLY = 4096
 _MAX_BYTES = 128 * MIB
 
 
-class Done(NamedTuple):
+class ResultLine(NamedTuple):
     line: bytes
     verdict: Verdict
 
@@ -36,12 +36,13 @@ class _Place:
     def __init__(self, number: int) -> None:
         self.number = number  # Its item's place in the batch, which is its order among the jobs that go in frames.
         self.order = -1  # That of its ticket. A job that goes in a frame has none.
-        self.done: Done | None = None
+        self.done: ResultLine | None = None
 
 
-class Window:
-    """A job's response only fills in its place. The caller's thread is woken once for many of them, and does the rest.
+class OrderedRun:
+    """Starts a batch's items as the pool has room, and collects their answers in the items' order.
 
+    A job's response only fills in its place. The caller's thread is woken once for many of them, and does the rest.
     Jobs are cancelled only after the last turn, here or by closing the coordinator, so no such answer is given out.
     """
 
@@ -57,7 +58,7 @@ class Window:
         self._wake_at: int | None = None  # While the caller waits: the number unanswered at which to wake it.
         self._woken: queue.SimpleQueue[None] = queue.SimpleQueue()
 
-    def turns(self, items: Iterator[Item]) -> Generator[list[Done], None, None]:
+    def turns(self, items: Iterator[Item]) -> Generator[list[ResultLine], None, None]:
         """Gives the next answers in order, or none, several times a second, so the caller can always report or stop."""
         more = True
         try:
@@ -89,7 +90,7 @@ class Window:
         return True
 
     def _respond(self, place: _Place, item: Item, response: Response) -> None:
-        done = Done(as_line(item.answer(response)), verdict_of(response))
+        done = ResultLine(as_line(item.answer(response)), verdict_of(response))
         with self._lock:
             place.done = done
             self._unanswered -= 1
@@ -119,7 +120,7 @@ class Window:
         with suppress(queue.Empty):
             self._woken.get(timeout=_TURN_SECONDS)
 
-    def _take(self) -> list[Done]:
+    def _take(self) -> list[ResultLine]:
         taken = []
         with self._lock:
             while self._places and (done := self._places[0].done):

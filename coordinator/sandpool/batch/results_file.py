@@ -121,7 +121,7 @@ class Destination:
                 self._lock(descriptor)
                 if self._resume and os.fstat(descriptor).st_size:
                     self._check_sidecar(plan)
-                    os.ftruncate(descriptor, self._replay(file, items, tally))
+                    os.ftruncate(descriptor, self._count_results(file, items, tally))
                 else:
                     self._begin(descriptor, plan)
             yield Appender(self.path, descriptor)
@@ -163,7 +163,7 @@ class Destination:
         if changed := [name for name in plan.fingerprints | then if then.get(name) != plan.fingerprints.get(name)]:
             raise self._cannot_resume(f"the {' and the '.join(changed)} changed since it was begun")
 
-    def _replay(self, file: BinaryIO, items: Iterator[Item], tally: Tally) -> int:
+    def _count_results(self, file: BinaryIO, items: Iterator[Item], tally: Tally) -> int:
         """Counts the results already in the file, and returns the length in bytes of its whole lines.
 
         A last line without a newline was only partly written, so its job runs again.

@@ -5,7 +5,7 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from sandpool.batch.ordered import Window
+from sandpool.batch.ordered import OrderedRun
 from sandpool.batch.plan import Plan
 from sandpool.batch.results_file import Destination
 from sandpool.batch.tally import Tally
@@ -25,7 +25,7 @@ def coordinator_for(settings: Settings, client: Any, shared_sources: bool) -> Co
     return Coordinator(settings, partial(DaskRunner, client=client, shared_sources=shared_sources))
 
 
-def record(
+def run_plan(
     coordinator: Coordinator, plan: Plan, destination: Destination, tally: Tally, fail_fast: bool
 ) -> Generator[None, None, None]:
     """Runs the items that have no result yet, and appends their answers to the results file.
@@ -34,7 +34,7 @@ def record(
     `tally` has counted, so closing the generator leaves a batch that can be resumed.
     """
     items = plan.items()
-    with destination.open(plan, items, tally) as results, closing(Window(coordinator).turns(items)) as turns:
+    with destination.open(plan, items, tally) as results, closing(OrderedRun(coordinator).turns(items)) as turns:
         yield
         if plan.prepare and tally.done < plan.total:
             yield from plan.prepare(coordinator)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sandpool.model.errors import invalid
 from sandpool.sources.text import unreadable
-from sandpool.wire.lines import Line, LineSplitter
+from sandpool.wire.lines import InputLine, LineSplitter
 
 _BLOCK_BYTES = 1 << 16
 
@@ -17,7 +17,7 @@ def _version(status: os.stat_result) -> tuple[int, ...]:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def lines_of(blocks: Iterable[bytes], max_bytes: int) -> Iterator[Line]:
+def lines_of(blocks: Iterable[bytes], max_bytes: int) -> Iterator[InputLine]:
     splitter = LineSplitter(max_bytes)
     for block in blocks:
         yield from splitter.feed(block)

@@ -23,7 +23,7 @@ from sandpool.batch.jobs_file import plan_jobs_file
 from sandpool.batch.plan import Plan, status_of
 from sandpool.batch.report import progress, summary
 from sandpool.batch.results_file import Destination
-from sandpool.batch.run import coordinator_for, record
+from sandpool.batch.run import coordinator_for, run_plan
 from sandpool.batch.tally import Tally
 from sandpool.cli.options import add_settings, read_settings
 from sandpool.cli.script_options import add_script, script_job, with_packages_for
@@ -132,7 +132,7 @@ def run(options: argparse.Namespace) -> int:
         signals = stack.enter_context(ExitStack())
         coordinator = coordinator_for(settings, client, options.shared_sources)
         stack.callback(coordinator.close, cancel=True)
-        turns = stack.enter_context(closing(record(coordinator, plan, destination, tally, options.fail_fast)))
+        turns = stack.enter_context(closing(run_plan(coordinator, plan, destination, tally, options.fail_fast)))
         next(turns)
         resumed, began, noted = tally.done, time.monotonic(), signals.enter_context(_noting_signals())
         with progress(tally, plan.total) as draw:

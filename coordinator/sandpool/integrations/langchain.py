@@ -13,9 +13,9 @@ from pydantic import ValidationError
 from sandpool.integrations.options import Options, checked, describe
 from sandpool.integrations.outcomes import arguments_error
 from sandpool.library import Pool
+from sandpool.model.declared_tool import Tool
 from sandpool.model.errors import RejectedError, ToolError, invalid
 from sandpool.model.job import Job, Tools
-from sandpool.model.tool import Tool
 from sandpool.result import Result
 from sandpool.rows import DEFAULT_MAX_BYTES
 

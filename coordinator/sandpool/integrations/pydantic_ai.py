@@ -30,9 +30,9 @@ from typing_extensions import TypedDict  # Before Python 3.12, pydantic takes on
 from sandpool.integrations.options import Options, checked, describe
 from sandpool.integrations.outcomes import arguments_error, last_value, printed, shown_error, why_failed
 from sandpool.library import Pool, Session
+from sandpool.model.declared_tool import Finish, Tool
 from sandpool.model.errors import RejectedError, ToolError
 from sandpool.model.suspension import Approve, Suspend, approval
-from sandpool.model.tool import Finish, Tool
 from sandpool.result import Result
 
 __all__ = ["CodeModeToolset"]

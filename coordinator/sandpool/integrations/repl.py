@@ -7,8 +7,8 @@ from typing import Any
 from sandpool.integrations.options import Options, checked
 from sandpool.integrations.outcomes import shown_error
 from sandpool.library import Pool, Session
+from sandpool.model.declared_tool import Finish
 from sandpool.model.errors import RejectedError, invalid
-from sandpool.model.tool import Finish
 from sandpool.result import Result
 
 Function = Callable[..., Any]

@@ -6,8 +6,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from sandpool.model.declared_tool import Tool
 from sandpool.model.errors import invalid
-from sandpool.model.tool import Tool
 from sandpool.upstream.servers import DEFAULT_TIMEOUT_MS, Servers
 
 

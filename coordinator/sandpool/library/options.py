@@ -40,7 +40,7 @@ class Given(TypedDict, total=False):
     tenant: str | None
 
 
-class Setting(NamedTuple):
+class GivenFields(NamedTuple):
     """The rest of `Given`, in the order that a request takes it."""
 
     files: Mapping[str, Source] | None
@@ -48,14 +48,14 @@ class Setting(NamedTuple):
     tenant: str | None
 
 
-def given(options: Given, usual: Toolset) -> tuple[Toolset, Setting]:
+def given(options: Given, usual: Toolset) -> tuple[Toolset, GivenFields]:
     if unknown := options.keys() - Given.__annotations__.keys():
         raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
     tools = usual.replaced(options.get("tools"), options.get("functions"))
-    return tools, Setting(options.get("files"), options.get("limits"), options.get("tenant"))
+    return tools, GivenFields(options.get("files"), options.get("limits"), options.get("tenant"))
 
 
-def checked_answers(answers: object) -> object:
+def required_answers(answers: object) -> object:
     if answers is None:
         raise invalid("answers must be a dict by the id of each pending call, not None")
     return answers

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 from sandpool.library import mapping, waiting
-from sandpool.library.options import Given, JobOptions, checked_answers, given, job_from
+from sandpool.library.options import Given, JobOptions, given, job_from, required_answers
 from sandpool.library.script import PreparedScript
 from sandpool.library.session import Session
 from sandpool.model.callbacks import check_callback
@@ -282,11 +282,11 @@ class Pool:
             answers: By the id of each pending call: an `Approve`, or a value or an exception for the tool's reply.
             **options: The `files` that the job was given by path, and its `tools`, `functions`, `limits` and `tenant`.
         """
-        return waiting.if_started(self._coordinator.run(self._rerun(recording, checked_answers(answers), options)))
+        return waiting.if_started(self._coordinator.run(self._rerun(recording, required_answers(answers), options)))
 
     async def aresume(self, recording: bytes, answers: Mapping[str, Any], **options: Unpack[Given]) -> Result:
         """As `resume`, without blocking the loop."""
-        request = self._rerun(recording, checked_answers(answers), options, waiting.running_loop())
+        request = self._rerun(recording, required_answers(answers), options, waiting.running_loop())
         return cast(Result, await waiting.response_to(self._coordinator, request, self))
 
     def status(self) -> dict[str, Any]:

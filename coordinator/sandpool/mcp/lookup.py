@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
+from sandpool.model.declared_tool import Tool
 from sandpool.model.errors import invalid
 from sandpool.model.languages import engine_named
-from sandpool.model.tool import Tool
 from sandpool.rows.escaping import clip, size
 from sandpool.tools.declarations import declarations
 from sandpool.tools.toolset import Toolset

@@ -9,13 +9,13 @@ import msgspec
 
 from sandpool.model import json_check, json_text
 from sandpool.model.callbacks import check_callback
-from sandpool.model.chance import checked_now, checked_seed
 from sandpool.model.errors import RejectedError, invalid
 from sandpool.model.fence import unfenced
 from sandpool.model.files import file_and_folder, name_problem
 from sandpool.model.job import EmptyPipe, Job, OnOutput, OptionalFile, Output, Source
 from sandpool.model.languages import dialect_named, engine_named
 from sandpool.model.limits import Allowance, Bounds
+from sandpool.model.seed_and_clock import checked_now, checked_seed
 from sandpool.model.tenants import checked_tenant
 from sandpool.model.tool_names import check_python_spellings
 from sandpool.model.tools import Toolbox

@@ -10,7 +10,7 @@ from sandpool.model.limits import Limits
 if TYPE_CHECKING:
     from datetime import datetime
 
-    from sandpool.model.tool import Tool
+    from sandpool.model.declared_tool import Tool
 
 
 @dataclass(frozen=True, slots=True)

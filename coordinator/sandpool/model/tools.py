@@ -22,7 +22,7 @@ class Finishing(NamedTuple):
 
 Reply = bytes | ToolFailure | Finishing  # The bytes are the tool's value, as JSON.
 SendReply = Callable[[Reply | Suspension], None]
-Answer = Reply | Approve  # What a caller can say to a pending call.
+PendingAnswer = Reply | Approve  # What a caller can say to a pending call.
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from sandpool.model.signatures import NEEDS_NAMES, misuse
 from sandpool.model.suspension import Approve
 from sandpool.model.tools import SendReply
 from sandpool.wire.answers import Answer
-from sandpool.wire.offers import Offer
+from sandpool.wire.client_tools import ClientTools
 from sandpool.wire.tool_messages import ToolResultMessage
 from sandpool_workers.wire.messages import ToolFailure
 
@@ -33,10 +33,10 @@ class RemoteTools:
         # Maps each call's id to when it was made and where to send its reply, oldest first.
         self._unanswered: dict[str, tuple[float, SendReply]] = {}
 
-    def toolbox(self, request_id: str | int | None, offer: Offer) -> "_Toolbox | None":
-        if not (tools := offer.toolset):
+    def toolbox(self, request_id: str | int | None, given: ClientTools) -> "_Toolbox | None":
+        if not (tools := given.toolset):
             return None
-        return _Toolbox(self, request_id, offer.given_names, tools.functions, tools.declared)
+        return _Toolbox(self, request_id, given.given_names, tools.functions, tools.declared)
 
     def longest_wait(self) -> float:
         """For how many seconds the oldest unanswered call has waited, or 0 if there is none."""

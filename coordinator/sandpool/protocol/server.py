@@ -21,8 +21,8 @@ from sandpool.sessions.session import Session
 from sandpool.wire import messages
 from sandpool.wire.answers import Answer, answer_to, as_line, bad_line_answer
 from sandpool.wire.client import Client, Handle, Handles
-from sandpool.wire.lines import Line, LineSplitter, line_limit, room_for_stored
-from sandpool.wire.offers import Offer
+from sandpool.wire.client_tools import ClientTools
+from sandpool.wire.lines import InputLine, LineSplitter, line_limit, room_for_stored
 from sandpool.wire.parsing import parse_line
 from sandpool.wire.session_messages import ReleaseMessage
 from sandpool.wire.tool_messages import ToolResultMessage
@@ -72,7 +72,7 @@ class Server:
         self._wait_until(lambda: not (self._in_flight or self._outbox.unwritten))
         self._check_reader([])
 
-    def _handle(self, line: Line) -> None:
+    def _handle(self, line: InputLine) -> None:
         if self._outbox.is_full:
             self._wait_until(lambda: not self._outbox.is_full)
         try:
@@ -135,7 +135,7 @@ class Server:
     def _stream_output(self, request_id: str | int | None) -> OnOutput:
         return lambda stream, text: self._send({"id": request_id, "output": {"stream": stream, "text": text}})
 
-    def _handle_made(self, request: Request, response: Response, tools: Offer) -> Handle | None:
+    def _handle_made(self, request: Request, response: Response, tools: ClientTools) -> Handle | None:
         """Gives the client a handle, if the request has made something for it to hold."""
         if isinstance(response, Session):
             return self._client.handles.add("session", response, tools)

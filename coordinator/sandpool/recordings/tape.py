@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sandpool.model.errors import ScriptError
 from sandpool.model.failure import execution_failure
-from sandpool.model.tools import Answer
+from sandpool.model.tools import PendingAnswer
 from sandpool.recordings.format import Called, Event, File, Reply, Run, Waited
 
 _BYTES_PER_EVENT = 192  # About what one takes in memory, which is more than it takes when stored.
@@ -18,7 +18,7 @@ class Replay(NamedTuple):
 
     run: Run
     # The answers to its pending calls, by their numbers. With None it is only replayed, and no tool is ever called.
-    answers: dict[int, Answer] | None = None
+    answers: dict[int, PendingAnswer] | None = None
     files: Sequence[File] = ()  # Those that it was given, unless its session has them.
     packages: str = ""  # The hash of the packages that it ran with.
 

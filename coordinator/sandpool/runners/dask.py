@@ -25,7 +25,7 @@ from sandpool.pool.outcome import Outcome
 from sandpool.pool.scheduler import Scheduler
 from sandpool.pool.state import DONE, Ticket
 from sandpool.runners.dask_inputs import portable
-from sandpool.runners.dask_worker import Chunk, Ran, release, run_chunk
+from sandpool.runners.dask_worker import ChunkResult, JobChunk, release, run_chunk
 from sandpool.runners.local import LocalRunner
 from sandpool.runners.runner import Survey
 from sandpool.sources.reader import SourceReader
@@ -227,10 +227,10 @@ class DaskRunner:
             jobs.append(job)
             size += job.size
         if jobs:
-            self._submit(entries, Chunk(self._batch, self._worker_settings, jobs, self._packages))
+            self._submit(entries, JobChunk(self._batch, self._worker_settings, jobs, self._packages))
         return taken > 0
 
-    def _submit(self, entries: list[_Pending], chunk: Chunk) -> None:
+    def _submit(self, entries: list[_Pending], chunk: JobChunk) -> None:
         first = min(entries).ticket
         place = bisect.bisect_right(self._sent, first.order, key=_chunk_order)
         # With no `fifo_timeout`, Dask runs tasks of equal priority in the order that they came. A new chunk has the
@@ -259,7 +259,7 @@ class DaskRunner:
         return False
 
     def _fetch(self, chunk: _SentChunk) -> None:
-        ran: Ran = chunk.future.result()
+        ran: ChunkResult = chunk.future.result()
         if self._closed:
             return
         entries, count = chunk.entries, len(ran.outcomes)

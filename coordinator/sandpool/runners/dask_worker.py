@@ -33,7 +33,7 @@ _SHAPES = (
 )
 
 
-class Chunk:
+class JobChunk:
     """Some jobs of one batch. They are pickled to hide them from Dask, which searches arguments and may log them."""
 
     def __init__(self, batch: str, settings: Settings, jobs: list[CheckedJob], packages: str = "") -> None:
@@ -41,7 +41,7 @@ class Chunk:
         self.batch, self.shapes, self.payload = batch, _SHAPES, pickle.dumps((settings, jobs))
 
 
-class Ran(NamedTuple):
+class ChunkResult(NamedTuple):
     """The outcomes of a chunk's first jobs, of which there is at least one, and the time that they took."""
 
     outcomes: list[Outcome]
@@ -96,7 +96,7 @@ def _load_packages(runner: LocalRunner, settings: Settings, digest: str, address
         raise _unusable(address, "package_unusable", f"the packages' files differ from the submitter's ({advice})")
 
 
-def run_chunk(chunk: Chunk) -> Ran:
+def run_chunk(chunk: JobChunk) -> ChunkResult:
     """Runs one job at a time on the calling thread, so a Dask worker runs as many scripts as it has threads."""
     from distributed import get_worker
 
@@ -148,7 +148,7 @@ def _task(runner: LocalRunner, ticket: Ticket, jobs: list[CheckedJob]) -> Task[l
     return [*done, last]
 
 
-def _run(runner: LocalRunner, jobs: list[CheckedJob], address: str) -> Ran:
+def _run(runner: LocalRunner, jobs: list[CheckedJob], address: str) -> ChunkResult:
     outcomes: list[Outcome] = []
     size, began, frame_size = 0, time.monotonic(), MAX_FRAME_JOBS
     while following := jobs[len(outcomes) : len(outcomes) + frame_size]:
@@ -163,7 +163,7 @@ def _run(runner: LocalRunner, jobs: list[CheckedJob], address: str) -> Ran:
         frame_size = min(MAX_FRAME_JOBS, 2 * len(ran))
         if size > _MAX_OUTPUT_BYTES or time.monotonic() - began > _MAX_SECONDS:
             break
-    return Ran(outcomes, time.monotonic() - began)
+    return ChunkResult(outcomes, time.monotonic() - began)
 
 
 async def release(batch: str) -> None:

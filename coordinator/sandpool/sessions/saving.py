@@ -18,7 +18,7 @@ from sandpool.recordings.format import Dump, Run, SavedLayer
 from sandpool.recordings.replaying import lowered, replay_job
 from sandpool.recordings.tape import Replay, memory_size
 from sandpool.runners.local import LocalRunner
-from sandpool.sessions.session import Session, State, Suspended
+from sandpool.sessions.session import Session, SessionState, Suspended
 from sandpool.sources.files import NO_FILES, GivenFiles
 from sandpool_workers.wire.messages import Kept
 
@@ -49,7 +49,7 @@ def checked_opening(
 
 
 def opened(account: Account, dialect: str, limits: Limits | None, files: GivenFiles, can_be_dumped: bool) -> Session:
-    state = State(files, account.link(None, None, files.bytes_held()))
+    state = SessionState(files, account.link(None, None, files.bytes_held()))
     return Session(account, dialect, limits, state, can_be_dumped=can_be_dumped)
 
 
@@ -78,7 +78,7 @@ def begin_restoring(
     suspended = Suspended(dump.suspended, GivenFiles(every_file.entries, mounted)) if dump.suspended else None
     needs_replay = dump.layer is not None and dump.layer.image != image.sha256
     files = NO_FILES if needs_replay else GivenFiles(every_file.entries[: dump.file_count], mounted)
-    state = State(files, account.link(None, None, files.bytes_held()))
+    state = SessionState(files, account.link(None, None, files.bytes_held()))
     if dump.layer and not needs_replay:
         history = state.history
         for run in dump.cells:

@@ -26,7 +26,7 @@ class Suspended(NamedTuple):
     files: GivenFiles  # The session's, and then the cell's own.
 
 
-class State(NamedTuple):
+class SessionState(NamedTuple):
     """It never changes, so a fork shares it, and undoing a cell is only not replacing it."""
 
     files: GivenFiles
@@ -63,14 +63,14 @@ class Session:
         account: Account,
         dialect: str,
         limits: Limits | None,
-        state: State,
+        state: SessionState,
         *,
         clock_ns: int = CLOCK_ORIGIN_NS,
         packages: str | None = None,
         can_be_dumped: bool = True,
     ) -> None:
         self._account, self._clock_lead_ns = account, clock_ns - time.monotonic_ns()
-        self._state: State | None = state
+        self._state: SessionState | None = state
         self._charge: Link[None] | None = account.link(None, None, _BYTES_PER_SESSION)
         self._own_layer_bytes = state.layer.total if state.layer else 0  # The part that no fork shares.
         self.dialect, self.language, self.limits = dialect, engine_named(dialect).language, limits
@@ -90,7 +90,7 @@ class Session:
         return self._state is not None
 
     @property
-    def state(self) -> State:
+    def state(self) -> SessionState:
         if (state := self._state) is None:
             raise invalid("the session is closed", "unknown_session")
         return state
@@ -145,7 +145,9 @@ class Session:
             outcome.fail(error.failure)
         self._state = state
 
-    def _with_change(self, state: State, keep: Keep, change: Change, run: Run | None, file_bytes: int) -> State:
+    def _with_change(
+        self, state: SessionState, keep: Keep, change: Change, run: Run | None, file_bytes: int
+    ) -> SessionState:
         history = state.history
         if run or file_bytes:
             history = self._account.link(history, run, file_bytes + (memory_size(run) if run else 0))

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 
+from sandpool.model.declared_tool import Finish
 from sandpool.model.errors import invalid
 from sandpool.model.json_check import json_problem
 from sandpool.model.suspension import Approve, PendingCall
-from sandpool.model.tool import Finish
-from sandpool.model.tools import Answer, Finishing, Toolbox
+from sandpool.model.tools import Finishing, PendingAnswer, Toolbox
 from sandpool.recordings.format import Pending, Run
 from sandpool.tools.functions import failure_for
 from sandpool.tools.replies import reply_json
@@ -26,7 +26,7 @@ def pending_calls(pending: Iterable[Pending]) -> tuple[PendingCall, ...]:
     )
 
 
-def checked_answers(answers: object, run: Run, toolbox: Toolbox | None, max_bytes: int) -> dict[int, Answer]:
+def checked_answers(answers: object, run: Run, toolbox: Toolbox | None, max_bytes: int) -> dict[int, PendingAnswer]:
     """Returns the answers by the numbers of their calls. Raises RejectedError, with the cause.
 
     A door that reads JSON gives a value as a `msgspec.Raw`, and an error as a `ToolFailure`.
@@ -34,7 +34,7 @@ def checked_answers(answers: object, run: Run, toolbox: Toolbox | None, max_byte
     if not isinstance(answers, Mapping):
         raise invalid(f"answers must be a dict by the id of each pending call, not {type(answers).__name__}")
     pending = {_id_of(call): call for call in run.pending}
-    checked: dict[int, Answer] = {}
+    checked: dict[int, PendingAnswer] = {}
     for key, answer in answers.items():
         if (call := pending.get(key)) is None:
             raise invalid(f"{key!r:.80} is not a pending call; those are {', '.join(pending):.1000}")

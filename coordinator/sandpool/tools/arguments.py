@@ -10,9 +10,9 @@ import msgspec
 
 from sandpool.model import annotations
 from sandpool.model.annotations import Member
+from sandpool.model.declared_tool import Tool
 from sandpool.model.schemas import AnnotatedSchema
 from sandpool.model.signatures import MAX_PROBLEMS, MisfitError
-from sandpool.model.tool import Tool
 
 _KINDS = {dict: "an object", list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 _KINDS |= {int: "an integer", float: "a number"}

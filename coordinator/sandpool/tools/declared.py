@@ -4,8 +4,8 @@ import inspect
 from typing import NamedTuple
 
 from sandpool.model import annotations, schemas
+from sandpool.model.declared_tool import Tool
 from sandpool.model.signatures import Function, unwrapped
-from sandpool.model.tool import Tool
 from sandpool.tools.shapes import ANY, Definitions, Field, Reader, Record, Shape, about, field_of
 from sandpool.tools.toolset import AnyTool
 

@@ -13,11 +13,11 @@ import msgspec
 
 from sandpool.concurrency import threads
 from sandpool.model import signatures
+from sandpool.model.declared_tool import Finish, Tool
 from sandpool.model.errors import ToolError
 from sandpool.model.json_check import json_problem
 from sandpool.model.log import LOGGER
 from sandpool.model.suspension import APPROVAL, Approve, Suspend
-from sandpool.model.tool import Finish, Tool
 from sandpool.model.tools import Finishing, SendReply, Suspension
 from sandpool.tools.replies import reply_json, why_unfit
 from sandpool.tools.toolset import Toolset
@@ -82,7 +82,9 @@ class FunctionTools:
         call = _FunctionCall(
             name, function, msgspec.json.decode(args), msgspec.json.decode(keywords), reply, self._loop
         )
-        if why := (isinstance(tool, Tool) and call.declare(tool)) or signatures.overridden(function, call.keywords):
+        if why := (isinstance(tool, Tool) and call.take_as_keywords(tool)) or signatures.overridden(
+            function, call.keywords
+        ):
             reply(signatures.misuse(name, why))
         elif inspect.iscoroutinefunction(function):
             context.run(call.move_to_loop, None)
@@ -108,7 +110,7 @@ class _FunctionCall:
     task: "asyncio.Task[None] | None" = None
     tool: Tool | None = None
 
-    def declare(self, tool: Tool) -> str | None:
+    def take_as_keywords(self, tool: Tool) -> str | None:
         """Makes the arguments keywords, as a `Tool` takes them. Returns why that cannot be, if it cannot."""
         self.tool = tool
         if not self.args:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from sandpool.model.declared_tool import Tool
 from sandpool.model.errors import invalid
 from sandpool.model.job import Functions, Tools
-from sandpool.model.tool import Tool
 from sandpool.model.tool_names import spelling, spellings
 
 AnyTool = Callable[..., Any] | Tool

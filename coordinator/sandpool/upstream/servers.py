@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
+from sandpool.model.declared_tool import Tool
 from sandpool.model.errors import ToolError, invalid
 from sandpool.model.log import LOGGER
-from sandpool.model.tool import Tool
 from sandpool.model.tool_names import MAX_TOOLS
 from sandpool.upstream.ancestry import ALREADY_SERVED, files_above
 from sandpool.upstream.config import Entry, servers_file

@@ -110,7 +110,7 @@ def connect(path: Path, *, exclusive: bool = False, busy_seconds: float = BUSY_S
     return db
 
 
-class Link:
+class Database:
     """Holds one connection, which it opens when that is first needed and again after a fork."""
 
     def __init__(self, directory: Path) -> None:
@@ -120,7 +120,7 @@ class Link:
         self._db: sqlite3.Connection | None = None
         self._closed = False
         with _registry_lock:
-            _links.add(self)
+            _databases.add(self)
 
     @contextmanager
     def connection(self) -> Iterator[sqlite3.Connection]:
@@ -180,25 +180,25 @@ class Link:
 
 # A child may neither use nor close a connection that it inherits, and while one exists SQLite believes that the child
 # holds its parent's file locks. So none is open across a fork; each side connects again when it next needs to.
-_links: weakref.WeakSet[Link] = weakref.WeakSet()
+_databases: weakref.WeakSet[Database] = weakref.WeakSet()
 _registry_lock = threading.Lock()
 _held_across_fork = ExitStack()
 
 
 @contextmanager
-def all_disconnected(*links: Link) -> Iterator[None]:
-    """Close these links' connections, and keep other threads from opening them."""
+def all_disconnected(*databases: Database) -> Iterator[None]:
+    """Close the connection of each, and keep other threads from opening them."""
     with ExitStack() as held:
         with _registry_lock:  # This keeps out a fork, which takes the same locks, perhaps in another order.
-            for link in links:
-                held.enter_context(link.disconnected())
+            for database in databases:
+                held.enter_context(database.disconnected())
         yield
 
 
 def _before_fork() -> None:
     _registry_lock.acquire()
-    for link in list(_links):
-        _held_across_fork.enter_context(link.disconnected())
+    for database in list(_databases):
+        _held_across_fork.enter_context(database.disconnected())
 
 
 def _after_fork() -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 from sqlite3 import Connection
 
 from sandpool.vault.contents import chunk_keys, read_chunk_or_none
-from sandpool.vault.database import Link, scalar
+from sandpool.vault.database import Database, scalar
 from sandpool.vault.index import index_of
 from sandpool.vault.lock_files import open_lock_file, try_lock
 from sandpool.vault.turns import take_turn
@@ -94,12 +94,12 @@ class _Cleanup:
         return True
 
 
-def clean_up(link: Link) -> bool:
+def clean_up(database: Database) -> bool:
     """Remove all abandoned drafts, in short transactions, and return whether there were any."""
-    with link.transaction(write=True) as db:
-        if not abandoned(db, link.directory):
+    with database.transaction(write=True) as db:
+        if not abandoned(db, database.directory):
             return False
-    cleanup = _Cleanup(link.directory)
-    while not take_turn(link, cleanup.work):
+    cleanup = _Cleanup(database.directory)
+    while not take_turn(database, cleanup.work):
         pass
     return True

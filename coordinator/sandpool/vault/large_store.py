@@ -16,7 +16,7 @@ from sandpool.model.errors import StorageError
 from sandpool.vault import drafts
 from sandpool.vault.chunks import Chunk
 from sandpool.vault.contents import compress, is_intact, newest_with_hash, write_chunk
-from sandpool.vault.database import Link, scalar
+from sandpool.vault.database import Database, scalar
 from sandpool.vault.faults import storage_error, translated
 from sandpool.vault.index import index_of
 from sandpool.vault.policy import Policy
@@ -59,7 +59,7 @@ class LargeStore:
     """The storing of one output that is too large for a single short transaction."""
 
     def __init__(
-        self, writer: Link, policy: Policy, max_bytes: int, streams: dict[str, Incoming], metadata: Metadata
+        self, writer: Database, policy: Policy, max_bytes: int, streams: dict[str, Incoming], metadata: Metadata
     ) -> None:
         self._writer, self._dedupes, self._max_bytes = writer, policy.dedupes, max_bytes
         self._metadata, self._output_id = metadata, new_output_id()
@@ -104,7 +104,7 @@ class LargeStore:
                 needs_lookup = self._dedupes and content.needs_lookup(db)
             if needs_lookup:
                 # This reads the whole duplicate. It has its own connection, so that no other thread waits for it.
-                with closing(Link(self._writer.directory)) as reader, reader.transaction() as db:
+                with closing(Database(self._writer.directory)) as reader, reader.transaction() as db:
                     content.look_for_duplicate(db)
             if not content.is_shared:
                 content.read_ahead()

@@ -12,7 +12,7 @@ from sandpool.vault.values import Lineage, Record, Stats
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-def unavailable(reason: str, message: str) -> UnavailableError:
+def no_such_content(reason: str, message: str) -> UnavailableError:
     return UnavailableError(Failure(NO_SOURCE, reason, message))
 
 
@@ -23,13 +23,15 @@ def recoverability(exact: bool) -> str:
 def record_key(db: Connection, output_id: str, *, with_content: bool = True) -> int:
     """Return a record's key. Raise if it is unknown, or if `with_content` is set and it is metadata only."""
     if not is_output_id(output_id):
-        raise unavailable("unknown_output", f"{output_id!r:.60} is unknown: an output id is ffout_ and 24 hex digits")
+        raise no_such_content(
+            "unknown_output", f"{output_id!r:.60} is unknown: an output id is ffout_ and 24 hex digits"
+        )
     if not (row := db.execute("SELECT key, exact FROM records WHERE id = ?", (output_id,)).fetchone()):
-        raise unavailable(
+        raise no_such_content(
             "unknown_output", f"{output_id} is unknown to this vault; it was forgotten, or is in another (see --vault)"
         )
     if with_content and not row[1]:
-        raise unavailable(
+        raise no_such_content(
             "metadata_only",
             f"{output_id} is metadata only: a hybrid policy did not keep its content. Produce it again, with "
             "--vault-policy dedupe to keep everything",

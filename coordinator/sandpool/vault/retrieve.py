@@ -6,7 +6,7 @@ from sqlite3 import Connection
 from sandpool.model.errors import invalid
 from sandpool.vault.contents import Content, line_start, read_range
 from sandpool.vault.faults import damaged
-from sandpool.vault.records import record_key, unavailable
+from sandpool.vault.records import no_such_content, record_key
 from sandpool.vault.values import Excerpt
 
 STREAMS = ("stdout", "stderr", "combined", "value")
@@ -28,7 +28,7 @@ def excerpt(db: Connection, output_id: str, stream: str | None, lines: tuple[int
     contents = _contents(db, record_key(db, output_id))
     stream = stream or ("value" if "value" in contents else "stdout")
     if stream == "value" and stream not in contents:
-        raise unavailable("unknown_stream", f"{output_id} has no value; ask for stdout, stderr or combined")
+        raise no_such_content("unknown_stream", f"{output_id} has no value; ask for stdout, stderr or combined")
     parts = [
         contents[name] for name in (("stdout", "stderr") if stream == "combined" else (stream,)) if name in contents
     ]

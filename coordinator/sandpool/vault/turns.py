@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from sqlite3 import Connection
 
-from sandpool.vault.database import BUSY_SECONDS, Link
+from sandpool.vault.database import BUSY_SECONDS, Database
 from sandpool.vault.faults import busy
 from sandpool.vault.lock_files import open_lock_file, try_lock
 
@@ -19,22 +19,22 @@ _PAUSE_SECONDS = 0.12
 _POLL_SECONDS = 0.005
 
 
-def take_turn(link: Link, work: Callable[[Connection, float], bool]) -> bool:
+def take_turn(database: Database, work: Callable[[Connection, float], bool]) -> bool:
     """Run `work` in one write transaction, and return its result, which says whether it has finished.
 
     `work` is given the time, by `time.monotonic`, at which to stop. If it has not finished, a pause follows. All long
     writers observe the same pause, or one would fill the gap that another leaves. They share it through a lock file,
     whose modification time says when the next turn may begin.
     """
-    with open_lock_file(link.directory / "turn.lock") as turn:
+    with open_lock_file(database.directory / "turn.lock") as turn:
         give_up_at = time.monotonic() + BUSY_SECONDS
         while not try_lock(turn):
             if time.monotonic() > give_up_at:
-                raise busy(link.directory)
+                raise busy(database.directory)
             time.sleep(_POLL_SECONDS)
         if (pause := os.fstat(turn).st_mtime - time.time()) > 0:
             time.sleep(min(pause, _PAUSE_SECONDS))  # The clock may have been set back.
-        with link.transaction(write=True) as db:
+        with database.transaction(write=True) as db:
             if work(db, time.monotonic() + TURN_SECONDS):
                 return True
         next_turn = time.time() + _PAUSE_SECONDS

@@ -13,7 +13,7 @@ from sandpool.model.limits import GIB
 from sandpool.model.user_folders import default_vault
 from sandpool.vault import drafts, full_disk, records, upkeep
 from sandpool.vault.arguments import MAX_INTEGER, check_integer, line_range, lineage_columns, output_ids
-from sandpool.vault.database import BUSY_SECONDS, Link, all_disconnected
+from sandpool.vault.database import BUSY_SECONDS, Database, all_disconnected
 from sandpool.vault.faults import busy, translated
 from sandpool.vault.large_store import LargeStore
 from sandpool.vault.policy import policy_named
@@ -51,7 +51,7 @@ class Vault:
         with translated(Path(directory)):
             self._directory = Path(directory).absolute()
         # Reads and writes have separate connections, so that a long search and a store never wait for each other.
-        self._reader, self._writer = Link(self._directory), Link(self._directory)
+        self._reader, self._writer = Database(self._directory), Database(self._directory)
         try:
             with self._writer.connection():
                 pass  # Connect now, so that a vault that cannot be opened fails here rather than at its first use.

@@ -12,7 +12,7 @@ from sandpool.model.suspension import PendingCall
 from sandpool.result import Result
 from sandpool.service.responses import Response
 from sandpool.wire.client import Handle
-from sandpool.wire.lines import Line
+from sandpool.wire.lines import InputLine
 from sandpool.wire.messages import BatchMessage, Message, RunMessage
 from sandpool.wire.parsing import readable_id
 
@@ -148,12 +148,12 @@ def refusal_answer(request_id: str | int | None, failure: Failure) -> Answer:
     return derive_answer(Result(id=request_id, language="", status=failure.status, failure=failure))
 
 
-def numbered(line: Line, failure: Failure) -> Failure:
+def numbered(line: InputLine, failure: Failure) -> Failure:
     """Returns the failure with the line's number at the start of its message."""
     return Failure(failure.kind, failure.reason, f"line {line.number}: {failure.message}")
 
 
-def bad_line_answer(line: Line, failure: Failure) -> Answer:
+def bad_line_answer(line: InputLine, failure: Failure) -> Answer:
     return {**refusal_answer(readable_id(line), numbered(line, failure)), "line": line.number}
 
 

@@ -12,7 +12,7 @@ from sandpool.result import Result
 from sandpool.sessions.prepared import Prepared
 from sandpool.sessions.session import Session
 from sandpool.tools.answers import pending_calls
-from sandpool.wire.offers import Offer
+from sandpool.wire.client_tools import ClientTools
 
 Kind = Literal["session", "script"]  # An id starts with its kind, and its field in a message is the kind and then "Id".
 Held = Session | Prepared
@@ -24,7 +24,7 @@ class Handle(NamedTuple):
     id: str
     kind: Kind
     held: Held
-    tools: Offer  # For each request that uses it, and names no tools of its own.
+    tools: ClientTools  # For each request that uses it, and names no tools of its own.
     loading: Result | None = None  # For a script, and only in the answer that gives its id: what its top level did.
 
     def pending(self) -> tuple[PendingCall, ...]:
@@ -42,7 +42,7 @@ class Handles:
     def __contains__(self, handle_id: str) -> bool:
         return handle_id in self._by_id
 
-    def add(self, kind: Kind, held: Held, tools: Offer) -> Handle:
+    def add(self, kind: Kind, held: Held, tools: ClientTools) -> Handle:
         """The id is random, so that one which a client kept from an earlier server cannot name something else."""
         handle = Handle(f"{kind}_{os.urandom(12).hex()}", kind, held, tools)
         self._by_id[handle.id] = handle
@@ -56,11 +56,11 @@ class Handles:
             raise invalid(f"no {kind} has the id {handle_id!r:.80}; {why}", f"unknown_{kind}")
         return handle
 
-    def session(self, session_id: str) -> tuple[Session, Offer]:
+    def session(self, session_id: str) -> tuple[Session, ClientTools]:
         handle = self._find("session", session_id)
         return cast(Session, handle.held), handle.tools
 
-    def script(self, script_id: str) -> tuple[Prepared, Offer]:
+    def script(self, script_id: str) -> tuple[Prepared, ClientTools]:
         handle = self._find("script", script_id)
         return cast(Prepared, handle.held), handle.tools
 
@@ -75,6 +75,6 @@ class Handles:
 class Client(NamedTuple):
     handles: Handles
     # Given a request's id and its tools, this makes the toolbox whose calls go to the client.
-    toolbox: Callable[[str | int | None, Offer], Toolbox | None]
+    toolbox: Callable[[str | int | None, ClientTools], Toolbox | None]
     # Given a request's id, this makes the function that sends its output to the client while it runs.
     stream_output: Callable[[str | int | None], OnOutput]

@@ -14,7 +14,7 @@ _ENDS_BYTES = 4096  # This much is kept from each end of a line that is too long
 _STORED_FIELD = re.compile(rb'"(dump|recording)"\s{0,64}:\s{0,64}"c2FuZHBvb2wg')
 
 
-class Line(NamedTuple):
+class InputLine(NamedTuple):
     number: int
     data: bytes
     over_limit: int | None = None  # The limit, if the line exceeded it. `data` then holds only the line's two ends.
@@ -55,14 +55,14 @@ class LineSplitter:
         self._pending = bytearray()
         self._over = False
 
-    def feed(self, data: bytes) -> Iterator[Line]:
+    def feed(self, data: bytes) -> Iterator[InputLine]:
         *ended, rest = data.split(b"\n")
         for piece in ended:
             if line := self._end_line(piece):
                 yield line
         self._keep(rest)
 
-    def finish(self) -> Iterator[Line]:
+    def finish(self) -> Iterator[InputLine]:
         """Yields the last line, if the input ended without a newline."""
         if line := self._end_line(b""):
             yield line
@@ -76,7 +76,7 @@ class LineSplitter:
         if self._over and len(self._pending) > 2 * _ENDS_BYTES:
             self._pending = self._pending[:_ENDS_BYTES] + self._pending[-_ENDS_BYTES:]
 
-    def _end_line(self, piece: bytes) -> Line | None:
+    def _end_line(self, piece: bytes) -> InputLine | None:
         self._number += 1
         if self._pending or len(piece) > self._max_bytes:
             self._keep(piece)
@@ -85,5 +85,5 @@ class LineSplitter:
         limit, self._limit = self._limit, self._max_bytes
         piece = piece.removeprefix(codecs.BOM_UTF8)  # Files get concatenated, so any line may have this mark.
         if over:
-            return Line(self._number, piece, limit)
-        return Line(self._number, piece) if piece and not piece.isspace() else None
+            return InputLine(self._number, piece, limit)
+        return InputLine(self._number, piece) if piece and not piece.isspace() else None

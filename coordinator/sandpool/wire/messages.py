@@ -18,7 +18,7 @@ from sandpool.model.row_budget import MAX_ROW_BYTES
 from sandpool.service import requests
 from sandpool.sources.reader import RequestedPath
 from sandpool.wire.client import Client
-from sandpool.wire.offers import NO_OFFER, Offer, WireTools
+from sandpool.wire.client_tools import NO_TOOLS, ClientTools, WireTools
 from sandpool_workers.wire.files import MAX_FILES
 
 # JSON Schema counts 1000.0 as an integer, and some clients write every number that way. So an integer field is read as
@@ -64,9 +64,9 @@ class Message(Shape, WholeNumbers, kw_only=True, frozen=True):
         """The same for a client of `serve`, which has tools and handles. This may raise RejectedError."""
         return self.request()
 
-    def tools_to_keep(self, client: Client) -> Offer:
+    def tools_to_keep(self, client: Client) -> ClientTools:
         """The tools of the handle that this message makes, if it makes one. This may raise RejectedError."""
-        return NO_OFFER
+        return NO_TOOLS
 
 
 class Operation(Shape, kw_only=True, frozen=True):
@@ -238,7 +238,7 @@ class DeriveMessage(ScriptMessage, frozen=True):
     def request_for(self, client: Client) -> requests.Request:
         variables = _json_object(self.variables, "variables")
         if self.session_id is None:
-            toolbox = client.toolbox(self.id, NO_OFFER.replaced(self.tools, self.functions))
+            toolbox = client.toolbox(self.id, NO_TOOLS.replaced(self.tools, self.functions))
             return requests.Derive(self._job(client), toolbox, None, variables)
         session, tools = client.handles.session(self.session_id)
         toolbox = client.toolbox(self.id, tools.replaced(self.tools, self.functions))

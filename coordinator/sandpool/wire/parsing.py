@@ -11,7 +11,7 @@ from sandpool.model.errors import SandpoolError, invalid
 from sandpool.model.json_check import syntax_problem
 from sandpool.model.tool_names import MAX_TOOLS
 from sandpool.wire import messages, recording_messages, script_messages, session_messages, tool_messages
-from sandpool.wire.lines import Line
+from sandpool.wire.lines import InputLine
 from sandpool.wire.messages import MAX_QUERIES, MAX_STEPS, LabelledStep, Message, MessageId, WholeNumbers
 from sandpool_workers.wire.files import MAX_FILES
 
@@ -95,7 +95,7 @@ def parse(data: bytes) -> Message:
     )
 
 
-def parse_line(line: Line) -> Message:
+def parse_line(line: InputLine) -> Message:
     if line.over_limit is not None:
         limits = "maxInputBytes and maxScriptBytes (and maxSessionBytes or maxRecordingBytes, for a dump or recording)"
         advice = f"that follows from {limits}, which the owner can raise"
@@ -103,7 +103,7 @@ def parse_line(line: Line) -> Message:
     return parse(line.data)
 
 
-def readable_id(line: Line) -> str | int | None:
+def readable_id(line: InputLine) -> str | int | None:
     """The id of a line that was refused, where that can be told."""
     found = _ID_AT_AN_END.search(line.data[:4096] + b"\0" + line.data[-4096:])
     at_an_end = b'{"id":%b}' % (found[1] or found[2]) if found else b""

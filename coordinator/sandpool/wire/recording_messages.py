@@ -8,8 +8,8 @@ from sandpool.model.errors import invalid
 from sandpool.model.tools import Toolbox
 from sandpool.service import requests
 from sandpool.wire.client import Client
+from sandpool.wire.client_tools import NO_TOOLS, WireTools
 from sandpool.wire.messages import JobMessage, files_by_name, limits_from
-from sandpool.wire.offers import NO_OFFER, WireTools
 from sandpool.wire.tool_messages import answers_from
 
 
@@ -36,7 +36,7 @@ class ResumeMessage(_RunAgain, frozen=True):
     def request_for(self, client: Client) -> requests.Request:
         answers, limits = answers_from(self.answers), limits_from(self.limits)
         if self.recording is not None and self.session_id is None:
-            toolbox = client.toolbox(self.id, NO_OFFER.replaced(self.tools, self.functions))
+            toolbox = client.toolbox(self.id, NO_TOOLS.replaced(self.tools, self.functions))
             return self._rerun(client, self.recording, answers, toolbox)
         if self.recording is not None or self.session_id is None:
             raise invalid("resume takes exactly one of recording, for a job, and sessionId, for a cell")

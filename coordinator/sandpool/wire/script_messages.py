@@ -6,8 +6,8 @@ from sandpool.model.errors import SandpoolError
 from sandpool.service import requests
 from sandpool.sessions.prepared import Prepared
 from sandpool.wire.client import Client
+from sandpool.wire.client_tools import NO_TOOLS, ClientTools
 from sandpool.wire.messages import RunMessage, ScriptMessage, check_utf8
-from sandpool.wire.offers import NO_OFFER, Offer
 
 
 class _OutsideSessions(ScriptMessage, frozen=True):
@@ -32,8 +32,8 @@ class PrepareMessage(_OutsideSessions, frozen=True):
         toolbox = client.toolbox(self.id, self.tools_to_keep(client))
         return requests.Prepare(self._job(client), Prepared(), self.entry, toolbox)
 
-    def tools_to_keep(self, client: Client) -> Offer:
-        return NO_OFFER.replaced(self.tools, self.functions)
+    def tools_to_keep(self, client: Client) -> ClientTools:
+        return NO_TOOLS.replaced(self.tools, self.functions)
 
 
 class CallMessage(RunMessage, frozen=True):

@@ -2,8 +2,8 @@
 
 from sandpool.service import requests
 from sandpool.wire.client import Client
+from sandpool.wire.client_tools import NO_TOOLS, ClientTools, WireTools
 from sandpool.wire.messages import Message, WireFile, WireLimits, files_by_name, limits_from
-from sandpool.wire.offers import NO_OFFER, Offer, WireTools
 
 
 class _Opening(Message, kw_only=True, frozen=True):
@@ -15,8 +15,8 @@ class _Opening(Message, kw_only=True, frozen=True):
     tools: WireTools = ()
     functions: WireTools = ()
 
-    def tools_to_keep(self, client: Client) -> Offer:
-        return NO_OFFER.replaced(self.tools, self.functions)
+    def tools_to_keep(self, client: Client) -> ClientTools:
+        return NO_TOOLS.replaced(self.tools, self.functions)
 
 
 class OpenMessage(_Opening, frozen=True):
@@ -39,7 +39,7 @@ class ForkMessage(Message, frozen=True):
     def request_for(self, client: Client) -> requests.Request:
         return requests.Fork(client.handles.session(self.session_id)[0])
 
-    def tools_to_keep(self, client: Client) -> Offer:
+    def tools_to_keep(self, client: Client) -> ClientTools:
         return client.handles.session(self.session_id)[1]
 
 

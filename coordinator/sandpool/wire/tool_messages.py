@@ -5,14 +5,14 @@ from typing import Annotated
 
 import msgspec
 
+from sandpool.model.declared_tool import Finish
 from sandpool.model.errors import SandpoolError, invalid
 from sandpool.model.json_check import json_problem
 from sandpool.model.suspension import Approve
-from sandpool.model.tool import Finish
 from sandpool.model.tools import Finishing, Reply, Suspension
 from sandpool.service import requests
+from sandpool.wire.client_tools import WireTools, toolset_of
 from sandpool.wire.messages import Message, MessageId, Shape
-from sandpool.wire.offers import WireTools, toolset_of
 from sandpool_workers.wire.messages import ToolFailure
 
 _MAX_ANSWERS = 4096

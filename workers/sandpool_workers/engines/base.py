@@ -29,7 +29,7 @@ class JobInput(msgspec.Struct):
     is_call: bool = False  # If so, `script` has its arguments.
 
 
-class Ending(NamedTuple):
+class GuestExit(NamedTuple):
     said: bytes  # what the guest wrote to its report channel
     exit_code: int | None
     memory_refused: bool
@@ -85,7 +85,7 @@ class Engine:
         """Runs before each job: the parts that the guest will read."""
         return [job.script, job.context, b"", job.sources.get("input", b""), job.file_list, *job.sources.values()]
 
-    def explain(self, ending: Ending) -> Report | None:
+    def explain(self, ending: GuestExit) -> Report | None:
         """What went wrong, if anything, in a guest that returned or exited."""
         if ending.exit_code:
             message = f"the script exited with status {ending.exit_code}"

@@ -18,7 +18,7 @@ _BAD_LAYER = Report("script_error", "the session's saved state does not fit this
 _HELD_BYTES = 1 << 16  # Frames up to this size wait for the report, so that a small cell is answered in one write.
 
 
-class Jobs:
+class JobLoop:
     def __init__(self, sandbox: Sandbox, pipe: Pipe, inputs: memoryview, log: ResultLog) -> None:
         self._sandbox, self._pipe, self._inputs, self._log = sandbox, pipe, inputs, log
         self._has_bad_layer = False

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from sandpool_workers.process import confinement
 from sandpool_workers.process.confinement import LIFELINE, PAGEMAP, PIPE
-from sandpool_workers.process.jobs import Jobs
+from sandpool_workers.process.jobs import JobLoop
 from sandpool_workers.process.lifeline import Lifeline
 from sandpool_workers.process.pipe import Pipe
 from sandpool_workers.process.result_log import ResultLog
@@ -57,4 +57,4 @@ def serve(
         os.write(pipe_fd, frames.pack(messages.HELLO, messages.encode(hello)))
         os._exit(1)
     pipe.send(messages.HELLO, messages.encode(messages.Hello(pid, confinement.denied() if confine else [])))
-    Jobs(sandbox, pipe, shared[layout.input_at :], ResultLog(shared, layout)).serve()
+    JobLoop(sandbox, pipe, shared[layout.input_at :], ResultLog(shared, layout)).serve()

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from sandpool.model.declared_tool import Tool
 from sandpool.model.errors import invalid
-from sandpool.model.tool import Tool
 from sandpool.model.tool_names import spelling, spellings
 from sandpool.tools.toolset import AnyTool, Toolset
 
@@ -51,7 +51,7 @@ def _stand_in(tool: str | WireTool) -> AnyTool:
 
 
 def toolset_of(tools: WireTools, functions: WireTools) -> Toolset:
-    """Returns them with their declarations, by their spellings. Raises RejectedError."""
+    """Returns a client's tools with their declarations, by their spellings. Raises RejectedError."""
     declared = [tool for tool in (*tools, *functions) if isinstance(tool, WireTool)]
     if sum(len(tool.input_schema) + len(tool.output_schema) for tool in declared) > _MAX_SCHEMA_BYTES:
         raise invalid(f"the schemas take more than {_MAX_SCHEMA_BYTES} bytes; describe fewer tools", "input_limit")
@@ -75,32 +75,32 @@ def _names(tools: WireTools) -> _Names:
     return tuple((_name(tool), isinstance(tool, WireTool)) for tool in tools)
 
 
-class Offer(NamedTuple):
-    """What a job needs to know of them. It holds no description or schema, so a handle can keep it cheaply."""
+class ClientTools(NamedTuple):
+    """What a job needs to know of a client's tools. It has no description or schema, so it is cheap to keep."""
 
     tools: _Names
     functions: _Names
     toolset: Toolset
     given_names: dict[str, str]  # The client's name for each, by its spelling.
 
-    def replaced(self, tools: WireTools | None, functions: WireTools | None) -> "Offer":
-        """Returns an offer with these in place of its own, for each that is not None. Raises RejectedError."""
+    def replaced(self, tools: WireTools | None, functions: WireTools | None) -> "ClientTools":
+        """Returns a copy with these in place of its own, for each that is not None. Raises RejectedError."""
         if tools is None and functions is None:
             return self
-        return _offer(
+        return _client_tools(
             self.tools if tools is None else _names(tools), self.functions if functions is None else _names(functions)
         )
 
 
 @functools.lru_cache(maxsize=16)
-def _offer(tools: _Names, functions: _Names) -> Offer:
-    """Most of a client's requests and handles have the same tools, so they share one offer."""
+def _client_tools(tools: _Names, functions: _Names) -> ClientTools:
+    """Most of a client's requests and handles have the same tools, so they share one object."""
 
     def listed(names: _Names) -> WireTools:
         return tuple(WireTool(name) if is_declared else name for name, is_declared in names)
 
     toolset = toolset_of(listed(tools), listed(functions))
-    return Offer(tools, functions, toolset, {spelling(name.split(".")): name for name, _ in tools + functions})
+    return ClientTools(tools, functions, toolset, {spelling(name.split(".")): name for name, _ in tools + functions})
 
 
-NO_OFFER = _offer((), ())
+NO_TOOLS = _client_tools((), ())

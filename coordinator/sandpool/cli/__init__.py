@@ -62,13 +62,13 @@ def _run(argv: Sequence[str]) -> int:
     if argv and argv[0] in ("derive", "map"):
         clean_process.start_early()
     from sandpool.model.errors import SandpoolError
-    from sandpool.model.terminal import printable
+    from sandpool.model.terminal import remark
 
     try:
         options = _parse(argv)
         status: int = options.run(options)
     except SandpoolError as error:
-        print(f"sandpool: {printable(str(error))}", file=sys.stderr)
+        remark(str(error))
         return BAD_INPUT
     sys.stdout.flush()
     gc.freeze()  # Skip the garbage collection at exit, which would take a tenth of a short command's time.

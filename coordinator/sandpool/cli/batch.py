@@ -30,6 +30,7 @@ from sandpool.cli.script_options import add_script, script_job, with_packages_fo
 from sandpool.model.errors import invalid
 from sandpool.model.job import Job
 from sandpool.model.settings import Settings
+from sandpool.model.terminal import remark
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -93,7 +94,7 @@ def _client(address: str) -> Iterator[Any]:
             raise invalid(f"cannot reach a Dask scheduler at {address}: {error}") from None
         with closing(client):
             if not client.nthreads():  # type: ignore[no-untyped-call]
-                print("sandpool: the cluster has no workers yet; waiting for one", file=sys.stderr)
+                remark("the cluster has no workers yet; waiting for one")
             yield client
 
 

@@ -12,9 +12,10 @@ import sys
 
 from sandpool.capture.recording import record
 from sandpool.capture.views import capture_answer, capture_prose, capture_rows
-from sandpool.cli.vault_options import add_format, add_vault, open_vault, remark, write, write_json
+from sandpool.cli.vault_options import add_format, add_vault, open_vault, write, write_json
 from sandpool.model.errors import invalid
 from sandpool.model.row_budget import check_budget
+from sandpool.model.terminal import remark
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

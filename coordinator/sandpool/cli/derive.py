@@ -29,7 +29,7 @@ from sandpool.model.job import EmptyPipe, Output, Source
 from sandpool.model.json_text import value_text
 from sandpool.model.languages import engine_named
 from sandpool.model.row_budget import check_budget
-from sandpool.model.terminal import printable, show
+from sandpool.model.terminal import remark, show
 from sandpool.result import Result
 from sandpool.service.coordinator import Coordinator
 from sandpool.service.requests import Derive
@@ -108,9 +108,9 @@ def _show_text(result: Result) -> None:
     show(result.stderr_bytes, sys.stderr)
     # Do not repeat a message that is already on stderr, as jq's are.
     if result.failure and result.failure.message.strip() not in result.stderr:
-        print(f"sandpool: {printable(result.failure.message)}", file=sys.stderr)
+        remark(result.failure.message)
     if result.output_id:
-        print(f"sandpool: stored as {result.output_id}", file=sys.stderr)
+        remark(f"stored as {result.output_id}")
 
 
 def _show(result: Result, form: str, max_row_bytes: int) -> None:
@@ -123,7 +123,7 @@ def _show(result: Result, form: str, max_row_bytes: int) -> None:
     else:
         _show_text(result)
     if result.value_omitted and form != "rows":  # Rows hold this warning themselves.
-        print(f"sandpool: the script's value was left out: {printable(result.value_omitted)}", file=sys.stderr)
+        remark(f"the script's value was left out: {result.value_omitted}")
 
 
 def _tell_of_files(names: Collection[str], what: str, advice: str = "") -> None:
@@ -131,7 +131,7 @@ def _tell_of_files(names: Collection[str], what: str, advice: str = "") -> None:
     if names:
         count = "1 file was" if len(names) == 1 else f"{len(names)} files were"
         shown = [repr(name[:200]) for name in list(names)[:_NAMES_SHOWN]] + ["..."] * (len(names) > _NAMES_SHOWN)
-        print(printable(f"sandpool: {count} {what} ({', '.join(shown)}){advice}"), file=sys.stderr)
+        remark(f"{count} {what} ({', '.join(shown)}){advice}")
 
 
 def _deliver(result: Result, form: str, max_row_bytes: int, out_dir: OutDir | None) -> int:

@@ -26,7 +26,7 @@ from sandpool.cli.script_options import add_script, script_job, with_packages_fo
 from sandpool.model.errors import error_for, invalid
 from sandpool.model.job import Job
 from sandpool.model.languages import engine_named
-from sandpool.model.terminal import printable, show
+from sandpool.model.terminal import remark, show
 from sandpool.service.coordinator import Coordinator
 from sandpool.service.records import map_records
 from sandpool.service.requests import Prepare
@@ -136,5 +136,5 @@ def run(options: argparse.Namespace) -> int:
             if not output.write(turn):
                 break
     for words in filter(None, _closing_words(options, job, reader, output)):
-        print(f"sandpool: {printable(words)}", file=sys.stderr)
+        remark(words)
     return int(output.failed > 0)

@@ -13,15 +13,16 @@ import argparse
 import asyncio
 import dataclasses
 import signal
-import sys
 import tempfile
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from sandpool.cli.options import add_settings, read_settings, whole_number
+from sandpool.cli.options import add_settings, read_settings
+from sandpool.cli.values import whole_number
 from sandpool.model.errors import RejectedError, invalid
 from sandpool.model.settings import Settings
+from sandpool.model.terminal import remark
 from sandpool.service.coordinator import Coordinator
 from sandpool.upstream.ancestry import files_above
 from sandpool.upstream.config import servers_file
@@ -87,7 +88,7 @@ async def _serve_and_clean_up(serve: Serve, settings: Settings, upstream: Server
         coordinator = Coordinator(dataclasses.replace(settings, vault=settings.vault or _temporary_vault(cleanup)))
         cleanup.callback(coordinator.close, cancel=True)
         if not coordinator.languages:
-            print("sandpool: no language is enabled, so no script can run; add --enable all", file=sys.stderr)
+            remark("no language is enabled, so no script can run; add --enable all")
         await serve(coordinator, upstream)
 
 

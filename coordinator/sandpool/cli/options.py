@@ -2,75 +2,20 @@
 
 import argparse
 import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sandpool.model.errors import RejectedError, invalid
-from sandpool.model.languages import engine_named
+from sandpool.cli.values import byte_size, folder_path, name_list, package_entry, size_argument, switch, whole_number
+from sandpool.model.errors import invalid
 from sandpool.model.limits import LIMITS, MIB, Definition, Limits, flag_name
 from sandpool.model.row_budget import DEFAULT_ROW_BYTES
 from sandpool.model.settings import Settings, checked_packages
-
-_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
-
-
-def whole_number(text: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,18}", text):
-        raise ValueError("a whole number")
-    return int(text)
-
-
-def byte_size(text: str) -> int:
-    if not (found := re.fullmatch(r"([0-9]{1,18}) ?(?:([kmg])(?:ib)?)?", text.lower())):
-        raise ValueError("a number of bytes, such as 4096, 64KiB or 2GiB")
-    return int(found[1]) * _UNITS[found[2] or ""]
-
-
-def size_argument(text: str) -> int:
-    try:
-        return byte_size(text)
-    except ValueError as expected:
-        raise argparse.ArgumentTypeError(f"{text!r} is not {expected}") from None
 
 
 def add_row_budget(parser: argparse.ArgumentParser) -> None:
     about = f"the budget for rows ({DEFAULT_ROW_BYTES})"
     parser.add_argument("--max-row-bytes", type=size_argument, default=DEFAULT_ROW_BYTES, metavar="N", help=about)
-
-
-def _switch(text: str) -> bool:
-    if text.lower() not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
-        raise ValueError("true or false")
-    return text.lower() in ("1", "true", "yes", "on")
-
-
-def _names(text: str) -> tuple[str, ...]:
-    return tuple(text.replace(",", " ").split())
-
-
-def _folder(text: str) -> Path:
-    if not text:
-        raise ValueError("the path of a folder")
-    try:
-        return Path(text).expanduser()
-    except RuntimeError:
-        raise ValueError("a path without ~, since that user has no home folder") from None
-
-
-def _package(text: str) -> tuple[str, str | Path]:
-    """Parses LANGUAGE:NAME_OR_PATH. Only Python has names, and no file in the working folder changes what one means."""
-    name, _, entry = text.partition(":")
-    expected = "LANGUAGE:NAME_OR_PATH, such as python:pyyaml, js:node_modules/lodash or jq:lib"
-    if not entry:
-        raise ValueError(expected)
-    try:
-        language = engine_named(name).language
-    except RejectedError:
-        raise ValueError(expected) from None
-    looks_like_a_path = "/" in entry or entry.startswith((".", "~")) or entry.endswith((".py", ".whl"))
-    return language, entry if language == "python" and not looks_like_a_path else _folder(entry)
 
 
 class Option(NamedTuple):
@@ -88,12 +33,12 @@ def _limit(name: str, limit: Definition) -> Option:
 _OPTIONS = {
     "enable": Option(
         "pool",
-        _names,
+        name_list,
         "LANGUAGES",
         "languages that may run: javascript (or js; with it, typescript), jq, python, or all",
     ),
     "package": Option(
-        "packages", _package, "LANGUAGE:NAME_OR_PATH", "a package that scripts may import; may be repeated"
+        "packages", package_entry, "LANGUAGE:NAME_OR_PATH", "a package that scripts may import; may be repeated"
     ),
     "workers": Option("pool", whole_number, "N", "jobs that run at once (one for each usable core)"),
     "max_queue": Option("pool", whole_number, "N", "jobs that may wait for a worker (256)"),
@@ -106,17 +51,17 @@ _OPTIONS = {
     "max_queued_per_tenant": Option(
         "tenants", whole_number, "N", "one tenant's queued jobs (as many as it leaves free)"
     ),
-    "isolate_tenants": Option("tenants", _switch, "", "never let one worker process serve two tenants"),
-    "require_confinement": Option("sandbox", _switch, "", "refuse to run where seccomp cannot confine the workers"),
+    "isolate_tenants": Option("tenants", switch, "", "never let one worker process serve two tenants"),
+    "require_confinement": Option("sandbox", switch, "", "refuse to run where seccomp cannot confine the workers"),
     "network": Option("sandbox", str, "off", "scripts never have a network; no other value exists"),
-    "engines": Option("sandbox", _folder, "DIR", "load the engines from here; they must match this build's hashes"),
-    "cache": Option("sandbox", _folder, "DIR", "where compiled engines and passed proofs are kept"),
-    "root": Option("files", _folder, "DIR", "requests may name files under this folder (otherwise none)"),
+    "engines": Option("sandbox", folder_path, "DIR", "load the engines from here; they must match this build's hashes"),
+    "cache": Option("sandbox", folder_path, "DIR", "where compiled engines and passed proofs are kept"),
+    "root": Option("files", folder_path, "DIR", "requests may name files under this folder (otherwise none)"),
     "encoding": Option("files", str, "NAME", "the encoding of sources, such as utf-16 or cp1252 (utf-8)"),
     "encoding_errors": Option(
         "files", str, "strict|replace", "refuse a source that does not decode, or read its bad bytes as U+FFFD (strict)"
     ),
-    "vault": Option("vault", _folder, "DIR", "the vault that keeps outputs"),
+    "vault": Option("vault", folder_path, "DIR", "the vault that keeps outputs"),
     "vault_policy": Option("vault", str, "NAME", "dedupe (the default), store-everything, hybrid or hybrid-dedupe"),
     "max_vault_bytes": Option("vault", byte_size, "N", "the most that the vault may take on disk (1GiB)"),
     **{name: _limit(name, limit) for name, limit in LIMITS.items()},
@@ -133,9 +78,9 @@ def add_settings(parser: argparse.ArgumentParser, *groups: str, without: tuple[s
     for name, option in _OPTIONS.items():
         if not (option.group in groups or name in groups) or name in without:
             continue
-        if option.read is _switch:
+        if option.read is switch:
             section.add_argument(flag_name(name), action="store_const", const="true", help=option.help)
-        elif option.read is _package:
+        elif option.read is package_entry:
             section.add_argument(flag_name(name), action="append", metavar=option.metavar, help=option.help)
         else:
             section.add_argument(flag_name(name), metavar=option.metavar, help=option.help)

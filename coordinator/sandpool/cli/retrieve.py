@@ -7,8 +7,8 @@ sandpool retrieve ffout_... --stream stderr > errors.log
 import argparse
 import sys
 
-from sandpool.cli.vault_options import add_format, add_vault, failures_as_rows, open_vault, remark, write, write_json
-from sandpool.model.terminal import show
+from sandpool.cli.vault_options import add_format, add_vault, failures_as_rows, open_vault, write, write_json
+from sandpool.model.terminal import remark, show
 from sandpool.rows import retrieve_rows
 from sandpool.vault.retrieve import STREAMS
 from sandpool.vault.text import NOT_TEXT

@@ -6,7 +6,8 @@ sandpool search --output-id ffout_... -- '--- FAIL'
 
 import argparse
 
-from sandpool.cli.vault_options import add_format, add_vault, failures_as_rows, open_vault, remark, write, write_json
+from sandpool.cli.vault_options import add_format, add_vault, failures_as_rows, open_vault, write, write_json
+from sandpool.model.terminal import remark
 from sandpool.rows import search_rows
 from sandpool.rows.escaping import escape
 from sandpool.vault.wire import search_answer

@@ -8,8 +8,9 @@ import argparse
 import os
 from contextlib import closing
 
-from sandpool.cli.vault_options import add_format, add_vault, failures_as_rows, open_vault, remark, write, write_json
+from sandpool.cli.vault_options import add_format, add_vault, failures_as_rows, open_vault, write, write_json
 from sandpool.model.errors import invalid
+from sandpool.model.terminal import remark
 from sandpool.rows import store_rows
 from sandpool.vault import Stored, Vault
 from sandpool.vault.spool import BLOCK_BYTES, Spool

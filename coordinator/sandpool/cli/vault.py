@@ -11,7 +11,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from sandpool.cli.options import size_argument
+from sandpool.cli.values import size_argument
 from sandpool.cli.vault_options import add_vault, open_vault, write, write_json
 from sandpool.rows.escaping import escape
 from sandpool.vault import Record, Vault

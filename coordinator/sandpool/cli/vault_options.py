@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from sandpool.cli.options import add_row_budget, add_settings, read_settings
 from sandpool.model.errors import SandpoolError
-from sandpool.model.terminal import printable, show
+from sandpool.model.terminal import show
 from sandpool.rows import DEFAULT_MAX_BYTES, failure_rows
 from sandpool.vault import Vault, default_directory
 
@@ -54,7 +54,3 @@ def write(text: str) -> None:
 def write_json(answer: object) -> None:
     # On a terminal, JSON's own escapes keep the text both harmless and valid.
     write(json.dumps(answer, ensure_ascii=sys.stdout.isatty(), separators=(",", ":")) + "\n")
-
-
-def remark(message: str) -> None:
-    print(f"sandpool: {printable(message)}", file=sys.stderr)

@@ -1,6 +1,7 @@
 """Escapes untrusted text, so that it cannot control a terminal."""
 
 import re
+import sys
 from typing import TextIO
 
 # This matches control characters, except for tab, LF and the CR of a CRLF. It also matches the marks that reorder text,
@@ -19,3 +20,8 @@ def show(data: bytes, stream: TextIO) -> None:
     stream.flush()
     stream.buffer.write(data)
     stream.buffer.flush()
+
+
+def remark(message: str) -> None:
+    """Tells the user of a command something, on standard error."""
+    print(f"sandpool: {printable(message)}", file=sys.stderr)

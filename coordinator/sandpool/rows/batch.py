@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from sandpool.model.failure import Failure
 from sandpool.rows.builder import DEFAULT_MAX_BYTES, Rows
-from sandpool.rows.lines import head
-from sandpool.rows.views import Derived, add_derive, add_failure, warn_not_text
+from sandpool.rows.views import Derived, add_derive, add_excerpt, add_failure
 from sandpool.vault.values import Excerpt, Matches
 
 # This is added to the default budget for each step and query, whose fixed rows would otherwise use it up.
@@ -83,14 +82,6 @@ def _add_query(rows: Rows, query: Query) -> None:
     _omit_hits(rows, len(query.hits))
 
 
-def _add_excerpt(rows: Rows, excerpt: Excerpt) -> None:
-    first, last = excerpt.first_line, excerpt.last_line
-    if not excerpt.is_text:
-        warn_not_text(rows, excerpt.stream)
-    rows.quote(excerpt.stream, head(excerpt.data, rows.max_bytes, first), last - first + 1)
-    rows.recover(excerpt.output_id, "exact", excerpt.stream, first, last)
-
-
 def _add_matches(rows: Rows, matches: Matches) -> None:
     for warning in matches.warnings:
         rows.note("w", warning)
@@ -106,7 +97,7 @@ def _add_step(rows: Rows, step: Step, sharing: int) -> None:
     leading, found = ("step", step.number, step.label, step.op[:40]), step.response
     if isinstance(found, Excerpt):
         rows.keep(*leading, "ok", f"lines={found.total_lines}", f"raw={found.output_id}")
-        _add_excerpt(rows, found)
+        add_excerpt(rows, found)
     elif isinstance(found, Matches):
         rows.keep(*leading, "ok", f"hits={len(found.hits)}", *["more"] * found.more)
         _add_matches(rows, found)

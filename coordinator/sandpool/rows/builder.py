@@ -8,6 +8,7 @@ from sandpool.rows.escaping import clip, escape, row, size
 from sandpool.rows.lines import MIN_LINE_BYTES, Line
 
 DEFAULT_MAX_BYTES = DEFAULT_ROW_BYTES
+DEFAULT_SHARE = 8  # When not all lines fit, one may take an eighth of the room.
 _MIN_NOTE_BYTES = 48
 _LINE_MARKUP = len(">|\n")
 
@@ -104,7 +105,7 @@ class Rows:
             text = text[:enough] + text[-enough:]
         self._parts.append(_Note(row(*leading, "")[:-1], escape(text)))
 
-    def quote(self, stream: str, lines: Iterable[Line], total: int, *, share: int = 8) -> None:
+    def quote(self, stream: str, lines: Iterable[Line], total: int, *, share: int = DEFAULT_SHARE) -> None:
         """Offers some of a stream's `total` lines. When not all fit, one line gets 1/`share` of the room at most."""
         if total:
             self._parts.append(Quote(stream, lines, total, min(share, total)))

@@ -8,7 +8,7 @@ from sandpool.model.failure import Failure
 from sandpool.model.json_text import value_text
 from sandpool.model.row_budget import check_budget
 from sandpool.model.suspension import PendingCall
-from sandpool.rows.builder import DEFAULT_MAX_BYTES, Rows
+from sandpool.rows.builder import DEFAULT_MAX_BYTES, DEFAULT_SHARE, Rows
 from sandpool.rows.escaping import size
 from sandpool.rows.files import add_files
 from sandpool.rows.lines import head, head_and_tail
@@ -107,14 +107,19 @@ def derive_rows(result: Derived, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
     return rows.render()
 
 
-def retrieve_rows(excerpt: Excerpt, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
-    """Shows the lines asked for, from the first and without gaps, so that a reader can go on from where they stop."""
-    rows, first, last = Rows(max_bytes), excerpt.first_line, excerpt.last_line
-    rows.keep("retrieve", "success", f"lines={excerpt.total_lines}", f"raw={excerpt.output_id}")
+def add_excerpt(rows: Rows, excerpt: Excerpt, share: int = DEFAULT_SHARE) -> None:
+    """Offers the lines from the first and without gaps, so that a reader can go on from where they stop."""
+    first, last = excerpt.first_line, excerpt.last_line
     if not excerpt.is_text:
         warn_not_text(rows, excerpt.stream)
-    rows.quote(excerpt.stream, head(excerpt.data, max_bytes, first), last - first + 1, share=1)
+    rows.quote(excerpt.stream, head(excerpt.data, rows.max_bytes, first), last - first + 1, share=share)
     rows.recover(excerpt.output_id, "exact", excerpt.stream, first, last)
+
+
+def retrieve_rows(excerpt: Excerpt, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
+    rows = Rows(max_bytes)
+    rows.keep("retrieve", "success", f"lines={excerpt.total_lines}", f"raw={excerpt.output_id}")
+    add_excerpt(rows, excerpt, share=1)
     return rows.render()
 
 

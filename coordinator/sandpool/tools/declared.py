@@ -6,7 +6,8 @@ from typing import NamedTuple
 from sandpool.model import annotations, schemas
 from sandpool.model.declared_tool import Tool
 from sandpool.model.signatures import Function, unwrapped
-from sandpool.tools.shapes import ANY, Definitions, Field, Reader, Record, Shape, about, field_of
+from sandpool.tools.schema_reader import SchemaReader, about, field_of
+from sandpool.tools.shapes import ANY, Definitions, Field, Record, Shape
 from sandpool.tools.toolset import AnyTool
 
 
@@ -38,7 +39,7 @@ def declared(tool: AnyTool, definitions: Definitions) -> Declared:
     takes: Shape | list[Parameter]
     if isinstance(tool, Tool):
         function, text, output = tool.function, tool.description, tool.output_schema
-        takes = Reader(tool.input_schema, definitions).read(tool.input_schema, in_place=True)
+        takes = SchemaReader(tool.input_schema, definitions).read(tool.input_schema, in_place=True)
         takes = Record((), ANY) if takes == ANY else takes
     else:
         takes = _parameters(tool, definitions)
@@ -47,13 +48,13 @@ def declared(tool: AnyTool, definitions: Definitions) -> Declared:
     text = docstring(function) if text is None else str(text)
     if of_value := about(output):
         text = f"{text}\nReturns: {of_value}"
-    return Declared(text.strip(), takes, Reader(output, definitions).read(output))
+    return Declared(text.strip(), takes, SchemaReader(output, definitions).read(output))
 
 
 def _parameters(function: Function, definitions: Definitions) -> list[Parameter]:
     writer, members = schemas.SchemaWriter(), annotations.parameters(function)
     parts = [writer.of_member(member) for member in members]
-    reader = Reader(writer.whole({"prefixItems": parts}), definitions)
+    reader = SchemaReader(writer.whole({"prefixItems": parts}), definitions)
     return [
         Parameter(field_of(member.name, reader.read(part), member.is_required, part), member.kind)
         for member, part in zip(members, parts, strict=True)

@@ -9,7 +9,7 @@ from sandpool.model.limits import MIB, Bounds
 from sandpool.recordings.replaying import max_dump_size, max_recording_size
 from sandpool_workers.wire.files import MAX_FILE_NAME_BYTES, MAX_FILES
 
-_ENDS_BYTES = 4096  # This much is kept from each end of a line that is too long, so that its id can be found.
+ENDS_BYTES = 4096  # This much is kept from each end of a line that is too long, so that its id can be found.
 # Both formats begin with "sandpool ", which is this in base64.
 _STORED_FIELD = re.compile(rb'"(dump|recording)"\s{0,64}:\s{0,64}"c2FuZHBvb2wg')
 
@@ -73,8 +73,8 @@ class LineSplitter:
             if self._limit == self._max_bytes:
                 self._limit += self._more_room(self._pending)
             self._over = len(self._pending) > self._limit
-        if self._over and len(self._pending) > 2 * _ENDS_BYTES:
-            self._pending = self._pending[:_ENDS_BYTES] + self._pending[-_ENDS_BYTES:]
+        if self._over and len(self._pending) > 2 * ENDS_BYTES:
+            self._pending = self._pending[:ENDS_BYTES] + self._pending[-ENDS_BYTES:]
 
     def _end_line(self, piece: bytes) -> InputLine | None:
         self._number += 1

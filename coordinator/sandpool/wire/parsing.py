@@ -11,7 +11,7 @@ from sandpool.model.errors import SandpoolError, invalid
 from sandpool.model.json_check import syntax_problem
 from sandpool.model.tool_names import MAX_TOOLS
 from sandpool.wire import messages, recording_messages, script_messages, session_messages, tool_messages
-from sandpool.wire.lines import InputLine
+from sandpool.wire.lines import ENDS_BYTES, InputLine
 from sandpool.wire.messages import MAX_QUERIES, MAX_STEPS, LabelledStep, Message, MessageId, WholeNumbers
 from sandpool_workers.wire.files import MAX_FILES
 
@@ -105,7 +105,7 @@ def parse_line(line: InputLine) -> Message:
 
 def readable_id(line: InputLine) -> str | int | None:
     """The id of a line that was refused, where that can be told."""
-    found = _ID_AT_AN_END.search(line.data[:4096] + b"\0" + line.data[-4096:])
+    found = _ID_AT_AN_END.search(line.data[:ENDS_BYTES] + b"\0" + line.data[-ENDS_BYTES:])
     at_an_end = b'{"id":%b}' % (found[1] or found[2]) if found else b""
     for text in (at_an_end,) if line.over_limit else (line.data, at_an_end):
         try:

@@ -25,7 +25,7 @@ class CoordinatorLink(Protocol):
 
 
 class Imports:
-    """The sandbox keeps these attributes up to date for the job that is running."""
+    """Answers an engine's imports. The sandbox keeps its attributes up to date for the job that is running."""
 
     coordinator: CoordinatorLink
 
@@ -65,7 +65,7 @@ class Imports:
             self.coordinator.sleep(max(0.0, seconds))
 
     def _wait(self, milliseconds: float) -> bool:
-        """Returns whether tools have replied, as opposed to the time having passed. A negative time never does."""
+        """Returns whether tools have replied, as opposed to the time having passed. A negative time is no limit."""
         milliseconds = min(_MAX_WAIT_MS, milliseconds)
         if not self.coordinator.has_called:  # No reply can come, so this is a plain sleep.
             self._sleep(milliseconds / 1000)

@@ -35,7 +35,7 @@ def _answer(name: str | int, response: Response) -> Answer:
 
 
 def _files_fingerprint(files: Mapping[str, Source], settings: Settings, destination: Destination) -> str:
-    """Covers the files that every job is given. It also refuses one that the results would be written over."""
+    """Returns one fingerprint for the files that every job is given. Raises if the results would overwrite one."""
     stamps = InputStamps(settings)
     for name, content in files.items():
         if isinstance(content, bytes):

@@ -35,7 +35,7 @@ class _Place:
 
     def __init__(self, number: int) -> None:
         self.number = number  # Its item's place in the batch, which is its order among the jobs that go in frames.
-        self.order = -1  # That of its ticket. A job that goes in a frame has none.
+        self.order = -1  # Its ticket's order in the scheduler. A job that goes in a frame has no ticket.
         self.done: ResultLine | None = None
 
 
@@ -52,7 +52,7 @@ class OrderedRun:
         self._max_unanswered = coordinator.settings.max_queue + self._scheduler.slots
         self._numbers = itertools.count()
         self._places: deque[_Place] = deque()
-        self._next: Item | None = None  # It has been read, but there was no room for it.
+        self._next: Item | None = None  # An item that has been read, but for which the pool had no room.
         self._lock = threading.RLock()  # Letting jobs go may answer one at once, on the same thread.
         self._unanswered = self._answered = self._request_bytes = self._answer_bytes = self._new_bytes = 0
         self._wake_at: int | None = None  # While the caller waits: the number unanswered at which to wake it.
@@ -105,7 +105,7 @@ class OrderedRun:
                 self._woken.put(None)
 
     def _hold_back_jobs(self) -> None:
-        """The first item is let through even when the window is full, since all the others are waiting for it."""
+        """While the waiting answers fill their room, lets no job start but the first, which all the others wait for."""
         first = self._places[0] if self._answer_bytes >= _MAX_BYTES else None
         self._scheduler.start_no_jobs_after(first.order if first else math.inf)
         self._framer.start_none_after(first.number if first else math.inf)

@@ -44,7 +44,7 @@ def fingerprint(data: bytes) -> str:
 
 
 def packages_fingerprint(settings: Settings) -> dict[str, str]:
-    """A batch without packages has no fingerprint for them, so that those already stored in format 1 still match."""
+    """Returns the packages' fingerprint. Without packages there is none, so a batch of the first release resumes."""
     return {"packages": packages_digest(settings)} if settings.packages else {}
 
 

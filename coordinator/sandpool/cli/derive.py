@@ -127,7 +127,7 @@ def _show(result: Result, form: str, max_row_bytes: int) -> None:
 
 
 def _tell_of_files(names: Collection[str], what: str, advice: str = "") -> None:
-    """The script chose the names, so each is quoted, which also escapes whatever could act on a terminal."""
+    """Says on stderr what became of these files. The script chose their names, so each is quoted and escaped."""
     if names:
         count = "1 file was" if len(names) == 1 else f"{len(names)} files were"
         shown = [repr(name[:200]) for name in list(names)[:_NAMES_SHOWN]] + ["..."] * (len(names) > _NAMES_SHOWN)

@@ -28,7 +28,7 @@ def _name_and_path(word: str) -> tuple[str, Path]:
 
 
 def _content(path: Path, settings: Settings) -> Source:
-    """A regular file is left to be read on demand. A pipe, such as <(command), can be read only once, so it is now."""
+    """Returns a regular file's path, to be read on demand; or the bytes of a pipe, which can be read only once."""
     max_bytes = settings.allowance().defaults.max_input_bytes
     try:
         if stat.S_ISREG(path.stat().st_mode):

@@ -58,7 +58,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _identity(file: int | str | os.PathLike[str]) -> tuple[int, int] | None:
-    """It is None unless this is a regular file, since writing to anything else destroys nothing."""
+    """Returns a regular file's device and inode, or None for any other kind, which a write cannot destroy."""
     with suppress(OSError):
         if stat.S_ISREG((status := os.stat(file)).st_mode):  # noqa: PTH116 - it may be a descriptor
             return status.st_dev, status.st_ino

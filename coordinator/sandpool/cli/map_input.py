@@ -36,25 +36,25 @@ def _chunks(file: FileIO, name: str) -> Iterator[bytes]:
 
 def _as_utf8(chunks: Iterable[bytes], name: str, settings: Settings) -> Iterator[bytes]:
     encoding, is_strict = settings.encoding, settings.encoding_errors == "strict"
-    is_as_wanted = is_strict and codecs.lookup(encoding).name == "utf-8"
+    is_utf8_already = is_strict and codecs.lookup(encoding).name == "utf-8"
     decoder, start = codecs.getincrementaldecoder(encoding)(_SPOIL_THE_LINE if is_strict else "replace"), b""
     try:
         for chunk in chunks:
             if len(start) < len(_BOM):
                 check_byte_order_mark(start := start + chunk[: len(_BOM)], name, encoding)
-            yield chunk if is_as_wanted else decoder.decode(chunk).encode(errors="surrogatepass")
+            yield chunk if is_utf8_already else decoder.decode(chunk).encode(errors="surrogatepass")
         yield decoder.decode(b"", final=True).encode(errors="surrogatepass")
     except UnicodeError as error:
         raise invalid(f"{name} is not {encoding.upper()} ({error}); {ENCODING_ADVICE}") from None
 
 
 def _without_marks(block: bytes) -> bytes:
-    """Files get concatenated, so any line may begin with a byte order mark."""
+    """Removes a byte order mark from the start of each line, since files get concatenated."""
     return block.removeprefix(_BOM).replace(b"\n" + _BOM, b"\n") if _BOM[:1] in block else block
 
 
 class RecordReader:
-    """Holds no more than one line that is within the limit on input, and one block.
+    """Cuts the input into blocks of whole lines. It holds at most one block, and one line within the limit on input.
 
     Args:
         is_json: False if the lines are plain text, as for jq's -R.
@@ -98,7 +98,7 @@ class RecordReader:
         return lines
 
     def hint(self, records: int) -> str | None:
-        """Says so if the input, which had this many records, may have been meant as one array of them."""
+        """Returns advice if the input, which had this many records, may have been meant as one array of them."""
         if self._begins_with_array and (records == 1 or not self._begins_with_record):
             return f"{self._name} looks like one JSON array; {_ONE_A_LINE.format('.[]')}"
         return None

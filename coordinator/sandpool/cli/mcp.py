@@ -53,7 +53,7 @@ def _upstream(options: argparse.Namespace) -> Servers | None:
 
 
 def _hide_files_above(cleanup: ExitStack) -> None:
-    """If we are another sandpool's upstream server, its scripts could otherwise read its file through ours."""
+    """Hides from scripts the server files of any sandpool that started this one, whose scripts can call ours."""
     for path in filter(Path.is_file, files_above()):
         with suppress(RejectedError):
             cleanup.enter_context(servers_file(path))

@@ -17,7 +17,7 @@ _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW
 
 
 class OutDir:
-    """The folder is made and opened at once, so that a mistake in its name is told before the script runs."""
+    """The folder of --out-dir. It is made and opened at once, so a bad name is reported before the script runs."""
 
     def __init__(self, path: str, overwrite: bool) -> None:
         self.path, self._overwrite = path, overwrite
@@ -96,7 +96,7 @@ def _write_new(folder: int, name: str, data: bytes, mode: int | None) -> None:
 
 
 def _replace(folder: int, name: str, data: bytes, mode: int) -> None:
-    """Renames a new file over the old one, which so survives a failed write, and whose hard links do not change."""
+    """Writes a new file and renames it over the old one, so a failed write loses nothing and no hard link changes."""
     draft = f".sandpool-{os.urandom(8).hex()}"
     _write_new(folder, draft, data, mode)
     try:

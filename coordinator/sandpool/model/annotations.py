@@ -202,5 +202,5 @@ def choices(annotation: Any) -> list[tuple[Any, Any]]:
 
 
 def pydantic_adapter(annotation: Any) -> Any:
-    """This is only for the form "pydantic", so the owner has imported it already."""
+    """Returns pydantic's adapter for an annotation of the form "pydantic". The owner has imported it already."""
     return sys.modules["pydantic"].TypeAdapter(annotation)

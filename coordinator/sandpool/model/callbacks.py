@@ -4,7 +4,7 @@ from sandpool.model.errors import invalid
 
 
 def check_callback(name: str, callback: object) -> None:
-    """Raises RejectedError unless this is None, or can be called and does its work when it is."""
+    """Raises RejectedError unless this is None or a function that is not async."""
     import inspect
 
     if not (callback is None or callable(callback)):

@@ -28,7 +28,7 @@ _SIMPLE: dict[type, Schema] = {
 
 
 def _own_docstring(kind: Any) -> str:
-    """Leaves out the docstrings that are made for classes without one, which only repeat their fields."""
+    """Returns a class's docstring, unless Python generated it and it only repeats the fields."""
     text = vars(kind).get("__doc__") if isinstance(kind, type) else None
     return inspect.cleandoc(text) if isinstance(text, str) and not text.startswith(f"{kind.__name__}(") else ""
 
@@ -37,7 +37,7 @@ class SchemaWriter:
     """Writes the parts of one schema. A class is defined once, in `definitions`, and each use refers to that.
 
     Attributes:
-        unresolved: Why each annotation that could not be evaluated could not. It is written as any value.
+        unresolved: The error for each annotation that could not be evaluated. Such a one is written as any value.
     """
 
     def __init__(self, is_output: bool = False) -> None:
@@ -55,7 +55,7 @@ class SchemaWriter:
         return self._of(annotation) | ({"description": about} if about else {})
 
     def of_member(self, member: Member) -> Schema:
-        """Only a simple default is shown, since an object may hold the owner's secrets."""
+        """Returns a member's schema, with its default only if that is simple, since an object may hold secrets."""
         default = member.default.value if isinstance(member.default, enum.Enum) else member.default
         items = default if type(default) in (list, tuple) else [default]
         is_simple = all(type(item) in (str, int, float, bool, type(None)) for item in items)

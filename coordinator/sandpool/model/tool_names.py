@@ -53,6 +53,6 @@ def check_python_spellings(names: Collection[str]) -> None:
 
 
 def are_spellings(names: Sequence[str]) -> bool:
-    """Whether `spellings` could have given these."""
+    """Whether these are valid names for one job's tools, as a script spells them."""
     is_each = all(len(name) <= MAX_NAME_LENGTH and _SPELT.fullmatch(name) for name in names)
     return len(names) <= MAX_TOOLS and is_each and not _tool_and_namespace(set(names))

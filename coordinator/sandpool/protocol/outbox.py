@@ -39,15 +39,13 @@ class Outbox:
             self._writable.register(descriptor, select.POLLOUT)
 
     def add(self, line: bytes) -> None:
-        """Call `flush` afterwards."""
+        """Queues a line. Call `flush` afterwards."""
         with self._lock:
             self._lines.append(line)
             self._count(len(line))
 
     def flush(self) -> None:
-        """Writes what was added if that cannot block, which saves a switch of threads, and otherwise has a thread do
-        it.
-        """
+        """Writes what was added: at once if that cannot block, and otherwise on another thread."""
         with self._lock:
             if self._writing or not self._lines:
                 return

@@ -126,7 +126,7 @@ class Server:
                 self._in_flight[key] = ticket
 
     def _tenant_of(self, message: messages.Message) -> str | None:
-        """That of the handle which the message uses, or else its own."""
+        """Returns the tenant of the session or script that the message uses, or else the one that it names."""
         for field in ("session_id", "script_id", "target"):
             if (handle_id := getattr(message, field, None)) is not None:
                 return self._client.handles.tenant_of(handle_id)
@@ -148,12 +148,12 @@ class Server:
 
         A self-contained op is refused only once no other is left to make room for it.
         """
-        is_patient = op in _SELF_CONTAINED
+        may_wait = op in _SELF_CONTAINED
         while not self._scheduler.has_room(op):
-            if not is_patient and self._tools.longest_wait() > _TOOL_CALL_GRACE_SECONDS:
+            if not may_wait and self._tools.longest_wait() > _TOOL_CALL_GRACE_SECONDS:
                 self._coordinator.require_room(op, ", and a toolCall is unanswered; send this again later")
-            # This is looked at before the wait, since an op makes room a moment after it has been answered.
-            is_patient = op in _SELF_CONTAINED and bool(self._self_contained)
+            # Check this before the wait, since an op frees its place a moment after it has been answered.
+            may_wait = op in _SELF_CONTAINED and bool(self._self_contained)
             self._scheduler.wait_for_room(op, _CHECK_READER_SECONDS, _SPARE_ROOM)
             self._check_reader(self._reader_errors.poll(0))
 

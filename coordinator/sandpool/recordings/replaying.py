@@ -22,9 +22,8 @@ _LIMITS_OF_A_RUN = [name for name in LIMITS if name != "max_queue_ms"]
 
 
 def max_recording_size(ceiling: Bounds) -> int:
-    counted = (
-        ceiling.max_input_bytes + ceiling.max_script_bytes + 2 * ceiling.max_recording_bytes
-    )  # A call has two runs.
+    # The recording of a prepared script's call holds two runs: the top level's, and the call's own.
+    counted = ceiling.max_input_bytes + ceiling.max_script_bytes + 2 * ceiling.max_recording_bytes
     return _STORED_GROWTH * counted + _ROOM_FOR_NAMES
 
 

@@ -65,7 +65,10 @@ def memory_size(run: Run) -> int:
 
 
 class Tape:
-    """Past `max_bytes` it forgets every event, so that a long job takes no more memory, and only counts them."""
+    """Records a run's events, and checks them against those of an earlier run, if there is one.
+
+    Past `max_bytes` it drops them all and only counts their size, so that a long job takes no more memory.
+    """
 
     def __init__(self, max_bytes: int, earlier: Run | None = None) -> None:
         self.events: list[Event] = []

@@ -11,7 +11,7 @@ _BYTES_PER_CALL = 256  # A call is listed for each this many bytes of the budget
 
 
 def add_pending(rows: Rows, pending: Sequence[PendingCall]) -> None:
-    """A call's payload is left out. It is for whoever answers, and rows are for the model that wrote the script."""
+    """Adds a row for each pending call. Its payload is left out, since that is for a person and not the model."""
     listed = pending[: max(1, rows.max_bytes // _BYTES_PER_CALL)]
     for call in listed:
         keywords = (f"{name}={_json(value)}" for name, value in call.kwargs.items())

@@ -87,7 +87,7 @@ class LocalRunner:
         return outcome
 
     def execute_frame(self, ticket: Ticket, frame: JobFrame) -> Task[Outcome]:
-        """As `execute`, for the job that the frame is narrowed to. If it never is, that is its first."""
+        """Runs a frame, and gives the outcome of the job that it is narrowed to, or else of its first job."""
         job, inputs = frame.jobs[0]
         try:
             self._check_can_start(job)

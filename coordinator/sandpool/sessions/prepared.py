@@ -51,7 +51,10 @@ def check_preparing(job: Job, entry: object, allowance: Allowance, toolbox: Tool
 
 
 class Prepared:
-    """A `pool.state.Resident`. It is empty until it has taken up the job that prepares it, and again once closed."""
+    """A prepared script, which to the pool is a `pool.state.Resident`.
+
+    It is empty until it has taken up the job that prepares it, and again once it is closed.
+    """
 
     __slots__ = ("_call", "_room", "dialect", "entry", "language", "persist", "tenant")
     needs_image = False

@@ -22,9 +22,11 @@ from sandpool.sessions.session import Session, SessionState, Suspended
 from sandpool.sources.files import NO_FILES, GivenFiles
 from sandpool_workers.wire.messages import Kept
 
-# No limit stopped a cell that was kept. But these decided the order of its calls, and what of its value it returned.
+# A rebuilt cell always runs under the recorded values of these limits, where those are lower. They decided the order of
+# its tool calls, and how much of its value it returned.
 _LIMITS_THAT_SHOW = ("max_concurrent_tool_calls", "max_output_bytes")
-# A cell can catch the error of meeting this, and go on. A newer engine may need more, so the caller can choose.
+# A cell may have caught the error of meeting this limit, so the recorded value is used too. But the caller can name
+# another, since a newer engine may need more.
 _LIMITS_THAT_CAN_BE_CAUGHT = ("max_memory_bytes",)
 _LONGEST_PAUSE_NS = 1 << 60
 

@@ -27,7 +27,7 @@ class Suspended(NamedTuple):
 
 
 class SessionState(NamedTuple):
-    """It never changes, so a fork shares it, and undoing a cell is only not replacing it."""
+    """All that a session holds. It is immutable, so forks share it, and a cell is undone by keeping the old one."""
 
     files: GivenFiles
     # The run of each cell that was kept. A link is also charged for the files that came with it, and may have no run.
@@ -38,12 +38,12 @@ class SessionState(NamedTuple):
 
 
 def as_refusal(error: ScriptError) -> RejectedError:
-    """Passing `max_session_bytes` fails a cell, but refuses any other request."""
+    """Turns the error of passing `max_session_bytes` into a refusal, for a request that is not a cell."""
     return invalid(error.failure.message, error.failure.reason)
 
 
 class Session:
-    """A `pool.state.Resident`.
+    """A session's state between its cells. To the pool it is a `pool.state.Resident`.
 
     Args:
         dialect: The name of its language, or of a dialect of that, for the cells that name none.

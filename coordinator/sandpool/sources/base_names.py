@@ -12,12 +12,12 @@ from sandpool.sources.reader import RequestedPath
 
 
 def _may_be_regular(path: os.PathLike[str]) -> bool:
-    """A pipe must not be opened a second time. The reader itself refuses one that a request names."""
+    """Whether a path is safe to open twice, as a pipe is not. The reader itself refuses a pipe in a request."""
     return isinstance(path, RequestedPath) or os.path.isfile(path)  # noqa: PTH113 - this never raises
 
 
 def _hides_a_module(path: PurePath, packages: Collection[str]) -> bool:
-    """Python looks in the working folder first, so a source called json.py would run in place of the library's."""
+    """Whether Python would import this file in place of a library's module, as it would json.py."""
     return path.suffix in (".py", ".pyc") and (path.stem in sys.stdlib_module_names or path.stem in packages)
 
 

@@ -46,7 +46,7 @@ def declarations(
 
 
 def _says_more(tool: AnyTool, is_python: bool) -> bool:
-    """A signature has only Python's names for its types, without the fields of a class or the values of an enum."""
+    """Whether a declaration says more than the signature, which lacks a class's fields and an enum's values."""
     one = declared(tool, Definitions(()))
     shapes = [one.gives, *(parameter.field.shape for parameter in cast(list[Parameter], one.takes))]
     return any(map(has_members, shapes)) if is_python else set(shapes) != {ANY}

@@ -43,7 +43,7 @@ def _json(value: object) -> str | None:
 
 
 def _whole_text(schema: object) -> str | None:
-    """Unlike `_json`, this gives some text for a part with no JSON form. It fails only if the schema has no end."""
+    """Returns a schema as text, even if a part has no JSON form; or None if it holds itself or is too deep."""
     try:
         return json.dumps(schema, skipkeys=True, default=lambda part: dict(part) if isinstance(part, Mapping) else "")
     except (ValueError, RecursionError):

@@ -32,7 +32,7 @@ def _by_spelling(tools: object, what: str) -> dict[str, AnyTool]:
 
 
 class Toolset:
-    """It never changes, and is false if it is empty.
+    """The tools and functions of a pool or a job. It is immutable, and is false if it is empty.
 
     Attributes:
         by_name: Every tool. A function is among them too.

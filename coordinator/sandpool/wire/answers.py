@@ -62,7 +62,7 @@ def _summary(result: Result) -> str:
 
 
 def _file(name: str, data: bytes) -> Answer:
-    """Strict decoding keeps a byte order mark and every line ending, so the text encodes back to the same bytes."""
+    """Returns a file as text if it is UTF-8, and otherwise as base64. Either gives back its exact bytes."""
     try:
         return {"name": name, "text": data.decode()}
     except UnicodeDecodeError:

@@ -43,7 +43,7 @@ class Handles:
         return handle_id in self._by_id
 
     def add(self, kind: Kind, held: Held, tools: ClientTools) -> Handle:
-        """The id is random, so that one which a client kept from an earlier server cannot name something else."""
+        """Makes a handle. Its id is random, so that an id kept from an earlier server cannot name something else."""
         handle = Handle(f"{kind}_{os.urandom(12).hex()}", kind, held, tools)
         self._by_id[handle.id] = handle
         return handle

@@ -61,7 +61,7 @@ class Message(Shape, WholeNumbers, kw_only=True, frozen=True):
         return requests.Refused(self.op, invalid(f"the {self.op} op is only for a client of `serve`").failure)
 
     def request_for(self, client: Client) -> requests.Request:
-        """The same for a client of `serve`, which has tools and handles. This may raise RejectedError."""
+        """What to ask for a client of `serve`, which has tools and handles. This may raise RejectedError."""
         return self.request()
 
     def tools_to_keep(self, client: Client) -> ClientTools:
@@ -78,7 +78,7 @@ class Operation(Shape, kw_only=True, frozen=True):
 
 
 def _json_object(given: msgspec.Raw, what: str) -> Any:
-    """It is not decoded, which could take thirty times its size. The parser has checked its syntax."""
+    """Returns a JSON object as text, or None if it is empty. Decoding it could take thirty times its size."""
     if (raw := bytes(given)) in (b"{}", b"null"):
         return None
     if not raw.startswith(b"{"):
@@ -170,7 +170,7 @@ class RunMessage(Message, kw_only=True, frozen=True):
 
 
 class JobMessage(RunMessage, kw_only=True, frozen=True):
-    """Such a message with files and limits of its own, which a call has not."""
+    """A message that runs a script with files and limits of its own. A call of a prepared script has neither."""
 
     files: tuple[WireFile, ...] = ()
     limits: WireLimits | None = None
@@ -179,7 +179,7 @@ class JobMessage(RunMessage, kw_only=True, frozen=True):
 
 
 class ScriptMessage(JobMessage, kw_only=True, frozen=True):
-    """Such a message that brings its script."""
+    """A message that brings the script to run."""
 
     operation: Operation
     sources: tuple[WireSource, ...] = ()
@@ -303,8 +303,8 @@ class BatchMessage(Message, frozen=True):
 
     def _with_tenant(self, step: Message) -> Message:
         """A step that names no tenant has the batch's."""
-        is_open = isinstance(step, JobMessage) and step.tenant is None
-        return msgspec.structs.replace(step, tenant=self.tenant) if is_open else step
+        inherits = isinstance(step, JobMessage) and step.tenant is None
+        return msgspec.structs.replace(step, tenant=self.tenant) if inherits else step
 
 
 class CancelMessage(Message, frozen=True):

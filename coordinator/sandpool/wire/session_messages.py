@@ -54,5 +54,5 @@ class ReleaseMessage(Message, frozen=True):
     target: str
 
     def request_for(self, client: Client) -> requests.Request:
-        """The target must be one of the client's handles. It is forgotten at once, so no later request can use it."""
+        """Takes the target from the client's handles, where it must be, so that no later request can use it."""
         return requests.Release(client.handles.take(self.target).held)

@@ -49,7 +49,7 @@ def rows_of(message: Message, response: "Response | Handle") -> str:
 
 
 def _status_rows(report: StatusReport) -> str:
-    """This leaves out the host's paths and process ids, and the limits on tools, which a model has no use for."""
+    """Returns the status without what a model has no use for: host paths, process ids and the limits on tools."""
     shown, pool = Rows(), report.pool
     shown.keep("status", "success", f"execution={report.execution_status}", f"network={report.network}")
     for language in report.available_languages:

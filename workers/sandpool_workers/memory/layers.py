@@ -134,7 +134,10 @@ class Layers:
             mappings.zero(self._base + held, snapshot.end - held)
 
     def is_worth_making_image(self, is_tracked: bool) -> bool:
-        """Without tracking, each `revert` copies everything, so the first has cost as much as dedicating would."""
+        """Whether the calls so far have copied back enough to pay for dedicating the worker.
+
+        Without tracking, each `revert` copies everything, so one is enough.
+        """
         enough = (_COPIES_BEFORE_DEDICATING if is_tracked else 1) * self.heap_pages * WASM_PAGE
         return self._all_copied >= enough and self._views is not None and not self.is_dedicated
 

@@ -39,7 +39,7 @@ class Copier:
         self._planned, self._plan = b"", _Plan([], 0, False)
 
     def plan(self, written: bytes) -> _Plan:
-        """The last plan is reused if it can be, since a job mostly writes the same pages as the one before."""
+        """Returns the copies to make. The last plan is often reused, since jobs mostly write the same pages."""
         if written != self._planned:
             ranges = [slice(start - self._base, end - self._base) for start, end in RANGE.iter_unpack(written)]
             # A range in the tail gives empty slices, since both views end where the tail begins.
@@ -49,7 +49,7 @@ class Copier:
         return self._plan
 
     def copy(self, written: bytes | None) -> _Plan:
-        """Copies everything if the written pages are not known."""
+        """Copies the written pages, or everything if those are not known."""
         plan = _Plan([(self._target, self._source)], len(self._source), True) if written is None else self.plan(written)
         for target, source in plan.copies:
             target[:] = source
@@ -83,7 +83,7 @@ class Snapshot:
         os.close(image)
 
     def use_image(self, image: memoryview) -> None:
-        """The start of the memory must be a private mapping of the same file as this view."""
+        """Restores from this view from now on. The memory must start with a private mapping of the same file."""
         self.image, self._size = image, len(image)
         self._copier = Copier(self._base, view(self._base, len(image)), image)
         self.tracker.watch(self._size, self.end)

@@ -23,7 +23,7 @@ def _page_faults() -> int:
 
 
 class Tracker:
-    """It knows nothing until `start`, or where the kernel cannot tell."""
+    """Lists the written pages of an engine's memory. It is off until `start`, and where the kernel cannot tell."""
 
     def __init__(self, base: int) -> None:
         self._base = base

@@ -51,7 +51,7 @@ class JobLoop:
         return JobInput(part(run.script), part(run.context), sources, file_list, run.keep >= Keep.CHANGES, run.is_call)
 
     def _run(self, runs: list[messages.Run]) -> None:
-        """The jobs of a frame are all plain, or all calls of one prepared script."""
+        """Runs a frame's jobs, which are all plain, or all calls of one prepared script."""
         sandbox, first, last = self._sandbox, runs[0], runs[-1]
         if first.keep:
             self._run_and_keep(self._job(first), first)
@@ -77,7 +77,7 @@ class JobLoop:
             clean_up()
 
     def _run_and_keep(self, job: JobInput, run: messages.Run) -> None:
-        """The memory is left as it is, in case the session's next cell comes to this worker."""
+        """Runs a job and sends what it changed. The memory stays, in case the next cell comes to this worker."""
         if self._has_bad_layer:
             self._pipe.send(messages.DONE, messages.encode(_BAD_LAYER))
             return

@@ -13,7 +13,7 @@ _LEAST_READ_BYTES = 1 << 16
 
 
 class Pipe:
-    """This is the sandbox's `CoordinatorLink`.
+    """Sends and receives frames. To the sandbox it is the `CoordinatorLink`.
 
     Attributes:
         window: The part of the shared buffer into which the coordinator reads a file.

@@ -76,7 +76,8 @@ def within(recorded, answer):
 def test_recorded_exchanges_get_the_same_answers(tmp_path):
     """A line is what was sent and what came back. $STORED is the id that `store` gave.
 
-    A line's `keep` names fields of its answer, for which later lines then write $ and the name in capitals.
+    A line's `keep` names fields of its answer, for which later lines then write $ and the name in capitals. A line
+    with no `send` is the next line that the server writes.
     """
     (tmp_path / "app.log").write_text("from a file\n")
     stored, kept = "$STORED", {}
@@ -84,8 +85,8 @@ def test_recorded_exchanges_get_the_same_answers(tmp_path):
     with Client(*flags) as client:
         for line in (HERE / "exchanges.jsonl").read_text(encoding="utf-8").splitlines():
             exchange = json.loads(string.Template(line).safe_substitute(kept, STORED=stored))
-            answer = client.ask(exchange["send"])
-            if exchange["send"].get("op") == "store":
+            answer = client.ask(exchange["send"]) if "send" in exchange else client.read()
+            if exchange.get("send", {}).get("op") == "store":
                 stored = answer["outputId"]
             assert within(exchange["get"], answer) == exchange["get"]
             kept |= {name.upper(): answer[name] for name in exchange.get("keep", ())}

@@ -63,7 +63,7 @@ def test_the_manual_gives_every_limit_with_its_default_and_its_highest_value():
         found = re.match(r"(\d+) ?(\w*)", cell)
         return int(found[1]) * units[found[2]] if found else ANY_SIZE
 
-    table = (ROOT / "docs/cli.md").read_text().partition("## Limits")[2]
+    table = (ROOT / "docs/settings.md").read_text().partition("## Limits")[2]
     rows = re.findall(r"^\| `(\w+)`[^|]*\| ([^|]*) \| ([^|]*) \|$", table, re.M)
     documented = {name: (number(default), number(highest)) for name, default, highest in rows}
     assert documented == {wire_name(name): (limit.default, limit.highest) for name, limit in LIMITS.items()}

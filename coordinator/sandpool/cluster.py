@@ -1,4 +1,4 @@
-"""The library's door to a batch on a Dask cluster. It needs the `dask` extra; docs/batch.md is the manual."""
+"""The library's door to a batch on a Dask cluster. It needs the `dask` extra; docs/cluster.md is the manual."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence

@@ -49,7 +49,7 @@ def frame_sizes(monkeypatch):
 
     def begin(worker, jobs, *rest, real=Worker.begin):
         sizes.append(len(jobs))
-        real(worker, jobs, *rest)
+        return real(worker, jobs, *rest)
 
     monkeypatch.setattr(Worker, "begin", begin)
     return sizes

@@ -22,7 +22,7 @@ from typing import NamedTuple
 
 from sandpool.capture.recording import Recording, record
 from sandpool.capture.views import capture_rows
-from sandpool.rows import DEFAULT_MAX_BYTES
+from sandpool.model.row_budget import DEFAULT_ROW_BYTES
 from sandpool.vault import Vault
 
 OUTPUTS = Path(__file__).with_name("outputs")
@@ -37,7 +37,7 @@ class Case(NamedTuple):
     raw: bytes
     recording: Recording
 
-    def views(self, max_bytes: int = DEFAULT_MAX_BYTES) -> dict[str, str]:
+    def views(self, max_bytes: int = DEFAULT_ROW_BYTES) -> dict[str, str]:
         plain = _COLOUR.sub(b"", self.raw)
         cuts = {"head": plain[:max_bytes], "tail": plain[-max_bytes:], "whole": plain}
         texts = {name: data.decode(errors="replace") for name, data in cuts.items()}
@@ -47,7 +47,7 @@ class Case(NamedTuple):
         return [fact for fact in self.facts if not all(part in view for part in fact)]
 
 
-def cases(vault: Path, folder: Path = OUTPUTS, max_bytes: int = DEFAULT_MAX_BYTES) -> Iterator[Case]:
+def cases(vault: Path, folder: Path = OUTPUTS, max_bytes: int = DEFAULT_ROW_BYTES) -> Iterator[Case]:
     """Yields each recorded output, written again by a real process and captured into `vault`."""
     for name, case in tomllib.loads((folder / "facts.toml").read_text(encoding="utf-8-sig")).items():
         files = [file for stream in ("stdout", "stderr") if (file := folder / f"{name}.{stream}").exists()]
@@ -79,7 +79,7 @@ def report(measured: list[Case], max_bytes: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", nargs="?", type=Path, default=OUTPUTS)
-    parser.add_argument("--max-row-bytes", type=int, default=DEFAULT_MAX_BYTES, metavar="N")
+    parser.add_argument("--max-row-bytes", type=int, default=DEFAULT_ROW_BYTES, metavar="N")
     parser.add_argument("--show", action="append", metavar="NAME", help="print this output's rows, and no table")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as vault:

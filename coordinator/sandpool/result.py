@@ -9,6 +9,7 @@ import msgspec
 
 from sandpool.model.errors import error_for, invalid
 from sandpool.model.failure import Failure, Status
+from sandpool.model.row_budget import DEFAULT_ROW_BYTES
 from sandpool.model.suspension import PendingCall
 from sandpool.model.tools import ToolCall
 from sandpool.model.usage import NO_USAGE, Usage
@@ -115,12 +116,12 @@ class Result:
             max_bytes: The older name of `max_row_bytes`.
             max_row_bytes: The budget for the view, in bytes of UTF-8. It is 4096 by default.
         """
-        from sandpool.rows import DEFAULT_MAX_BYTES, derive_rows
+        from sandpool.rows import derive_rows
 
         if max_bytes is not None and max_row_bytes is not None:
             raise invalid("max_bytes is the older name of max_row_bytes; give only one of them")
         budget = max_bytes if max_row_bytes is None else max_row_bytes
-        return derive_rows(self, DEFAULT_MAX_BYTES if budget is None else budget)
+        return derive_rows(self, DEFAULT_ROW_BYTES if budget is None else budget)
 
     def check(self) -> Self:
         """Returns this result if nothing went wrong, and otherwise raises the SandpoolError that says what did."""

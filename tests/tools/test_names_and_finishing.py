@@ -58,7 +58,6 @@ def test_names_that_a_script_could_not_tell_apart_are_refused(pool):
 
 def test_python_refuses_a_keyword_beside_its_own_spelling(pool):
     for options in [
-        {"tools": {"import": add, "import_": add}},
         {"tools": {"a": {"from": {"b": add}, "from-": {"c": add}}}},
         {"tools": {"import_": add}, "functions": {"import": add}},
     ]:
@@ -70,6 +69,11 @@ def test_python_refuses_a_keyword_beside_its_own_spelling(pool):
             session.run("1", **options)
         assert pool.run("js", "1", **options).value == 1
     assert pool.run("python", "await tools.import_(1)", tools={"import_": add, "a": {"import": add}}).value == 2
+    both = {"import": lambda: "keyword", "import_": lambda: "own"}
+    assert pool.run("python", "[await tools.import_(), await getattr(tools, 'import')()]", tools=both).value == [
+        "own",
+        "keyword",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from sandpool.capture.outline import Outline, evenly, outline
 from sandpool.capture.sample import FULLY_READ_LINES, LINE_CHARS, Sample
 from sandpool.capture.summaries import summary
 from sandpool.capture.traits import Level, Role, traits_of
-from sandpool.rows.builder import DEFAULT_MAX_BYTES
+from sandpool.model.row_budget import DEFAULT_ROW_BYTES
 from sandpool.rows.lines import MIN_LINE_BYTES, Line
 
 _SHOWN_WHOLE = 15  # An output of at most this many lines is shown whole, even if it is a test run.
@@ -213,7 +213,7 @@ def _is_about_failure(ranking: _Ranking, failed: bool) -> bool:
     return is_largely_grave or (failed and any(kind.first.level >= Level.PLACED for kind in ranking.kinds))
 
 
-def pick(samples: dict[str, Sample], failed: bool, max_bytes: int = DEFAULT_MAX_BYTES) -> Picks:
+def pick(samples: dict[str, Sample], failed: bool, max_bytes: int = DEFAULT_ROW_BYTES) -> Picks:
     """Chooses the lines to show from each stream. `failed` says whether the command exited with an error."""
     rankings = {name: _Ranking(sample) for name, sample in samples.items()}
     every = list(rankings.values())
@@ -228,7 +228,7 @@ def pick(samples: dict[str, Sample], failed: bool, max_bytes: int = DEFAULT_MAX_
     is_all_kept = total == sum(len(ranking.spread) for ranking in every)
     is_whole = total <= _SHOWN_WHOLE or (is_all_kept and size + _FRAME_BYTES <= max_bytes and not is_test_run)
     # The usual budget is not filled for its own sake, but whoever asks for a larger one wants to see more.
-    if is_whole or max_bytes > DEFAULT_MAX_BYTES:
+    if is_whole or max_bytes > DEFAULT_ROW_BYTES:
         last = max((rank for ranking in every for rank in ranking.ranks.values()), default=0)
         for ranking in every:
             ranking.queue(sorted(ranking.texts), 1, last)

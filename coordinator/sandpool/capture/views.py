@@ -4,7 +4,8 @@ from typing import Any
 
 from sandpool.capture.picks import close_gaps
 from sandpool.capture.recording import Recording
-from sandpool.rows.builder import DEFAULT_MAX_BYTES, Rows
+from sandpool.model.row_budget import DEFAULT_ROW_BYTES
+from sandpool.rows.builder import Rows
 from sandpool.rows.escaping import clip, escape, size
 from sandpool.rows.lines import Line
 from sandpool.rows.views import add_failure, add_recovery
@@ -14,7 +15,7 @@ _PROSE_GAP_LINES = 6
 _PROSE_LINE_BYTES = 500
 
 
-def capture_rows(recording: Recording, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
+def capture_rows(recording: Recording, max_bytes: int = DEFAULT_ROW_BYTES) -> str:
     rows, ending, picks, stored = Rows(max_bytes), recording.ending, recording.picks, recording.stored
     signal = [f"signal={ending.signal}"] if ending.signal else []
     raw = [f"raw={stored.output_id}"] if stored else []
@@ -43,7 +44,7 @@ def _within(lines: dict[str, list[Line]], max_bytes: int) -> list[tuple[str, Lin
     return sorted(chosen, key=lambda one: (one[0] != "stdout", one[1].number))
 
 
-def capture_prose(recording: Recording, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
+def capture_prose(recording: Recording, max_bytes: int = DEFAULT_ROW_BYTES) -> str:
     """Returns the view for a person.
 
     Unlike rows, it fills in the gaps between nearby lines, so that a failure reads as one passage.
@@ -74,7 +75,7 @@ def capture_prose(recording: Recording, max_bytes: int = DEFAULT_MAX_BYTES) -> s
     return "\n".join(text) + "\n"
 
 
-def capture_answer(recording: Recording, max_bytes: int = DEFAULT_MAX_BYTES) -> dict[str, Any]:
+def capture_answer(recording: Recording, max_bytes: int = DEFAULT_ROW_BYTES) -> dict[str, Any]:
     ending, picks, failure = recording.ending, recording.picks, recording.failure
     answer: dict[str, Any] = {
         "status": recording.status,

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 
 from sandpool.cli.options import add_row_budget, add_settings, read_settings
 from sandpool.model.errors import SandpoolError
+from sandpool.model.row_budget import DEFAULT_ROW_BYTES
 from sandpool.model.terminal import show
-from sandpool.rows import DEFAULT_MAX_BYTES, failure_rows
+from sandpool.rows import failure_rows
 from sandpool.vault import Vault, default_directory
 
 
@@ -27,7 +28,7 @@ def open_vault(options: argparse.Namespace) -> Vault:
 def add_format(parser: argparse.ArgumentParser, default: str | None = "text", *, budget: bool = True) -> None:
     usual = default or "text on a terminal, and otherwise rows"
     parser.add_argument("--format", choices=("text", "json", "rows"), default=default, help=f"({usual})")
-    parser.set_defaults(max_row_bytes=DEFAULT_MAX_BYTES)
+    parser.set_defaults(max_row_bytes=DEFAULT_ROW_BYTES)
     if budget:
         add_row_budget(parser)
 

@@ -16,8 +16,8 @@ from sandpool.library import Pool
 from sandpool.model.declared_tool import Tool
 from sandpool.model.errors import RejectedError, ToolError, invalid
 from sandpool.model.job import Job, Tools
+from sandpool.model.row_budget import DEFAULT_ROW_BYTES
 from sandpool.result import Result
-from sandpool.rows import DEFAULT_MAX_BYTES
 
 __all__ = ["code_tool"]
 
@@ -70,7 +70,7 @@ def code_tool(
     tools: Sequence[BaseTool | Callable[..., Any]] | Tools | None = None,
     language: str = "python",
     name: str = "run_code",
-    max_row_bytes: int = DEFAULT_MAX_BYTES,
+    max_row_bytes: int = DEFAULT_ROW_BYTES,
     **options: Unpack[Options],
 ) -> BaseTool:
     """Returns a tool that runs a script as a job, and answers with its rows.

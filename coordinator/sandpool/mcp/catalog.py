@@ -12,8 +12,7 @@ from sandpool.mcp.lookup import index
 from sandpool.mcp.sessions import MAX_NAME_LENGTH, MAX_SESSIONS
 from sandpool.model.languages import engine_named
 from sandpool.model.limits import LIMITS, OFF, wire_name
-from sandpool.model.row_budget import MAX_ROW_BYTES
-from sandpool.rows import DEFAULT_MAX_BYTES
+from sandpool.model.row_budget import DEFAULT_ROW_BYTES, MAX_ROW_BYTES
 from sandpool.service.coordinator import Coordinator
 from sandpool.tools.describe import describe_language, describe_limits
 from sandpool.upstream.servers import Offer
@@ -32,7 +31,7 @@ UPSTREAM_INSTRUCTIONS = """
 Scripts can also call other MCP servers' tools: look them up with describe, then do the whole task in one script."""
 
 _ROWS = f"""\
-The answer is at most {DEFAULT_MAX_BYTES} bytes of rows, so compute the answer in the script and output little. Rows:
+The answer is at most {DEFAULT_ROW_BYTES} bytes of rows, so compute the answer in the script and output little. Rows:
 derive|STATUS|lang=...|raw=ID  comes first; ID names the stored output
 f|REASON|MESSAGE  why it failed
 p|STREAM:A-B  the ">|" rows below are lines A to B of stdout, stderr or value (the result, shown if stdout is empty)
@@ -42,7 +41,7 @@ rec|vault|ID|STREAM|A-B  retrieve takes these as outputId, stream and lines; or 
 
 _RETRIEVE = f"""\
 Read lines of a stored output. The ID is in a raw= field or a rec row. The answer's first row gives the total as \
-lines=N; "p|STREAM:A-B" numbers the ">|" rows below it. At most {DEFAULT_MAX_BYTES} bytes come back: after an omit \
+lines=N; "p|STREAM:A-B" numbers the ">|" rows below it. At most {DEFAULT_ROW_BYTES} bytes come back: after an omit \
 row, ask again from the next line. Control characters appear as escapes. A line too long to fit ends in …; slice it \
 with derive, giving the outputId as a source."""
 
@@ -110,7 +109,7 @@ def _object(properties: Schema, *required: str) -> Schema:
 
 _OUTPUT_ID = _field("string", "a stored output's ID, which starts with ffout_")
 _STREAM = _field("string", "of a stored output; by default its value if it has one, else stdout", enum=list(STREAMS))
-_ABOUT_BUDGET = f"the most bytes in this answer, in place of {DEFAULT_MAX_BYTES}"
+_ABOUT_BUDGET = f"the most bytes in this answer, in place of {DEFAULT_ROW_BYTES}"
 _BUDGET = {"maxRowBytes": _field("integer", _ABOUT_BUDGET, minimum=1, maximum=MAX_ROW_BYTES)}
 _RETRIEVE_FIELDS = {
     "outputId": _OUTPUT_ID,

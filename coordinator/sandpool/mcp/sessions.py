@@ -8,8 +8,9 @@ from typing import NamedTuple
 from sandpool.model.errors import invalid
 from sandpool.model.job import Job, OptionalFile
 from sandpool.model.languages import engine_named
+from sandpool.model.row_budget import DEFAULT_ROW_BYTES
 from sandpool.result import Result
-from sandpool.rows.builder import DEFAULT_MAX_BYTES, Rows
+from sandpool.rows.builder import Rows
 from sandpool.rows.views import add_derive
 from sandpool.service.coordinator import Coordinator
 from sandpool.service.requests import Derive, Release
@@ -56,7 +57,7 @@ class Cell(NamedTuple):
 
     def rows(self, result: Result, max_bytes: int | None) -> str:
         """They say when a session is new, so that a model which mistyped a name can see why its state is missing."""
-        rows = Rows(max_bytes or DEFAULT_MAX_BYTES)
+        rows = Rows(max_bytes or DEFAULT_ROW_BYTES)
         add_derive(rows, result, f"session={self.name}", *["new"] * self.is_first)
         return rows.render()
 

@@ -126,7 +126,7 @@ def check_job(job: Job, allowance: Allowance, toolbox: Toolbox | None = None) ->
     size, needs_reading = _measure(sources, files)
     toolbox = toolbox if engine.tool_guide else None
     if toolbox and engine.language == "python":
-        check_python_spellings(toolbox.names)
+        check_python_spellings(toolbox.names, toolbox.functions)
     size += len(script) + len(args)
     checked = CheckedJob(
         engine.language,

@@ -40,14 +40,19 @@ def _tool_and_namespace(names: Collection[str]) -> str | None:
     return next((namespace for namespace in namespaces if namespace in names), None)
 
 
-def check_python_spellings(names: Collection[str]) -> None:
-    """Raises RejectedError for names such as `import` and `import_`, since Python spells both as the second."""
+def check_python_spellings(names: Collection[str], functions: Collection[str]) -> None:
+    """Raises RejectedError for names such as `import` and `import_`, since Python spells both as the second.
+
+    Two tools directly under `tools` may have such names, as programs rely on that. The keyword then needs `getattr`.
+    """
     for name in names:
         if name.endswith("_") or "_." in name:
             parts = name.split(".")
             for depth, part in enumerate(parts):
                 if part.endswith("_") and keyword.iskeyword(part[:-1]):
                     twin = ".".join([*parts[:depth], part[:-1]])
+                    if len(parts) == 1 and twin in names and not (name in functions or twin in functions):
+                        continue
                     if any(other == twin or other.startswith(f"{twin}.") for other in names):
                         raise invalid(f"Python would spell both {twin} and {twin}_ as tools.{twin}_; rename one")
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sandpool.model.failure import Failure
-from sandpool.rows.builder import DEFAULT_MAX_BYTES, Rows
+from sandpool.model.row_budget import DEFAULT_ROW_BYTES
+from sandpool.rows.builder import Rows
 from sandpool.rows.views import Derived, add_derive, add_excerpt, add_failure
 from sandpool.vault.values import Excerpt, Matches
 
@@ -111,7 +112,7 @@ def _add_step(rows: Rows, step: Step, sharing: int) -> None:
 
 def batch_rows(result: BatchResult, max_bytes: int | None = None) -> str:
     steps, queries, concurrency, cancelled = result
-    rows = Rows(max_bytes or DEFAULT_MAX_BYTES + _BYTES_PER_PART * (len(steps) + len(queries)))
+    rows = Rows(max_bytes or DEFAULT_ROW_BYTES + _BYTES_PER_PART * (len(steps) + len(queries)))
     failed = result.failed
     counts = (f"steps={len(steps)}", f"ok={len(steps) - failed}", f"failed={failed}", f"c={concurrency}")
     rows.keep("batch", "cancelled" if cancelled else "routed", *counts)

@@ -7,7 +7,6 @@ from sandpool.model.row_budget import DEFAULT_ROW_BYTES, check_budget
 from sandpool.rows.escaping import clip, escape, row, size
 from sandpool.rows.lines import MIN_LINE_BYTES, Line
 
-DEFAULT_MAX_BYTES = DEFAULT_ROW_BYTES
 DEFAULT_SHARE = 8  # When not all lines fit, one may take an eighth of the room.
 _MIN_NOTE_BYTES = 48
 _LINE_MARKUP = len(">|\n")
@@ -89,7 +88,7 @@ class Rows:
     recovery rows), then to the rest of the notes, then to quoted lines by rank. Only the first can exceed it.
     """
 
-    def __init__(self, max_bytes: int = DEFAULT_MAX_BYTES) -> None:
+    def __init__(self, max_bytes: int = DEFAULT_ROW_BYTES) -> None:
         self.max_bytes = check_budget(max_bytes)
         self._parts: list[_Fixed | _Note | Quote] = []
         self._recovery: dict[str, str] = {}

@@ -6,9 +6,9 @@ from typing import Protocol
 
 from sandpool.model.failure import Failure
 from sandpool.model.json_text import value_text
-from sandpool.model.row_budget import check_budget
+from sandpool.model.row_budget import DEFAULT_ROW_BYTES, check_budget
 from sandpool.model.suspension import PendingCall
-from sandpool.rows.builder import DEFAULT_MAX_BYTES, DEFAULT_SHARE, Rows
+from sandpool.rows.builder import DEFAULT_SHARE, Rows
 from sandpool.rows.escaping import size
 from sandpool.rows.files import add_files
 from sandpool.rows.lines import head, head_and_tail
@@ -101,7 +101,7 @@ def add_derive(rows: Rows, result: Derived, *labels: str, sharing: int = 1) -> N
         add_recovery(rows, result.output_id, result.recoverability, lines)
 
 
-def derive_rows(result: Derived, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
+def derive_rows(result: Derived, max_bytes: int = DEFAULT_ROW_BYTES) -> str:
     rows = Rows(max_bytes)
     add_derive(rows, result)
     return rows.render()
@@ -116,7 +116,7 @@ def add_excerpt(rows: Rows, excerpt: Excerpt, share: int = DEFAULT_SHARE) -> Non
     rows.recover(excerpt.output_id, "exact", excerpt.stream, first, last)
 
 
-def retrieve_rows(excerpt: Excerpt, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
+def retrieve_rows(excerpt: Excerpt, max_bytes: int = DEFAULT_ROW_BYTES) -> str:
     rows = Rows(max_bytes)
     rows.keep("retrieve", "success", f"lines={excerpt.total_lines}", f"raw={excerpt.output_id}")
     add_excerpt(rows, excerpt, share=1)
@@ -143,7 +143,7 @@ def _search_rows(matches: Matches, hits: Sequence[Hit], max_bytes: int) -> str:
     return rows.render()
 
 
-def search_rows(matches: Matches, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
+def search_rows(matches: Matches, max_bytes: int = DEFAULT_ROW_BYTES) -> str:
     """Shows as many of the best hits as fit, and at least one, under the outputs that hold them."""
     hits = matches.hits[: check_budget(max_bytes)]  # Each hit takes more than a byte, so no more than this can fit.
     if size(everything := _search_rows(matches, hits, max_bytes)) <= max_bytes:
@@ -162,7 +162,7 @@ def store_rows(stored: Stored) -> str:
     return rows.render()
 
 
-def failure_rows(op: str, failure: Failure, max_bytes: int = DEFAULT_MAX_BYTES) -> str:
+def failure_rows(op: str, failure: Failure, max_bytes: int = DEFAULT_ROW_BYTES) -> str:
     """The rows of a request that has no result."""
     rows = Rows(max_bytes)
     # A storage failure has the status "success", which suits a derive that ran. Here nothing succeeded.

@@ -31,7 +31,7 @@ def describe(engine: Engine, bounds: Bounds, tools: Toolset | None, packages: Se
     if not (tools and engine.tool_guide):
         return text
     if engine.language == "python":
-        check_python_spellings(tools.by_name)
+        check_python_spellings(tools.by_name, tools.functions)
     return (
         f"{text}\n\nTools take and return JSON values. {engine.tool_guide} At most {bounds.max_tool_calls} calls "
         f"({bounds.max_concurrent_tool_calls} run at once, and the rest wait), {bounds.max_tool_bytes} bytes each way "

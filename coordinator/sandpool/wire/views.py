@@ -3,6 +3,7 @@
 from sandpool import rows
 from sandpool.model.failure import Failure
 from sandpool.model.limits import LIMITS, wire_name
+from sandpool.model.row_budget import DEFAULT_ROW_BYTES
 from sandpool.result import Result
 from sandpool.rows.batch import BatchResult, batch_rows
 from sandpool.rows.builder import Rows
@@ -16,7 +17,7 @@ from sandpool.wire.messages import Message, RunMessage, ScriptMessage
 
 
 def rows_of(message: Message, response: "Response | Handle") -> str:
-    budget = message.max_row_bytes or rows.DEFAULT_MAX_BYTES
+    budget = message.max_row_bytes or DEFAULT_ROW_BYTES
     match response:
         case Failure() if isinstance(message, RunMessage):
             language = message.operation.language if isinstance(message, ScriptMessage) else None

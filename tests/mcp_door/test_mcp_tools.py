@@ -171,6 +171,7 @@ def test_only_files_under_the_root_are_read(agent, root):
         ("derive", {**JS, "code": "1", "sources": {"a": 1}}, "derive|rejected", "sources"),
         ("derive", {**JS, "script": "1"}, "derive|rejected", "no argument 'script'; it takes language, code"),
         ("derive", JS, "derive|rejected", "code"),
+        ("derive", {"code": "1", "session": "a"}, "derive|rejected", "missing the argument `language`"),
         ("derive", {"language": "bash", "code": "ls"}, "derive|rejected", "not a language"),
         ("retrieve", {"outputId": "ffout_" + "0" * 24}, "retrieve|unavailable", "ffout_000"),
         ("search", {}, "search|rejected", "query"),

@@ -172,6 +172,10 @@ def take_session(arguments: dict[str, Any]) -> tuple[str | None, bool]:
 def message_for(tool: str, arguments: dict[str, Any]) -> Message:
     """Returns the message for a call of `tool`, or raises RejectedError."""
     fields = _normalized(tool, arguments)
+    if tool == "derive" and arguments.get("operation") is None:
+        for name in ("language", "code"):
+            if name not in fields["operation"]:
+                raise invalid(f"derive is missing the argument `{name}`, which every call needs, even in a session")
     if isinstance(fields.get("steps"), list):
         fields["steps"] = [_step(step) for step in fields["steps"]]
     try:

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import msgspec
 
@@ -67,6 +67,8 @@ _STEP_OPS = ("derive", "retrieve", "search")
 _read_derive = msgspec.json.Decoder(messages.DeriveMessage).decode
 _ID = rb'"id"\s*:\s*("(?:[^"\\]|\\.)*"|-?\d+(?:\.0+)?)\s*'
 _ID_AT_AN_END = re.compile(rb"\A\s*\{[^{\[]*?" + _ID + rb"[,}]|,\s*" + _ID + rb"\}\s*\Z")
+_OPENS_AN_ARRAY = re.compile(rb"\s*\[\s*(?:\{|\Z)")
+_PATH_OF_ERROR = re.compile(r" - at `\$([^`]*)`\Z")
 
 
 def parse(data: bytes) -> Message:
@@ -135,6 +137,31 @@ def _with_label(op: str) -> Any:
     return msgspec.defstruct("Step", [("label", _Label | None, None)], bases=(_SHAPES[op],))
 
 
+def _structs_in(kind: Any) -> list[Any]:
+    """Returns the structs that a type mentions, through any lists and unions."""
+    if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+        return [kind]
+    return [struct for argument in get_args(kind) for struct in _structs_in(argument)]
+
+
+@functools.cache
+def _field_types(struct: Any) -> dict[str, Any]:
+    return {field.encode_name: field.type for field in msgspec.structs.fields(struct)}
+
+
+def _validation_problem(error: str, shape: Any) -> str:
+    """Returns msgspec's message. If that is about an unknown field, it adds the fields that may stand there."""
+    problem = error.replace("`$.", "`")[:500]
+    if not error.startswith("Object contains unknown field"):
+        return problem
+    path = _PATH_OF_ERROR.search(error[-200:])
+    structs = [shape]
+    for name in re.findall(r"\.(\w+)", path[1] if path else ""):
+        structs = [inner for struct in structs for inner in _structs_in(_field_types(struct).get(name))]
+    names = [name for struct in structs for name in _field_types(struct)]
+    return f"{problem}; the fields are {', '.join(names)}" if names else problem
+
+
 def _decoded(data: bytes, what: str, shape: Any) -> Any:
     try:
         return msgspec.json.decode(data, type=shape)
@@ -142,8 +169,11 @@ def _decoded(data: bytes, what: str, shape: Any) -> Any:
         raise invalid(f"{what} is nested too deeply") from None
     except (UnicodeDecodeError, msgspec.DecodeError) as error:
         messages.check_utf8(data, what)
+        if what == "the request" and _OPENS_AN_ARRAY.match(data):
+            advice = "write one object a line, which `jq -c '.[]'` makes of an array"
+            raise invalid(f"the request is an array, not an object; {advice}") from None
         if isinstance(error, msgspec.ValidationError):
-            raise invalid(f"{what} is invalid: {str(error).replace('`$.', '`'):.500}") from None
+            raise invalid(f"{what} is invalid: {_validation_problem(str(error), shape)}") from None
         raise invalid(f"{what} is not JSON: {syntax_problem(data, error):.500}") from None
 
 

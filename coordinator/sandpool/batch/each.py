@@ -22,7 +22,7 @@ from sandpool.service.coordinator import Coordinator
 from sandpool.service.requests import Call, Derive, Prepare, Refused
 from sandpool.service.responses import Response
 from sandpool.sessions.prepared import Prepared
-from sandpool.sources.text import ENCODING_ADVICE, check_byte_order_mark, over_input_limit, unreadable
+from sandpool.sources.text import ENCODING_ADVICE, check_byte_order_mark, over_input_limit, packing_advice, unreadable
 from sandpool.wire.answers import Answer, answer_to
 from sandpool.wire.lines import InputLine
 from sandpool.wire.messages import Message
@@ -163,8 +163,11 @@ def _as_utf8(blocks: Iterable[bytes], path: Path, settings: Settings) -> Iterato
     """
     encoding = settings.encoding
     decoder, line = codecs.getincrementaldecoder(encoding)(settings.encoding_errors), 1
+    advice = ENCODING_ADVICE
     try:
         for number, block in enumerate(blocks):
+            if number == 0:
+                advice = packing_advice(block) or advice
             data = decoder.decode(block).encode()
             if number == 0:
                 check_byte_order_mark(block, str(path), encoding)
@@ -174,7 +177,7 @@ def _as_utf8(blocks: Iterable[bytes], path: Path, settings: Settings) -> Iterato
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
             line += error.object[: error.start].decode(encoding, "replace").count("\n")
-        raise invalid(f"{path} is not {encoding.upper()} (line {line}); {ENCODING_ADVICE}") from None
+        raise invalid(f"{path} is not {encoding.upper()} (line {line}); {advice}") from None
 
 
 def plan_each_line(job: Job, path: Path, settings: Settings, destination: Destination) -> Plan:

@@ -63,6 +63,8 @@ def summary(tally: Tally, total: int, resumed: int, seconds: float) -> str:
     if tally.first_failure:
         number, message = tally.first_failure
         lines.append(f"first failure, in result {number}: {_one_line(message)}")
+        if number <= resumed:
+            lines.append("--resume does not run a failed job again; to start over, give --overwrite in its place")
     if tally.first_omission:
         number, why = tally.first_omission
         count = "1 value was" if tally.omitted_values == 1 else f"{tally.omitted_values:,} values were"

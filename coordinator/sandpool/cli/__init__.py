@@ -4,6 +4,7 @@ import argparse
 import gc
 import importlib
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -26,6 +27,18 @@ COMMANDS = {
     "status": "show the languages, limits and confinement in force",
 }
 BAD_INPUT = 2
+
+
+def _unrecognized(parser: argparse.ArgumentParser, words: list[str]) -> str:
+    """Names the arguments that the command does not take, and the flag that may have been meant."""
+    from difflib import get_close_matches
+
+    from sandpool.model.terminal import printable
+
+    flags = set(re.findall(r"--[\w-]+", parser.format_usage()))
+    close = get_close_matches(words[0].partition("=")[0], flags, n=1, cutoff=0.7) if words[0].startswith("--") else []
+    advice = f"did you mean {close[0]}?" if close else f"see `{parser.prog} --help`"
+    return printable(f"unrecognized arguments: {' '.join(words)}; {advice}")
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -54,8 +67,11 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser.set_defaults(run=module.run)
     module.configure(parser)
     # File names may come between flags, unless the command has subcommands or passes its arguments on.
-    parse = parser.parse_intermixed_args if getattr(module, "INTERMIXED", False) else parser.parse_args
-    return parse(argv[1:])
+    parse = parser.parse_known_intermixed_args if getattr(module, "INTERMIXED", False) else parser.parse_known_args
+    options, unknown = parse(argv[1:])
+    if unknown:
+        parser.exit(BAD_INPUT, f"{parser.prog}: error: {_unrecognized(parser, unknown)}\n")
+    return options
 
 
 def _run(argv: Sequence[str]) -> int:

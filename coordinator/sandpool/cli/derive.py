@@ -20,12 +20,13 @@ from collections.abc import Collection
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from sandpool.cli.file_options import STORED_OUTPUT
 from sandpool.cli.options import add_row_budget, add_settings, read_settings
 from sandpool.cli.out_dir import OutDir
 from sandpool.cli.script_options import add_script, script_job, with_packages_for
 from sandpool.model.checked_job import ALIAS
 from sandpool.model.errors import SandpoolError, invalid
-from sandpool.model.job import EmptyPipe, Output, Source
+from sandpool.model.job import EmptyPipe, Job, Output, Source
 from sandpool.model.json_text import value_text
 from sandpool.model.languages import engine_named
 from sandpool.model.row_budget import check_budget
@@ -37,8 +38,15 @@ from sandpool.sources.base_names import with_sources_as_files
 from sandpool.sources.text import TooLargeError, over_input_limit, read_text, unreadable
 
 INTERMIXED = True
-_STORED = re.compile(r"(ffout_[0-9a-f]{24})(?::(\w+))?")
 _NAMES_SHOWN = 5
+_LIMIT_FLAGS = {
+    "timeout": "--timeout-ms",
+    "cpu_limit": "--max-cpu-ms",
+    "memory_limit": "--max-memory-bytes",
+    "output_limit": "--max-output-bytes",
+}
+# This finds the usual ways to read the source called `input`. It is only for a warning, so it need not be exact.
+_READS_STDIN = r"\bstdin\b|\bfileinput\b|\breadFileSync\(\s*0\b|\bopen\(\s*0\b"
 _EXIT_STATUS = {"success": 0, "failed": 1, "cancelled": 1, "timed_out": 124, "rejected": 2, "unavailable": 2}
 
 
@@ -97,7 +105,7 @@ def _implied_sources(coordinator: Coordinator) -> dict[str, Source]:
 
 
 def _source(place: str, coordinator: Coordinator) -> Source:
-    if stored := _STORED.fullmatch(place):
+    if stored := STORED_OUTPUT.fullmatch(place):
         return Output(stored[1], stored[2])
     return _piped(coordinator) if place == "-" else Path(place)
 
@@ -109,6 +117,8 @@ def _show_text(result: Result) -> None:
     # Do not repeat a message that is already on stderr, as jq's are.
     if result.failure and result.failure.message.strip() not in result.stderr:
         remark(result.failure.message)
+    if result.failure and (flag := _LIMIT_FLAGS.get(result.failure.reason)):
+        remark(f"to allow more, raise {flag}")
     if result.output_id:
         remark(f"stored as {result.output_id}")
 
@@ -151,6 +161,14 @@ def _deliver(result: Result, form: str, max_row_bytes: int, out_dir: OutDir | No
     return 1 if out_dir and result.files_omitted else _EXIT_STATUS[result.status]
 
 
+def _warn_of_empty_stdin(job: Job) -> None:
+    """A script that reads standard input when its data is in a file gets nothing, and may well succeed."""
+    has_input = not isinstance((job.sources or {}).get("input", EmptyPipe()), EmptyPipe)
+    if job.files and not has_input and job.language != "jq" and re.search(_READS_STDIN, job.code):
+        name = next(iter(job.files))
+        remark(f"the script's standard input is empty; to read a file, open it by its name, such as {name!r}")
+
+
 def run(options: argparse.Namespace) -> int:
     settings = read_settings(options)
     job, places = script_job(options, settings), _named(options.sources)
@@ -158,7 +176,7 @@ def run(options: argparse.Namespace) -> int:
     check_budget(options.max_row_bytes)
     if options.overwrite and options.out_dir is None:
         raise invalid("--overwrite is for the files in --out-dir; give that too")
-    if settings.vault is None and any(map(_STORED.fullmatch, places.values())):
+    if settings.vault is None and any(map(STORED_OUTPUT.fullmatch, places.values())):
         from sandpool.vault import default_directory
 
         settings = dataclasses.replace(settings, vault=default_directory())
@@ -175,5 +193,6 @@ def run(options: argparse.Namespace) -> int:
         if not (sources or options.no_stdin):
             sources = _implied_sources(coordinator)
         job = with_sources_as_files(dataclasses.replace(job, sources=sources), coordinator.packages)
+        _warn_of_empty_stdin(job)
         result = coordinator.run(Derive(job))
         return _deliver(result, options.format, options.max_row_bytes, out_dir)

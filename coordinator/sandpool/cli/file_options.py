@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import stat
 from itertools import count
 from pathlib import Path
@@ -12,6 +13,7 @@ from sandpool.model.job import Source
 from sandpool.model.settings import Settings
 from sandpool.sources.text import TooLargeError, over_input_limit, read_bytes, unreadable
 
+STORED_OUTPUT = re.compile(r"(ffout_[0-9a-f]{24})(?::(\w+))?")
 JQ_FILE_FLAGS = {"--slurpfile": "the file's JSON values, as an array", "--rawfile": "the file's text"}
 
 
@@ -38,6 +40,9 @@ def _content(path: Path, settings: Settings) -> Source:
     except TooLargeError:
         raise over_input_limit(f"{path}, which is not a regular file,", max_bytes) from None
     except OSError as error:
+        if stored := STORED_OUTPUT.fullmatch(str(path)):
+            advice = f"give it to derive as a source, or save it first with `sandpool retrieve {stored[1]} > FILE`"
+            raise invalid(f"{path} is a stored output, and this flag takes a file; {advice}") from None
         raise unreadable(path, error) from None
 
 

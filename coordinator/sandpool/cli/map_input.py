@@ -11,7 +11,7 @@ from sandpool.model.failure import Failure
 from sandpool.model.json_check import record_problem
 from sandpool.model.settings import Settings
 from sandpool.service.records import BLOCK_BYTES
-from sandpool.sources.text import ENCODING_ADVICE, check_byte_order_mark, over_input_limit, unreadable
+from sandpool.sources.text import ENCODING_ADVICE, check_byte_order_mark, over_input_limit, packing_advice, unreadable
 
 _BOM = codecs.BOM_UTF8
 # This error handler puts half a surrogate pair in place of bytes that do not decode. That is no valid UTF-8 either, so
@@ -40,6 +40,8 @@ def _as_utf8(chunks: Iterable[bytes], name: str, settings: Settings) -> Iterator
     decoder, start = codecs.getincrementaldecoder(encoding)(_SPOIL_THE_LINE if is_strict else "replace"), b""
     try:
         for chunk in chunks:
+            if not start and is_utf8_already and (advice := packing_advice(chunk)):
+                raise invalid(f"{name} is not text: {advice}")
             if len(start) < len(_BOM):
                 check_byte_order_mark(start := start + chunk[: len(_BOM)], name, encoding)
             yield chunk if is_utf8_already else decoder.decode(chunk).encode(errors="surrogatepass")

@@ -33,7 +33,7 @@ def run(options: argparse.Namespace) -> int:
         if matches.more:
             remark("more lines match; raise --limit, or narrow the search with --output-id")
         elif not matches.hits:
-            remark(f"no line in {vault.directory} matches")
+            remark(f"no line in {vault.directory} matches; a query is one literal phrase, not a pattern")
         for warning in matches.warnings:
             remark(warning)
     return 0

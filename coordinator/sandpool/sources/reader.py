@@ -96,7 +96,11 @@ class SourceReader:
                     raise TooLargeError
             except TooLargeError:
                 named = f" ({os.fspath(source)})" if isinstance(source, os.PathLike) else ""
-                as_file = ", or give it in files (--with-file), where it is read on demand" if named else ""
+                as_file = (
+                    ", or give it in files (--with-file), where it is read on demand, and open it by name"
+                    if named
+                    else ""
+                )
                 raise over_input_limit(f"the source {alias}{named}", max_bytes, as_file) from None
         return Inputs(texts, GivenFiles(self._files(job, room).items())) if job.files else Inputs(texts)
 

@@ -17,6 +17,13 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_LE: ("utf-16", "utf-32"),
     codecs.BOM_UTF16_BE: ("utf-16",),
 }
+# Each of these beginnings, with what such a file is and how to get text from it.
+_PACKED_FILES = {
+    b"\x1f\x8b": "compressed with gzip; pipe it through `gzip -dc`",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard; pipe it through `zstd -dc`",
+    b"\xfd7zXZ\x00": "compressed with xz; pipe it through `xz -dc`",
+    b"PK\x03\x04": "a zip archive, as .xlsx and .docx files are; unpack it, or export it as text",
+}
 REPLACE_BAD_BYTES = 'read bad bytes as U+FFFD with --encoding-errors replace (encoding_errors="replace")'
 ENCODING_ADVICE = f"if it is text, name its encoding with --encoding, such as utf-16 or cp1252; or {REPLACE_BAD_BYTES}"
 
@@ -30,6 +37,11 @@ def check_byte_order_mark(start: bytes | bytearray, name: str, encoding: str) ->
     for mark, names in _BYTE_ORDER_MARKS.items():
         if start.startswith(mark) and not codecs.lookup(encoding).name.startswith(names):
             raise invalid(f"{name} is not {encoding.upper()}: it begins with the byte order mark of {names[0].upper()}")
+
+
+def packing_advice(start: bytes | bytearray) -> str | None:
+    """Says what to do with a compressed file or an archive, which no choice of encoding would make readable."""
+    return next((f"it is {advice}" for mark, advice in _PACKED_FILES.items() if start.startswith(mark)), None)
 
 
 def decode(data: bytes | bytearray, name: str, encoding: str, errors: str, advice: str = ENCODING_ADVICE) -> str:
@@ -71,9 +83,10 @@ def read_text(
 ) -> str:
     """Reads and decodes a file. `max_bytes` counts UTF-8, so a file in another encoding may be four times as large."""
     encoding = settings.encoding
-    advice = f"{ENCODING_ADVICE}; if it is binary, a script can take it in `files` (--with-file)"
     room = max_bytes + len(codecs.BOM_UTF8) if codecs.lookup(encoding).name.startswith("utf-8") else 4 * max_bytes + 4
-    return decode(read_bytes(file, room, cancelled), name, encoding, settings.encoding_errors, advice)
+    data = read_bytes(file, room, cancelled)
+    advice = f"{packing_advice(data) or ENCODING_ADVICE}; or give it in `files` (--with-file), for the script to decode"
+    return decode(data, name, encoding, settings.encoding_errors, advice)
 
 
 def unreadable(name: object, error: Exception) -> UnavailableError:

@@ -5,11 +5,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from sandpool.model.errors import invalid
 from sandpool.model.job import Functions, Job, OnOutput, Source, Tools
-from sandpool.model.limits import Limits
+from sandpool.model.limits import LIMITS, Limits
 from sandpool.tools.toolset import Toolset
 
 if TYPE_CHECKING:
     from datetime import datetime
+
+_MISPLACED_OPTIONS = {
+    "entry": "only `prepare` takes an entry, since the script's top level must run to find it",
+    "timeout": "give limits=Limits(timeout_ms=...)",
+    "variables": "only a session's cell takes variables; give a job `args`",
+    **{name: f"give limits=Limits({name}=...)" for name in LIMITS},
+}
 
 
 class JobOptions(TypedDict, total=False):
@@ -63,6 +70,10 @@ def required_answers(answers: object) -> object:
 
 def job_from(language: str | Job, code: str | None, options: JobOptions) -> Job:
     if not isinstance(language, Job):
+        if unknown := options.keys() - JobOptions.__optional_keys__:
+            name = min(unknown)
+            advice = _MISPLACED_OPTIONS.get(name) or f"the options are {', '.join(JobOptions.__annotations__)}"
+            raise TypeError(f"unexpected keyword argument {name!r}; {advice}")
         return Job(language, code, **options)  # type: ignore[arg-type]  # a missing script is refused with the rest
     if code is not None or options:
         raise invalid("give either a Job or its fields, not both")

@@ -124,6 +124,7 @@ class Allowance:
         given = _given(limits)
         for name, value in given.items():
             if value > (maximum := getattr(self.ceiling, name)):
-                advice = f"; its owner can raise that with {flag_name(name)}" if value <= LIMITS[name].highest else ""
+                advice = f"; its owner can raise that with {flag_name(name)}, or in max_limits"
+                advice = advice if value <= LIMITS[name].highest else ""
                 raise invalid(f"limits.{wire_name(name)} is {value}, above this pool's {maximum}{advice}")
         return self.defaults._replace(**given)

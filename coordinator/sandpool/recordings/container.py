@@ -44,6 +44,8 @@ def unpack(kind: type[T], data: object, max_bytes: int, limit: str) -> tuple[T, 
     """
     if not isinstance(data, bytes | bytearray | memoryview):
         hint = "; only a job that is suspended, or was run with record=True, has one" if kind is Recording else ""
+        if isinstance(data, str):
+            hint = "; decode one that came from `serve` or a batch with base64.b64decode"
         raise invalid(f"a {_NOUN[kind]} must be bytes, not {type(data).__name__}{hint}")
     if len(data) > max_bytes:
         why = f"it takes {len(data)} bytes, which is more than this pool's {limit} allows for"

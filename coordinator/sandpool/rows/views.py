@@ -80,7 +80,7 @@ def add_derive(rows: Rows, result: Derived, *labels: str, sharing: int = 1) -> N
     if result.value_omitted:
         rows.note("w", f"value omitted: {result.value_omitted}")
     elif result.value_json is not None and result.stdout_bytes:
-        rows.keep("omit", "value", "not shown, since the script printed")
+        rows.keep("omit", "value", "not shown, since the script printed; print it too")
     streams = {
         "stdout": result.stdout_bytes,
         "value": value_text(result.value_json, result.stdout_bytes) or b"",

@@ -82,3 +82,16 @@ def test_the_library_says_where_a_misplaced_option_goes(pool):
 def test_a_jobs_file_that_is_one_array_is_told_so(indent, tmp_path):
     (tmp_path / "jobs").write_text(json.dumps([derive("1")], indent=indent))
     assert b"write one object a line" in cli("batch", tmp_path / "jobs", "--out", tmp_path / "results").stderr
+
+
+@pytest.mark.parametrize(
+    ("code", "advice"),
+    [
+        ("!head sales.csv", "no ! or % commands"),
+        ("import csv\n%pip install openpyxl", "no ! or % commands"),
+        ("display(1)", "use print"),
+        ("import subprocess; subprocess.run(['ls'])", "do that work in Python"),
+    ],
+)
+def test_a_habit_from_notebooks_is_told_what_works_here(pool, code, advice):
+    assert advice in pool.run("python", code).failure.message.partition("\n")[0]

@@ -24,6 +24,7 @@ _PAST_32_BITS = re.compile(
 )
 # What `import`, `tarfile`, `zipfile` and `shutil` say when they need a compressor that is absent.
 _NO_COMPRESSOR = re.compile(r"\b_?(bz2|lzma|zstd)\b('$|\)? module)|unknown archive format '(bz|xz|zstd)tar'")
+_IPYTHON_COMMAND = re.compile(r"\s*(!|%%?)[a-z]")
 
 # What to do about things that a native Python has, by the error that their absence causes.
 _ABSENT = {
@@ -31,6 +32,8 @@ _ABSENT = {
     r"(attribute|name) '(statvfs|disk_usage)'": "there is no disk here: files take the job's memory",
     r"(attribute|name) 'C(Safe|Full|Base|Unsafe)?(Load|Dump)er'": "PyYAML has no C part here: drop the C",
     r"features you requested: (lxml|xml)": "lxml is native code: use 'html.parser', or xml.etree for XML",
+    r"wasi does not support processes": "no other program can run here: do that work in Python",
+    r"^name '(display|get_ipython)' is not defined": "this is not IPython: use print, or end with an expression",
 }
 _ABSENT_PATTERNS = [(re.compile(pattern), advice) for pattern, advice in _ABSENT.items()]
 
@@ -110,6 +113,8 @@ def _advice(error: BaseException, text: str) -> str:
         return f"; there is none here: {_WHERE_TO_WRITE}"
     if _NO_COMPRESSOR.search(text) and not isinstance(error, OSError):
         return "; bz2, xz and zstd cannot be read or written here: use gzip, zlib, a deflated zip or a .tar.gz"
+    if isinstance(error, SyntaxError) and _IPYTHON_COMMAND.match(error.text or ""):
+        return "; this is not IPython, so there are no ! or % commands, and nothing can be installed: use plain Python"
     if isinstance(error, sqlite3.DatabaseError):
         return _database_advice(text)
     if isinstance(error, ModuleNotFoundError):

@@ -6,24 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench.figures import Table, cost_cells
+from bench.npm import DAYJS, LODASH, installed
 from bench.product import in_pool, warm_pool
 from bench.turns import Effort, race
 from bench.workloads import LANGUAGES, workload
-from engine_build.packages import Package, fetch, unpack
 
-_NPM = (
-    Package("npm", "lodash@4.18.1", "696942c2a488c9d7428e9ca5f12ccf03b52de01dcdbfe4d4751d392f0491ae16"),
-    Package("npm", "dayjs@1.11.23", "7da0ff55ddb6d4050b91ea0a11a8e9d92c048305155039387373f20be080e594"),
-)
 _NAMES = {"javascript": "lodash and dayjs", "python": "PyYAML and dateutil"}
-
-
-def _installed(package: Package, folder: Path) -> Path:
-    for name, content in unpack(fetch(package)).items():
-        path = folder / package.name / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-    return folder / package.name
 
 
 def _lines(language: str, entries: Sequence[str | Path], effort: Effort) -> list[list[str]]:
@@ -41,7 +29,7 @@ def measure(languages: Sequence[str], effort: Effort) -> Table:
     lines = []
     if "javascript" in languages:
         with tempfile.TemporaryDirectory() as folder:
-            lines += _lines("javascript", [_installed(package, Path(folder)) for package in _NPM], effort)
+            lines += _lines("javascript", [installed(package, Path(folder)) for package in (LODASH, DAYJS)], effort)
     if "python" in languages:
         lines += _lines("python", ["pyyaml", "python-dateutil"], effort)
     return Table(["Work", "With packages", "Without", "Ratio"], lines)

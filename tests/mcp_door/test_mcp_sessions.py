@@ -86,6 +86,22 @@ def test_sessions_are_offered_only_where_a_language_has_them(agent, tmp_path):
 def test_a_clients_own_code_can_name_a_tenant_whose_cells_do_not_wait_for_anothers_script(agent):
     flood = agent.start("derive", language="python", code=SPIN["python"], tenant="a")
     assert quoted(agent.call("derive", **python("1", session="b's", tenant="b"))) == ["1"]
-    assert "its session's tenant" in agent.fail("derive", **python("1", session="b's", tenant="c"))
     assert flood.cancel() and "tenant" not in agent.tools()["derive"].input_schema["properties"]
-    agent.call("release", session="b's")
+    agent.call("release", session="b's", tenant="b")
+
+
+def test_a_tenant_can_neither_use_nor_end_nor_list_nor_crowd_out_anothers_sessions(agent):
+    def cell(code, tenant, session="main", **more):
+        return quoted(agent.call("derive", language="javascript", code=code, session=session, tenant=tenant, **more))
+
+    names = ["main", *(f"a{n}" for n in range(1, MAX_SESSIONS))]
+    for name in names:
+        cell("var secret = 7", "a", name)
+    assert "at most" in agent.fail("derive", **python("1", "one more", tenant="a"))
+    for tenant in ("b", None):
+        assert cell("typeof secret", tenant) == cell("typeof secret", tenant, fresh=True) == ["undefined"]
+        agent.call("release", session="main", tenant=tenant)
+        assert "none is open" in agent.fail("release", session="main", tenant=tenant)
+    assert cell("secret", "a") == ["7"] and "printable" in agent.fail("release", session="main", tenant=["a"])
+    for name in names:
+        agent.call("release", session=name, tenant="a")

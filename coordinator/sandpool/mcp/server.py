@@ -19,6 +19,7 @@ from sandpool.mcp.redaction import Redactor
 from sandpool.mcp.sessions import NamedSessions
 from sandpool.model.errors import SandpoolError, error_for, invalid
 from sandpool.model.failure import Failure
+from sandpool.model.tenants import checked_tenant
 from sandpool.result import Result
 from sandpool.rows import failure_rows
 from sandpool.rows.sessions import release_rows
@@ -30,6 +31,7 @@ from sandpool.wire.messages import Message
 from sandpool.wire.views import rows_of
 
 _RUN_SCRIPTS = ("derive", "batch")
+_TAKE_A_TENANT = (*_RUN_SCRIPTS, "release")
 
 
 class _Door:
@@ -68,10 +70,10 @@ class _Door:
         arguments = dict(call.arguments or {})
         try:
             # The schemas leave out `tenant`, since that is for the client's own code to add, and not for a model.
-            check_known(call.name, arguments, entry.schema["properties"], ["tenant"] * (call.name in _RUN_SCRIPTS))
+            check_known(call.name, arguments, entry.schema["properties"], ["tenant"] * (call.name in _TAKE_A_TENANT))
             session, fresh = take_session(arguments)
             if call.name == "release":
-                return await self._release(session)
+                return await self._release(session, checked_tenant(arguments.get("tenant")))
             if call.name == "describe" and self._code_mode:
                 return await self._describe(self._code_mode, arguments)
             return await self._answer(message_for(call.name, arguments), session, fresh)
@@ -89,7 +91,7 @@ class _Door:
     async def _answer(self, message: Message, session: str | None, fresh: bool) -> types.CallToolResult:
         request = showing_sources(message.request(), self._coordinator.packages)
         if self._code_mode:
-            async with self._sessions.in_order(session):
+            async with self._sessions.in_order(session, tenant_of(request)):
                 await self._code_mode.wait_for_those_in(code_of(request))
             request = self._code_mode.with_tools(request)
         # Refuse a job when the queue is full, since a server that stopped reading instead would not hear a
@@ -114,11 +116,11 @@ class _Door:
             return self._result(cell.rows(response, message.max_row_bytes), has_failed(response))
         return self._result(rows_of(message, response), has_failed(response))
 
-    async def _release(self, session: str | None) -> types.CallToolResult:
+    async def _release(self, session: str | None, tenant: str | None) -> types.CallToolResult:
         if session is None:
             raise invalid("release needs session, the name that derive was given")
-        async with self._sessions.in_order(session):
-            request = self._sessions.release(session)
+        async with self._sessions.in_order(session, tenant):
+            request = self._sessions.release(session, tenant)
         response = await self._ask(request)
         if isinstance(response, Failure):
             raise error_for(response)

@@ -9,6 +9,7 @@ from sandpool.model.errors import invalid
 from sandpool.model.job import Job, OptionalFile
 from sandpool.model.languages import engine_named
 from sandpool.model.row_budget import DEFAULT_ROW_BYTES
+from sandpool.model.tenants import checked_tenant
 from sandpool.result import Result
 from sandpool.rows.builder import Rows
 from sandpool.rows.views import add_derive
@@ -70,42 +71,48 @@ def checked_name(name: object) -> str:
 
 
 class NamedSessions:
-    """Only the server's own loop uses this. Nothing here waits, so cells keep the order in which they were called."""
+    """Only the server's own loop uses this. Nothing here waits, so cells keep the order in which they were called.
+
+    Each tenant has names of its own, since every model is likely to call its session "main".
+    """
 
     def __init__(self, coordinator: Coordinator) -> None:
         self._coordinator = coordinator
-        self._by_name: dict[str, _Named] = {}
-        self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._by_tenant: dict[str | None, dict[str, _Named]] = {}
+        self._locks: weakref.WeakValueDictionary[tuple[str | None, str], asyncio.Lock] = weakref.WeakValueDictionary()
 
-    def in_order(self, name: str | None) -> asyncio.Lock:
+    def in_order(self, name: str | None, tenant: str | None) -> asyncio.Lock:
         """A call holds this while it waits for a server to start, so that the session's later calls wait too."""
-        return self._locks.setdefault(name, asyncio.Lock()) if name else asyncio.Lock()
+        return self._locks.setdefault((tenant, name), asyncio.Lock()) if name else asyncio.Lock()
 
     def cell(self, request: Derive, name: str, fresh: bool) -> Cell:
         """Puts a derive in the session of this name, which is opened if need be. Raises a SandpoolError."""
-        old, language = self._by_name.get(name), request.job.language
-        if old is None and len(self._by_name) == MAX_SESSIONS:
+        tenant, language = checked_tenant(request.job.tenant), request.job.language
+        by_name = self._by_tenant.get(tenant, {})
+        if (old := by_name.get(name)) is None and len(by_name) == MAX_SESSIONS:
             advice = "release one, or use one again with fresh: true"
-            raise invalid(f"at most {MAX_SESSIONS} sessions can be open; {advice}; {self._listed()}", "session_limit")
+            raise invalid(f"at most {MAX_SESSIONS} sessions can be open; {advice}; {_listed(by_name)}", "session_limit")
         if old is None or fresh:
             # This comes first, so that the old session is still there if the new one is refused.
-            self._by_name[name] = _Named(
-                self._coordinator.open_at_once(language, None, request.job.tenant), WrittenNames()
-            )
+            by_name[name] = _Named(self._coordinator.open_at_once(language, None, tenant), WrittenNames())
+            self._by_tenant[tenant] = by_name
             if old is not None:
                 self._coordinator.start(Release(old.session), lambda _: None)
         elif (wanted := engine_named(language).language) != old.session.language:
             advice = "use another name, or give fresh: true to drop its state and start again"
             raise invalid(f"the session {name!r} runs {old.session.language}, not {wanted}; {advice}")
-        session, written = named = self._by_name[name]
+        session, written = named = by_name[name]
         request = dataclasses.replace(request, job=written.spared_by(request.job), session=session)
         return Cell(request, name, named is not old, written)
 
-    def release(self, name: str) -> Release:
+    def release(self, name: str, tenant: str | None) -> Release:
         """Frees the name at once, and returns the request that ends its session. Raises RejectedError."""
-        if name not in self._by_name:
-            raise invalid(f"there is no session called {name!r}; {self._listed()}", "unknown_session")
-        return Release(self._by_name.pop(name).session)
+        if name not in (by_name := self._by_tenant.get(tenant, {})):
+            raise invalid(f"there is no session called {name!r}; {_listed(by_name)}", "unknown_session")
+        if len(by_name) == 1:
+            del self._by_tenant[tenant]
+        return Release(by_name.pop(name).session)
 
-    def _listed(self) -> str:
-        return f"those that are open are {', '.join(map(repr, self._by_name))}" if self._by_name else "none is open"
+
+def _listed(by_name: dict[str, _Named]) -> str:
+    return f"those that are open are {', '.join(map(repr, by_name))}" if by_name else "none is open"

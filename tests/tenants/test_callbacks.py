@@ -119,6 +119,16 @@ def test_an_on_output_that_raises_is_dropped_and_the_job_goes_on(pool, caplog):
     assert caplog.messages == ["on_output raised ValueError, and is not called again for this job"]
 
 
+@pytest.mark.parametrize("error", [SystemExit, asyncio.CancelledError])
+def test_a_result_reaches_its_caller_whatever_on_result_raises(error):
+    def on_result(_):
+        raise error
+
+    with Pool("js", on_result=on_result) as pool:
+        assert (pool.submit("js", "1").result(20).value, pool.run("js", "2").value) == (1, 2)
+        assert [each.value for each in pool.map([Job("js", "3")] * 9)] == [3] * 9
+
+
 async def never_awaited(*_):
     pass
 

@@ -50,7 +50,10 @@ class Reporter:
         if self._on_result is not None:
             try:
                 self._on_result(result)
-            except Exception as error:  # Its message could quote the result, so only its type is logged.
+            except BaseException as error:  # Even after sys.exit(), the result must reach its caller.
+                if isinstance(error, KeyboardInterrupt) and threading.current_thread() is threading.main_thread():
+                    raise
+                # Its message could quote the result, so only its type is logged.
                 LOGGER.error("on_result raised %s", type(error).__name__)
         return result
 

@@ -8,93 +8,14 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from sandpool.pool import dispatcher, fairness
-from sandpool.pool.admission import Admission
-from sandpool.pool.scheduler import Scheduler
-from sandpool.pool.state import DONE, HOLDING, PAUSED, QUEUED, RESUMING, RUNNING, SERVING, WAITING, Lane, Ticket
-
-MS = 0.001
+from sandpool.pool import fairness
+from sandpool.pool.state import DONE, HOLDING, PAUSED, QUEUED, RESUMING, RUNNING, WAITING, Ledger, Ticket
+from tests.tenants.world import MS, World, states, use_no_threads
 
 
 @pytest.fixture(autouse=True)
 def no_threads(monkeypatch):
-    monkeypatch.setattr(Scheduler, "dispatch", Scheduler._dispatch_here)
-    monkeypatch.setattr(Scheduler, "_start_ticking", lambda _: None)
-
-
-class FakeWorker:
-    is_stopped = False
-
-    def stop(self):
-        self.is_stopped = True
-
-    def go_on(self):
-        self.is_stopped = False
-
-    def interrupt(self):
-        pass
-
-
-class World:
-    """Time passes a millisecond at a step. A job can be preempted once it has run for ten, as a real one can."""
-
-    def __init__(self, slots=2, max_queue=256, max_running=None, max_queued=None):
-        self.now, self.left, self.ran, self.served, self.floods = 0.0, {}, Counter(), Counter(), {}
-        admission = Admission(max_queue, max_queued_per_tenant=max_queued)
-        self.scheduler = Scheduler(slots, admission, self, max_running, lambda: self.now)
-        self.most_running = 0
-
-    def has_idle(self):
-        return True
-
-    def assign(self, ticket):
-        ticket.worker = FakeWorker()
-
-    def discard(self, ticket):
-        ticket.worker = None
-
-    def enter(self, tenant, ms=10**9, size=0, **lane):
-        self.left[ticket := Ticket(Lane(**lane), size, tenant=tenant)] = ms
-        self.scheduler.enter(ticket)
-        return ticket
-
-    def flood(self, tenant, ms):
-        """From now on the tenant always has five jobs of this length."""
-        self.floods[tenant] = ms
-        for _ in range(5):
-            self.enter(tenant, ms)
-
-    def run(self, ms):
-        for _ in range(ms):
-            running = [ticket for ticket in self.left if ticket.state is RUNNING]
-            self.now, self.most_running = self.now + MS, max(self.most_running, len(running))
-            for ticket in running:
-                self.left[ticket] -= 1
-                self.ran[ticket] += 1
-                self.served[ticket.tenant] += 1
-                ticket.is_preemptible = ticket.tenant is not None and self.ran[ticket] >= 10 and self.left[ticket] > 0
-            for ticket in running:
-                if not self.left[ticket]:
-                    self.end(ticket)
-            self.scheduler.dispatch()
-
-    def end(self, ticket):
-        del self.left[ticket]
-        self.scheduler.leave(ticket)
-        if ticket.tenant in self.floods:
-            self.enter(ticket.tenant, self.floods[ticket.tenant])
-
-    def latency(self, tenant, ms=1):
-        ticket, steps = self.enter(tenant, ms), 0
-        while ticket.state is not DONE:
-            self.run(1)
-            steps += 1
-            assert steps < 20_000, "it starved"
-        return steps
-
-
-def states(tickets):
-    return [ticket.state for ticket in tickets]
+    use_no_threads(monkeypatch)
 
 
 def test_a_tenant_alone_has_every_slot_and_its_jobs_go_in_order_without_being_preempted():
@@ -196,54 +117,31 @@ def test_time_beside_an_extra_job_is_counted_for_giving_back():
     assert unnamed.crowded_seconds == pytest.approx(40 * MS)
 
 
-def test_one_tenant_gets_half_of_the_queue_and_a_newcomer_always_has_a_place():
-    world = World(slots=1, max_queue=8)
-    first = [world.enter("a") for _ in range(20)]
-    assert states(first) == [RUNNING] + [QUEUED] * 4 + [WAITING] * 15
-    for tenant in "bcdefg":
-        assert world.scheduler.has_room("derive", tenant=tenant)
-        assert states([world.enter(tenant) for _ in range(20)])[0] is QUEUED
-        assert not world.scheduler.has_room("derive", tenant=tenant)
-    assert world.scheduler.has_room("derive")
+def test_a_job_has_its_worker_and_its_lost_time_before_its_task_can_see_that_it_runs(monkeypatch):
+    world, seen = World(slots=1), []
+    move = Ledger.move
+
+    def watching(ledger, ticket, state):
+        if state is RUNNING:
+            seen.append(ticket.worker and not ticket.worker.is_stopped and ticket.preempted_at is None)
+        move(ledger, ticket, state)
+
+    monkeypatch.setattr(Ledger, "move", watching)
+    world.enter("a"), world.enter("b")
+    world.run(100)
+    assert len(seen) > 3 and all(seen)
 
 
-def test_a_tenants_bytes_leave_room_for_the_others():
+def test_a_job_that_is_killed_while_it_is_stopped_has_that_time_counted_once():
     world = World(slots=1)
-    tickets = [world.enter("a", size=16 << 20) for _ in range(9)]
-    assert states(tickets) == [RUNNING] + [QUEUED] * 4 + [WAITING] * 4
-    assert world.scheduler.has_room("derive", tenant="b") and not world.scheduler.has_room("derive", tenant="a")
-
-
-def test_the_owners_bounds_hold_back_one_tenant_alone():
-    world = World(slots=3, max_running=1, max_queued=2)
-    tickets = [world.enter("a", 5) for _ in range(5)]
-    world.scheduler.hold(tickets[0])
-    world.scheduler.pause(tickets[0])
-    assert states(tickets) == [PAUSED, QUEUED, QUEUED, WAITING, WAITING]
-    assert states([world.enter("b"), world.enter("a", 1, nested=True)]) == [RUNNING, RUNNING]
-    world.scheduler.resume(tickets[0])
-    world.run(5)
-    assert states(tickets) == [DONE, RUNNING, QUEUED, QUEUED, WAITING]
-
-
-def test_one_tenants_waiting_jobs_take_half_of_the_processes_that_may_wait(monkeypatch):
-    monkeypatch.setattr(dispatcher, "MAX_PAUSED", 8)
-    world = World(slots=1)
-    for ticket in (tickets := [world.enter("a") for _ in range(10)]):
-        if ticket.state is RUNNING:
-            world.scheduler.hold(ticket)
-            world.scheduler.pause(ticket)
-    assert states(tickets) == [PAUSED] * 4 + [QUEUED] * 6
-    assert (world.latency("b"), world.latency(None)) == (1, 1)
-
-
-def test_one_tenants_other_ops_leave_room_for_the_others():
-    world = World()
-    dumps = [world.enter("a", op="dump") for _ in range(40)]
-    assert Counter(states(dumps)) == {SERVING: 16, WAITING: 24}
-    assert states([world.enter("b", op="dump"), world.enter(None, op="dump")]) == [SERVING, SERVING]
-    world.end(dumps[0])
-    assert dumps[16].state is SERVING
+    stopped = world.enter("a")
+    world.run(100)
+    world.enter("b", 20)
+    world.run(15)
+    world.scheduler.forbid_preemption(stopped)
+    assert stopped.preempted_seconds == pytest.approx(15 * MS)
+    world.run(10)
+    assert (stopped.state, stopped.preempted_seconds) == (RUNNING, pytest.approx(20 * MS))
 
 
 def test_a_door_that_holds_back_later_jobs_still_gets_the_one_that_it_waits_for():

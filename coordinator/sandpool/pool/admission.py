@@ -15,6 +15,8 @@ _MAY_BE_BEHIND = (DERIVE, "fork", "dump", "release")  # The ops that can name a 
 _ADMITTED = (QUEUED, BEHIND, SERVING)
 # A tenant with nothing queued gets a place even when the others have filled the queue, up to this many more in all.
 _FIRST_PLACES = 16_384
+# It does until the tenants hold this many times `max_bytes`. One large request, such as a restore, can pass that alone.
+_FIRST_BYTES_FACTOR = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,11 +65,11 @@ class Admission:
         return self._fits(ledger, sum(share.count[each] for each in states), sum(share.bytes[each] for each in states))
 
     def _fits(self, ledger: Ledger, count: int, size: int) -> bool:
-        if not is_within_share(size, ledger.tenants_bytes(*_ADMITTED), self.max_bytes):
-            return False
-        taken = ledger.tenants_count(*_ADMITTED)
+        taken, bytes_taken = ledger.tenants_count(*_ADMITTED), ledger.tenants_bytes(*_ADMITTED)
         if count == 0:
-            return taken < self.max_queued_jobs + _FIRST_PLACES
+            return taken < self.max_queued_jobs + _FIRST_PLACES and bytes_taken < _FIRST_BYTES_FACTOR * self.max_bytes
+        if not is_within_share(size, bytes_taken, self.max_bytes):
+            return False
         if self.max_queued_per_tenant is None:
             return is_within_share(count, taken, self.max_queued_jobs)
         return count < self.max_queued_per_tenant and taken < self.max_queued_jobs

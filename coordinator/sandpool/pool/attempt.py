@@ -175,8 +175,6 @@ class _Attempt:
             self._meter.read()
             usage = self._usage(seconds, budget)
             outcome = yield from _call(partial(self._cut_short, failure), self._buffer.bytes_in_use())
-            if ticket.preempted_at is not None:
-                ticket.preempted_seconds += time.monotonic() - ticket.preempted_at
             self._add_measures(outcome, seconds, usage)
         is_lost = isinstance(trouble, EOFError) and not ticket.cancelled
         self._group.discard(ticket, lost=is_lost, killed=not is_lost)

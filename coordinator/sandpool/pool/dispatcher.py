@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from sandpool.model.limits import MIB
-from sandpool.model.tenants import is_within_share
+from sandpool.model.tenants import RESERVE, is_within_share
 from sandpool.pool.admission import Admission
 from sandpool.pool.fairness import Fairness
 from sandpool.pool.state import (
@@ -77,6 +77,8 @@ class Dispatcher:
         self.ledger = Ledger()
         self.fairness = Fairness(self.ledger, slots)
         self._count, self._unnamed, self._tenants = self.ledger.count, self.ledger.unnamed, self.fairness.tenants
+        # The shares that were refused a new job for their number of paused ones, which bounds how many there can be.
+        self._short_of_processes: dict[Share, None] = {}
         self.unproven: set[str] = set()
         self.no_new_workers = self.wants_tick = False
         self.last_to_start: float = math.inf
@@ -121,7 +123,7 @@ class Dispatcher:
     def admit_next(self) -> Ticket | None:
         """Admits one waiting request, if any may be."""
         ticket = self._unnamed.first(WAITING, self.may_admit) if self._unnamed.count[WAITING] else None
-        may_serve = self._tenants and self.ledger.tenants_count(SERVING) < MAX_TENANTS_SERVING
+        may_serve = self._tenants and self.ledger.tenants_count(SERVING) < RESERVE * MAX_TENANTS_SERVING
         if ticket is None and may_serve and (share := self.fairness.least_served(_is_other_op, self.may_admit)):
             ticket = share.first(WAITING, lambda waiting: not _is_job(waiting))
         if ticket:
@@ -156,16 +158,26 @@ class Dispatcher:
             return True
         if self.last_to_start < 0 and not lane.is_frame:
             return False
-        return self._is_open(lane) and (lane.nested or self.ledger.tenants_count(PAUSED, RESUMING) < MAX_PAUSED)
+        paused = self.ledger.tenants_count(PAUSED, RESUMING)
+        return self._is_open(lane) and (lane.nested or paused < RESERVE * MAX_PAUSED)
 
     def _tenant_may_start(self, ticket: Ticket) -> bool:
         if self._is_held_back(ticket):
             return False
+        if ticket.lane.nested:  # It passes both bounds, since one of the jobs that they count may be waiting for it.
+            return True
         share = ticket.share
-        paused = share.count[PAUSED] + share.count[RESUMING]
-        has_room = is_within_share(paused, self.ledger.tenants_count(PAUSED, RESUMING), MAX_PAUSED)
-        # A nested job passes both bounds, since one of the jobs that they count may be waiting for it.
-        return ticket.lane.nested or (has_room and share.slots + paused < self._max_running_per_tenant)
+        if not is_within_share(_paused(share), self.ledger.tenants_count(PAUSED, RESUMING), MAX_PAUSED):
+            self._short_of_processes[share] = None
+            return False
+        return share.slots + _paused(share) < self._max_running_per_tenant
+
+    def _offer_those_with_room(self) -> None:
+        """Another tenant's job may have made room for a share that was passed over."""
+        taken = self.ledger.tenants_count(PAUSED, RESUMING)
+        for share in [each for each in self._short_of_processes if is_within_share(_paused(each), taken, MAX_PAUSED)]:
+            self.fairness.offer(share)
+            del self._short_of_processes[share]
 
     def hold_back_after(self, order: float) -> None:
         before, self.last_to_start = self.last_to_start, order
@@ -186,7 +198,7 @@ class Dispatcher:
         return ticket
 
     def grant(self, ticket: Ticket) -> None:
-        self.move(ticket, RUNNING)
+        """The move comes last, since the job's task looks at its state without the lock, and may go on at once."""
         if ticket.preempted_at is not None:
             ticket.preempted_seconds += self._clock() - ticket.preempted_at
             ticket.preempted_at = None
@@ -194,6 +206,7 @@ class Dispatcher:
                 worker.go_on()
         elif self._workers is not None and ticket.worker is None:
             self._workers.assign(ticket)
+        self.move(ticket, RUNNING)
 
     def _next_of(self, share: Share) -> Ticket | None:
         if share.count[RESUMING]:
@@ -220,6 +233,8 @@ class Dispatcher:
     def _next_by_share(self) -> Ticket | None:
         fairness, unnamed = self.fairness, self._unnamed
         fairness.advance(self._clock())
+        if self._short_of_processes:
+            self._offer_those_with_room()
         share = fairness.least_served(self._is_open_to_tenants, self._tenant_may_start)
         ticket = self._next_of(share) if share else None
         if unnamed.count[RUNNING] < self._slots and (own := self._next_of(unnamed)):
@@ -265,6 +280,10 @@ class Dispatcher:
         ticket.preempted_at = self._clock()
         self.move(ticket, RESUMING)
         return True
+
+
+def _paused(share: Share) -> int:
+    return share.count[PAUSED] + share.count[RESUMING]
 
 
 def _is_job(ticket: Ticket) -> bool:

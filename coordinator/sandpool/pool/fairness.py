@@ -107,7 +107,7 @@ class Fairness:
         Args:
             is_open: Whether any ticket of a lane could go on now.
             may_go: Whether this new ticket could, in an open lane. A share for which that is false is passed over until
-                it is offered again, so the reason must be one that ends with a move of one of its own tickets.
+                it is offered again, as it is after each move of one of its own tickets.
         """
         tops = (self._top(lane, may_go) for lane, heap in self._heaps.items() if heap and is_open(lane))
         return min(filter(None, tops), default=(0, 0, None))[2]

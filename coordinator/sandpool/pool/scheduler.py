@@ -267,6 +267,10 @@ class Scheduler:
         """Gives its `turn`, which it must wait for if it is stopped. Call this before any other move of its ticket."""
         with self._lock:
             ticket.is_preemptible = False
+            if ticket.preempted_at is not None:  # Count its time so far, since a job that is killed gets no other turn.
+                now = self._clock()
+                ticket.preempted_seconds += now - ticket.preempted_at
+                ticket.preempted_at = now
         return self.turn(ticket)
 
     def begin_storing(self, ticket: Ticket, size: int) -> None:

@@ -5,7 +5,7 @@ import logging
 import psutil
 import pytest
 
-from sandpool import Job, Limits, Pool, RejectedError, Usage
+from sandpool import Job, Limits, Pool, RejectedError, Suspend, Usage
 from tests.drivers import LANGUAGES, SPIN, Client, derive, eventually
 from tests.pool.processes import spinning_worker, workers
 
@@ -62,6 +62,16 @@ def test_a_cell_is_charged_for_its_sessions_memory_and_is_undone_at_the_cpu_limi
         grown = session.run(TAKE["python"] + "n = 1").check().usage.peak_memory_bytes
         assert session.run("n = 2\nwhile True: pass", limits=Limits(max_cpu_ms=20)).rolled_back
         assert (after := session.run("n")).value == 1 and after.usage.peak_memory_bytes == grown > 40 * MIB
+
+
+def test_a_resumed_cell_is_charged_to_its_sessions_tenant(pool):
+    def ask():
+        raise Suspend("may I?")
+
+    with pool.session("js", tenant="a", tools={"ask": ask}) as session:
+        [call] = session.run("await tools.ask()").pending
+        result = session.resume({call.id: 7})
+    assert (result.value, result.tenant) == (7, "a") and result.usage.cpu_ms > 0
 
 
 def test_sleeping_is_free_of_the_cpu_limit_and_the_owners_is_a_ceiling():

@@ -82,7 +82,7 @@ def resumed_cell(
     replay = Replay(run, None, packages=packages if session.packages is None else session.packages)
     job = lowered(replay_job(replay, allowance, with_defaults(limits, session.limits), toolbox), limits)
     replay = replay._replace(answers=checked_answers(answers, run, toolbox, job.bounds.max_tool_bytes))
-    return msgspec.structs.replace(job, replay=replay), files
+    return msgspec.structs.replace(job, replay=replay, tenant=session.tenant), files
 
 
 def _placed(session: Session, ticket: Ticket, job: CheckedJob, files: GivenFiles | None) -> CheckedJob:

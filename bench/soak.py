@@ -1,7 +1,8 @@
-"""Mixed jobs through a real `sandpool serve`, and then as many steps of sessions through a `Pool`, with a worker killed
-at random every 50 ms. Among the sessions, fork servers are killed too. Exits with 1 on a violation.
+"""Mixed jobs through a real `sandpool serve`, and then steps of sessions and calls of prepared scripts through a
+`Pool`, with a worker killed at random every 50 ms. In the `Pool`, fork servers are killed too. Half of all the work
+names a tenant. Exits with 1 on a violation.
 
-Run: python bench/soak.py 100000
+Run: python bench/soak.py 1000000
 
 Every job prints its own number first, so an answer that is lost, repeated or another job's cannot pass.
 """
@@ -23,6 +24,7 @@ from typing import IO, Any, NamedTuple
 
 import orjson
 import psutil
+import soak_calls
 import soak_sessions
 
 from sandpool import Pool
@@ -30,7 +32,9 @@ from sandpool import Pool
 MIB = 1 << 20
 KILL_EVERY_SECONDS = 0.05
 FORK_SERVER_SHARE = 0.05  # of the kills among the sessions
-CLIENTS = 4
+JOB_SHARE, STEP_SHARE = 0.3, 0.015  # of the whole count; the rest are calls
+CLIENTS, CALLERS = 4, 2
+IN_FLIGHT_FOR_A_TENANT = 32  # `serve` refuses a tenant's job when its share of the queue is full, and this is less.
 SILENT_SECONDS = 60  # with no answer for this long, the rest are lost
 CAP = 4096
 LANGUAGES = ("javascript", "jq", "python")
@@ -46,13 +50,16 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "small": Kind(88, None, {}, ("", "empty", "")),
+    "small": Kind(87, None, {}, ("", "empty", "")),
     "source": Kind(
         4,
         None,
         {},
         ("if (readJson().length !== 2e4) throw 1", "(select(length != 2e4) | error)", "assert len(read_json()) == 2e4"),
         str(list(range(20_000))),
+    ),
+    "sleep": Kind(
+        1, None, {}, ("await new Promise((wake) => setTimeout(wake, 5))", "empty", "import time; time.sleep(0.005)")
     ),
     "error": Kind(3, "script_error", {}, ("null.x", 'error("no")', "1 / 0")),
     "flood": Kind(
@@ -88,8 +95,13 @@ class Sample(NamedTuple):
 ALLOWED_RISE = Sample(16 * MIB, 8, 8 * MIB, 4, 32 * MIB, 4)
 
 
-def requests(plan: list[tuple[str, int]]) -> Iterator[dict[str, Any]]:
-    for number, (name, language) in enumerate(plan):
+def requests(
+    plan: list[tuple[str, int, str | None]], places: dict[str, threading.Semaphore], pipe: IO[bytes]
+) -> Iterator[dict[str, Any]]:
+    for number, (name, language, tenant) in enumerate(plan):
+        if tenant and not places[tenant].acquire(blocking=False):
+            pipe.flush()
+            places[tenant].acquire()
         kind = KINDS[name]
         code = PRINT_NUMBER[language] + kind.scripts[language]
         yield {
@@ -97,6 +109,7 @@ def requests(plan: list[tuple[str, int]]) -> Iterator[dict[str, Any]]:
             "operation": {"language": LANGUAGES[language], "code": code, "args": {"n": number}},
             "sources": [{"alias": "input", "text": kind.text}] if kind.text else [],
             "limits": kind.limits,
+            "tenant": tenant,
         }
 
 
@@ -182,7 +195,8 @@ def soak(server: "subprocess.Popen[bytes]", count: int, seed: int) -> Iterator[s
     assert server.stdin and server.stdout
     chance, incoming = random.Random(seed), answers(server.stdout)
     names = chance.choices(list(KINDS), [kind.weight for kind in KINDS.values()], k=count)
-    plan = [(name, chance.randrange(len(LANGUAGES))) for name in names]
+    plan = [(name, chance.randrange(len(LANGUAGES)), chance.choice(soak_sessions.TENANTS)) for name in names]
+    places = {tenant: threading.Semaphore(IN_FLIGHT_FOR_A_TENANT) for tenant in soak_sessions.TENANTS if tenant}
     send(server.stdin, iter([{"op": "status"}]))
     select.select([server.stdout], [], [])  # a first start may compile for minutes
     if unavailable := next(incoming)["unavailableLanguages"]:
@@ -190,7 +204,7 @@ def soak(server: "subprocess.Popen[bytes]", count: int, seed: int) -> Iterator[s
         return
     killer, began = Killer(server.pid, seed), time.monotonic()
     killer.start()
-    threading.Thread(target=send, args=(server.stdin, requests(plan)), daemon=True).start()
+    threading.Thread(target=send, args=(server.stdin, requests(plan, places, server.stdin)), daemon=True).start()
     waiting, endings = set(range(count)), Counter[str]()
     for answer in incoming:
         if (number := answer.get("id")) not in waiting:
@@ -199,7 +213,11 @@ def soak(server: "subprocess.Popen[bytes]", count: int, seed: int) -> Iterator[s
         waiting.remove(number)
         reason = answer.get("failure", {}).get("reason")
         endings[reason or "success"] += 1
-        name, language = plan[number]
+        name, language, tenant = plan[number]
+        if tenant:
+            places[tenant].release()
+        if answer.get("tenant") != tenant:
+            yield f"job {number} has the tenant {answer.get('tenant')}"
         if fault := fault_in(answer, KINDS[name], reason):
             yield f"job {number} ({name}, {LANGUAGES[language]}) {fault}"
         if not waiting:
@@ -226,27 +244,33 @@ def soak(server: "subprocess.Popen[bytes]", count: int, seed: int) -> Iterator[s
     yield from (f"process {process.pid} outlived the server" for process in left)
 
 
-def soak_with_sessions(count: int, seed: int) -> Iterator[str]:
+def soak_in_library(steps: int, calls: int, seed: int) -> Iterator[str]:
     """Prints the figures, and yields each violation."""
-    with Pool(soak_sessions.LANGUAGES) as pool, ThreadPoolExecutor(CLIENTS) as threads:
+    with Pool(LANGUAGES) as pool, ThreadPoolExecutor(CLIENTS + CALLERS) as threads:
         if unavailable := pool.status()["unavailableLanguages"]:
             yield from unavailable.values()
             return
         clients = [soak_sessions.Client(pool, seed * CLIENTS + at) for at in range(CLIENTS)]
+        callers = [soak_calls.Caller(pool, seed * CALLERS + at) for at in range(CALLERS)]
+        runs = [each.run(range(at, steps, CLIENTS)) for at, each in enumerate(clients)]
+        runs += [each.run(range(at, calls, CALLERS)) for at, each in enumerate(callers)]
         killer, began = Killer(os.getpid(), seed, FORK_SERVER_SHARE), time.monotonic()
         killer.start()
         try:
-            for found in threads.map(list, [each.run(range(at, count, CLIENTS)) for at, each in enumerate(clients)]):
+            for found in threads.map(list, runs):
                 yield from found
         finally:
             killer.finished.set()
             killer.join()
         if held := pool.status()["pool"]["sessionBytes"]:
-            yield f"{held} bytes are held for sessions that are closed"
+            yield f"{held} bytes are held for sessions and scripts that are closed"
     kills = f"{killer.kills} workers and {killer.server_kills} fork servers killed"
-    print(f"\n{count} steps of sessions in {time.monotonic() - began:.1f} s, with {kills}")
-    counts = sum((client.counts for client in clients), Counter[str]())
-    print(", ".join(f"{name} {total}" for name, total in counts.most_common()))
+    print(f"\n{steps} steps of sessions and {calls} calls in {time.monotonic() - began:.1f} s, with {kills}")
+    for title, group in (("steps", clients), ("calls", callers)):
+        counts = sum((each.counts for each in group), Counter[str]())
+        print(f"{title}:", ", ".join(f"{name} {total}" for name, total in counts.most_common()))
+    if counts["worker_start_failed"] > calls / 10:
+        yield "more than a tenth of the calls were refused"
     left = psutil.wait_procs(killer.seen, timeout=5)[1]
     print(f"{len(left)} left of the {len(killer.seen)} processes seen")
     yield from (f"process {process.pid} outlived the pool" for process in left)
@@ -254,16 +278,17 @@ def soak_with_sessions(count: int, seed: int) -> Iterator[str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("jobs", type=int, nargs="?", default=100_000)
+    parser.add_argument("count", type=int, nargs="?", default=100_000, help="how many jobs, steps and calls in all")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
+    jobs, steps = int(options.count * JOB_SHARE), int(options.count * STEP_SHARE)
     command = [sys.executable, "-m", "sandpool", "serve", "--enable", "all"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
         try:
-            violations = list(soak(server, options.jobs, options.seed))
+            violations = list(soak(server, jobs, options.seed))
         finally:
             server.kill()
-    violations += soak_with_sessions(options.jobs, options.seed)
+    violations += soak_in_library(steps, options.count - jobs - steps, options.seed)
     print(*violations[:20], f"{len(violations)} violations", sep="\n")
     return 1 if violations else 0
 

@@ -16,8 +16,9 @@ from sandpool.recordings import container
 from sandpool.recordings.format import Dump
 
 LANGUAGES = ("javascript", "python")
+TENANTS = (None, None, None, "a", "b", "c")  # Half of all work names none.
 MAX_SESSIONS, MAX_CELLS = 6, 60  # for each client, and for each session
-STEPS = {"small": 50, "large": 4, "error": 5, "timeout": 2, "cancel": 4, "ask": 10}
+STEPS = {"small": 50, "large": 4, "error": 5, "timeout": 2, "cancel": 4, "ask": 10, "sleep": 4}
 STEPS |= {"job": 10, "fork": 8, "restore": 6, "rebuild": 1}
 APPEND = ("globalThis.log ??= []; log.push(n);\n", "log = globals().get('log', []); log.append(n)\n")
 ASK = "await tools.act(n, 0); await tools.ask(n, 1); await tools.act(n, 2); await tools.ask(n, 3); log"
@@ -27,6 +28,7 @@ CELLS = {
     "large": ("var ballast = new Uint8Array(4e6).fill(n); log", "ballast = bytes([n % 256]) * 4_000_000; log"),
     "error": ("null.x", "1 / 0"),
     "timeout": ("for (;;);", "while True: pass"),
+    "sleep": ("await new Promise((wake) => setTimeout(wake, 5)); log", "import time; time.sleep(0.005); log"),
     "ask": (ASK, ASK),
 }
 REASONS = {"error": "script_error", "timeout": "timeout"}
@@ -53,6 +55,7 @@ def from_another_image(dump: bytes) -> bytes:
 @dataclass
 class Model:
     session: Session
+    tenant: str | None
     log: list[int] = field(default_factory=list)
     asking: int | None = None  # the number of its suspended cell
 
@@ -79,7 +82,8 @@ class Client:
         """Takes a step for each number, and yields each violation."""
         for number in numbers:
             if len(self._models) < 2:
-                self._models.append(Model(self._pool.session(self._random.choice(LANGUAGES), tools=self._tools)))
+                language, tenant = self._random.choice(LANGUAGES), self._random.choice(TENANTS)
+                self._models.append(Model(self._pool.session(language, tools=self._tools, tenant=tenant), tenant))
             model, [step] = self._random.choice(self._models), self._random.choices(list(STEPS), list(STEPS.values()))
             try:
                 self._step(model, step, number)
@@ -111,7 +115,7 @@ class Client:
     def _step(self, model: Model, step: str, number: int) -> None:
         session, language = model.session, LANGUAGES.index(model.session.language)
         if step == "job":
-            result = self._pool.run(session.language, SEES_A_LOG[language])
+            result = self._pool.run(session.language, SEES_A_LOG[language], tenant=model.tenant)
             require(self._crashed(result) or result.check().value is False, "a plain job saw a session's state")
         elif step in ("restore", "rebuild"):
             self._restore(model, from_another_image(session.dump()) if step == "rebuild" else session.dump())
@@ -119,7 +123,7 @@ class Client:
             step = "resume"
             self._resume(model)
         elif step == "fork":
-            self._models.append(Model(session.fork(), list(model.log)))
+            self._models.append(Model(session.fork(), model.tenant, list(model.log)))
         else:
             self._cell(model, step, APPEND[language] + CELLS[step][language], number)
         self.counts[step] += 1
@@ -131,7 +135,7 @@ class Client:
 
     def _restore(self, model: Model, dump: bytes) -> None:
         try:
-            restored = self._pool.restore(dump, tools=self._tools)
+            restored = self._pool.restore(dump, tools=self._tools, tenant=model.tenant)
         except UnavailableError:
             raise
         except SandpoolError as error:
@@ -160,6 +164,7 @@ class Client:
         self._account_for(model, "ask", model.asking, model.session.resume(answers))
 
     def _account_for(self, model: Model, kind: str, number: int, result: Result) -> None:
+        require(result.tenant == model.tenant, f"its tenant is {result.tenant}")
         # A cell whose worker is killed before it is back where it was suspended stays suspended.
         model.asking = number if kind == "ask" and model.session.pending else None
         if self._crashed(result) or (kind == "ask" and result.status == "suspended"):

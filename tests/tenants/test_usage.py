@@ -89,11 +89,13 @@ def test_a_job_that_waits_too_long_is_refused_and_can_be_sent_again():
     with Pool("js", workers=1, max_queue=1, limits=Limits(timeout_ms=60_000)) as pool:
         assert pool.run("js", "1", limits=hurried).value == 1  # Starting the language does not count.
         session = pool.session("js", limits=hurried)
+        recorded_call = pool.prepare("js", "f = (n) => n", entry="f", record=True).call(1).recording
         ahead = [pool.submit("js", SPIN["javascript"]) for _ in range(2)]
         for ask in (
             lambda: pool.run("js", "1", limits=hurried),
             lambda: pool.submit("js", "1", limits=hurried).result(),
             lambda: session.run("1"),
+            lambda: pool.replay(recorded_call, limits=hurried),
         ):
             with pytest.raises(RejectedError, match=r"maxQueueMs \(30\)") as refusal:
                 ask()

@@ -155,6 +155,7 @@ class Jobs:
             own = Ticket(
                 Lane(Derive.op, job.language, ticket.lane.nested, stores, True), job.size, None, script, job.tenant
             )
+            own.has_queue_limit = fills is not None and job.bounds.max_queue_ms != OFF
             task = self._run(own, request.id, job, arrived, fills)
             response = yield from run_step(self._scheduler, self._start_step, ticket, own, task)
             return response if isinstance(response, Result) else refused(request, cast(Failure, response))

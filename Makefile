@@ -3,12 +3,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 FRAMEWORKS := $(VENV)-frameworks
+# `make numpy` needs CPython 3.14 with its headers. To test or measure a wheel that is already built, set NUMPY_WHEEL.
+NUMPY_PYTHON ?= python3.14
+NUMPY_WHEEL ?=
 OXLINT_VERSION := 1.99.0
 OXLINT := $(VENV)/oxlint-$(OXLINT_VERSION)/node_modules/oxlint/bin/oxlint
 ENGINE_SOURCES := $(shell find workers/engine_build workers/guests workers/licenses -type f -not -name '*.pyc')
 ENGINE_SOURCES += workers/sandpool_workers/wire/buffer.py workers/sandpool_workers/wire/files.py
 
-.PHONY: install demo test test-frameworks lint wasmtimes bench dist clean
+.PHONY: install demo test test-frameworks numpy numpy-host install-numpy test-numpy lint wasmtimes bench dist clean
 
 install: $(VENV)/installed
 
@@ -48,6 +51,25 @@ test-frameworks: $(FRAMEWORKS)/installed
 	$(FRAMEWORKS)/bin/mypy --cache-dir $(FRAMEWORKS)/mypy-cache coordinator/sandpool/integrations/*.py
 	$(FRAMEWORKS)/bin/python -m pytest --quiet tests/frameworks
 
+# The wheel's build has an environment of its own. So have the host's NumPy and pandas, which it is compared with.
+$(VENV)-numpy-%/installed: pyproject.toml
+	@command -v $(NUMPY_PYTHON) > /dev/null || { echo "$(NUMPY_PYTHON) was not found; set NUMPY_PYTHON to a CPython 3.14"; exit 1; }
+	$(NUMPY_PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet "pip>=25.1"
+	$(@D)/bin/python -m pip install --quiet --group numpy-$*
+	touch $@
+
+numpy: $(VENV)-numpy-build/installed
+	PYTHONPATH=workers $(VENV)-numpy-build/bin/python -m engine_build.numpy dist
+
+numpy-host: $(VENV)-numpy-host/installed
+
+install-numpy: $(VENV)/testable numpy-host $(if $(NUMPY_WHEEL),,numpy)
+	$(BIN)/python -m pip install --quiet --force-reinstall --no-deps $(or $(NUMPY_WHEEL),$$(ls -t dist/sandpool_numpy-*.whl | head -n 1))
+
+test-numpy: install-numpy
+	$(BIN)/python -m pytest --quiet tests/numeric
+
 lint: $(VENV)/testable $(OXLINT)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -78,4 +100,4 @@ dist: install
 	$(BIN)/python -m build
 
 clean:
-	rm -rf $(VENV) $(FRAMEWORKS) dist workers/sandpool_workers/binaries
+	rm -rf $(VENV) $(FRAMEWORKS) $(VENV)-numpy-* dist workers/sandpool_workers/binaries

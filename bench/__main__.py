@@ -23,6 +23,7 @@ SECTIONS = (
     "prepared",
     "library",
     "packages",
+    "numpy",
     "tools",
     "sessions",
     "timeouts",

@@ -17,7 +17,8 @@ settings.load_profile("seeded")
 # A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-collect_ignore = ["frameworks"]  # `make test-frameworks` names that folder, in an environment of its own.
+# `make test-frameworks` and `make test-numpy` name these folders, after installing what they need.
+collect_ignore = ["frameworks", "numeric"]
 
 _lasting = set()  # the fork servers of the shared pool
 

@@ -1,6 +1,5 @@
 """Builds every engine, or those named, into sandpool_workers/binaries, with a manifest of their hashes."""
 
-import hashlib
 import importlib
 import json
 import sys
@@ -23,15 +22,8 @@ def build(language: str) -> None:
     built = importlib.import_module(f"engine_build.{language}").build()
     for name, text in built.notices.items():
         _install(BINARIES / "licenses" / language / f"{name}.txt", text)
-    record = {
-        "id": built.id,
-        "version": built.version,
-        "license": built.license,
-        "size": len(built.binary),
-        "sha256": hashlib.sha256(built.binary).hexdigest(),
-    }
     _install(BINARIES / f"{language}.wasm", built.binary)
-    _install(BINARIES / f"{language}.json", json.dumps(record, indent=2).encode())
+    _install(BINARIES / f"{language}.json", json.dumps(built.record(), indent=2).encode())
 
 
 if __name__ == "__main__":

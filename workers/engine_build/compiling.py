@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from engine_build.linking import GUESTS
 from engine_build.packages import Files
-from engine_build.steps import cache_folder, cached, run
+from engine_build.steps import cached, run, zig_caches
 from engine_build.wasm import Module
 from sandpool_workers.wire import buffer
 from sandpool_workers.wire import files as file_limits
@@ -72,12 +72,7 @@ def lay_out(program: Program, folder: Path) -> None:
 
 
 def _zig(arguments: Sequence[str], folder: Path, output: str) -> bytes:
-    # Zig builds its C library at first use, which takes half a minute, and keeps that in its global cache.
-    caches = {
-        "ZIG_GLOBAL_CACHE_DIR": str(cache_folder().absolute() / "zig"),
-        "ZIG_LOCAL_CACHE_DIR": str(folder / "zig"),
-    }
-    run([sys.executable, "-m", "ziglang", *arguments, "-o", output], folder, **caches)
+    run([sys.executable, "-m", "ziglang", *arguments, "-o", output], folder, **zig_caches(folder))
     return (folder / output).read_bytes()
 
 

@@ -1,5 +1,6 @@
 """Makes one module of an engine, its glue, io.wat and layer.wat, whose only imports are the host's few functions."""
 
+import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,11 @@ class Built(NamedTuple):
     license: str
     binary: bytes
     notices: dict[str, bytes]
+
+    def record(self) -> dict[str, object]:
+        """What a pool is told of the engine, in the fields of `sandpool_workers.engines.base.Record`."""
+        facts = {"size": len(self.binary), "sha256": hashlib.sha256(self.binary).hexdigest()}
+        return {"id": self.id, "version": self.version, "license": self.license, **facts}
 
 
 def assemble(step: str, text: str) -> Module:

@@ -47,8 +47,8 @@ def unpack(tarball: bytes) -> Files:
         return {name.partition("/")[2]: content.read() for name, content in opened if content}
 
 
-def fetch(package: Package) -> bytes:
-    """The package's tarball."""
+def fetch(package: Package, backend: Path | None = None) -> bytes:
+    """The package's tarball. pip takes an sdist's build backend from the folder `backend`, if one is given."""
 
     def download() -> bytes:
         with tempfile.TemporaryDirectory() as name:
@@ -59,7 +59,9 @@ def fetch(package: Package) -> bytes:
                 # pip runs an sdist's build script to learn its name, so it must check the hash itself before that.
                 (folder / "pin.txt").write_text(f"{package.spec} --hash=sha256:{package.sha256}")
                 options = ["--no-deps", "--no-binary", package.name, "--requirement", "pin.txt"]
-                run([sys.executable, "-m", "pip", "download", *options], folder)
+                variables = {"PYTHONPATH": str(backend)} if backend else {}
+                options += ["--no-build-isolation"] if backend else []
+                run([sys.executable, "-m", "pip", "download", *options], folder, **variables)
             tarball = next(folder.glob("*gz")).read_bytes()
         if (found := hashlib.sha256(tarball).hexdigest()) != package.sha256:
             raise RuntimeError(f"{package.spec} has SHA-256 {found}, not the pinned {package.sha256}")

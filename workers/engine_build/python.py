@@ -8,14 +8,18 @@ import importlib.metadata
 import importlib.resources
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from engine_build.compiling import GLUE_BYTES, Program, compile_program
 from engine_build.linking import GUESTS, Built, assemble, link, notices, with_resettable_heap
+from engine_build.packages import Files
 from engine_build.steps import cached, run
-from engine_build.wasm import FUNCTION, Import, core_modules
+from engine_build.wasm import FUNCTION, Import, Module, core_modules
 from sandpool_workers.wire.buffer import WASM_PAGE
 
+EXTENSION_SUFFIX = ".cpython-314-wasm32-wasi.so"
 _INTERPRETER = "libpython3.14.so"
 _BINDINGS = "libcomponentize_py_bindings.so"
 _ALLOCATOR = ("malloc", "calloc", "realloc", "free")
@@ -23,19 +27,31 @@ _FILES_STACK_BYTES = 32 << 10
 _HASH_SEED_DATA_BYTES = 32
 
 
+class Addition(NamedTuple):
+    """What makes another engine of this one. Its native modules are linked in, with the interpreter's allocator."""
+
+    name: str
+    files: Files  # They are put beside the package `_sandpool`.
+    parts: dict[str, Module]
+    replacing: Callable[[str, str], str | None]  # Given a library and a function, the part that replaces it, if any.
+
+
+_NOTHING = Addition("CPython", {}, {}, lambda library, function: None)
+
+
 def _guest_files() -> dict[str, bytes]:
     guest = GUESTS / "python"
     files = {str(p.relative_to(guest)): p.read_bytes() for p in (guest / "guest.wit", *guest.glob("_sandpool/*.py"))}
     hash_seed = assemble("CPython's hash seed", (guest / "hash_seed.wat").read_text())
-    files["hash_seed.cpython-314-wasm32-wasi.so"] = hash_seed.as_shared_library(_HASH_SEED_DATA_BYTES)
+    files[f"hash_seed{EXTENSION_SUFFIX}"] = hash_seed.as_shared_library(_HASH_SEED_DATA_BYTES)
     tzdata = importlib.resources.files("tzdata")
     for zone in tzdata.joinpath("zones").read_text().split():
         files[f"zones/{zone}"] = tzdata.joinpath("zoneinfo", *zone.split("/")).read_bytes()
     return dict(sorted(files.items()))
 
 
-def _component() -> bytes:
-    files = _guest_files()
+def _component(addition: Addition) -> bytes:
+    files = _guest_files() | addition.files
 
     def make() -> bytes:
         with tempfile.TemporaryDirectory() as name:
@@ -48,11 +64,11 @@ def _component() -> bytes:
             return Path(name, "out.wasm").read_bytes()
 
     version = importlib.metadata.version("componentize-py")
-    return cached("starting CPython", [repr((version, list(files))).encode(), *files.values()], make)
+    return cached(f"starting {addition.name}", [repr((version, list(files))).encode(), *files.values()], make)
 
 
-def build() -> Built:
-    named = core_modules(_component())
+def build(addition: Addition = _NOTHING) -> Built:
+    named = core_modules(_component(addition))
     # `main` holds the started interpreter's memory and every address; `__init` fills the function table.
     libraries = {name: module for name, module in named.items() if name.endswith(".so")}
     libraries["libc.so"] = with_resettable_heap("libc", bytes(libraries["libc.so"]))
@@ -80,6 +96,13 @@ def build() -> Built:
                 return "libm", entry.name
             if entry.kind == FUNCTION and entry.name in _ALLOCATOR and name in (_INTERPRETER, "__init"):
                 return "posix", f"small_{entry.name}"
+            if entry.kind == FUNCTION and name.endswith(EXTENSION_SUFFIX):
+                if replacing := addition.replacing(name, entry.name):
+                    return replacing, entry.name
+                if entry.name in _ALLOCATOR:
+                    return "posix", f"small_{entry.name}"
+                if entry.name in file_calls:
+                    return "posix", entry.name
             # Only SQLite calls `read` through a function pointer, and sqlite.c says why it needs one of its own.
             if entry.kind == FUNCTION and entry.name == "read" and name == "__init":
                 return "posix", "sqlite_read"
@@ -99,7 +122,7 @@ def build() -> Built:
             return defined_by.get(entry.name, "undefined"), entry.name
 
         part.rewire(source_of)
-    parts["libm"] = libm
+    parts |= {"libm": libm, **addition.parts}
     licenses = notices("cpython", "cpython-incorporated", "musl", "wasi-libc", "rust-crates", "unicode")
     licenses |= notices("expat", "hacl", "libmpdec", "mimalloc", "sqlite", "zlib")
     for package in ("componentize-py", "tzdata"):
@@ -108,4 +131,4 @@ def build() -> Built:
     expression = (
         "PSF-2.0 AND Apache-2.0 AND MIT AND BSD-2-Clause AND BSD-3-Clause AND CC0-1.0 AND ISC AND Unicode-3.0 AND Zlib"
     )
-    return Built("cpython", "3.14.0", expression, link("CPython", glue, parts), licenses)
+    return Built("cpython", "3.14.0", expression, link(addition.name, glue, parts), licenses)

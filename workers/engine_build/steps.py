@@ -20,6 +20,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("SANDPOOL_BUILD_CACHE") or user_cache_path("sandpool-build"))
 
 
+def zig_caches(folder: Path) -> dict[str, str]:
+    """Zig builds its C library at first use, which takes half a minute, and keeps that in its global cache."""
+    return {"ZIG_GLOBAL_CACHE_DIR": str(cache_folder().absolute() / "zig"), "ZIG_LOCAL_CACHE_DIR": str(folder / "zig")}
+
+
 def say(step: str) -> None:
     """pip hides a build's output unless it fails, so this goes to the terminal itself when there is one."""
     line = f"sandpool: {step} ...\n"

@@ -64,8 +64,8 @@ class Sandbox:
         self._is_after_call = False  # Whether the memory is still as a call has left it.
 
         first_pages = self._memory.size(store)
-        self._grow_to(_SETUP_PAGES)
-        buffer.START.pack_into(self._header, 0, 0, 0, _SETUP_PAGES, 0, 0)
+        self._grow_to(setup_pages := max(_SETUP_PAGES, first_pages + _SETUP_PAGES // 4))
+        buffer.START.pack_into(self._header, 0, 0, 0, setup_pages, 0, 0)
         held_pages = exports["setup"](store, first_pages)
         if packages:
             held_pages = self._add_to_image(packages, held_pages)

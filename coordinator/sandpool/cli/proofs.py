@@ -1,7 +1,8 @@
 """Run every proof afresh against the real engines, and show the evidence. Exits with 1 if one fails.
 
 It needs no --enable, since only sandpool's own scripts run. It also compiles each engine and remembers each pass, so
-running it while a container image is built makes the first job quick.
+running it while a container image is built makes the first job quick. With --package python:pandas, it proves the
+Python engine that holds NumPy and pandas.
 """
 
 import argparse
@@ -23,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for name in _FORMATS:
         about = f"write the report as {name}, to FILE or in place of the table"
         parser.add_argument(f"--{name}", nargs="?", const="-", metavar="FILE", help=about)
-    add_settings(parser, "sandbox")
+    add_settings(parser, "packages", "sandbox")
 
 
 def run(options: argparse.Namespace) -> int:

@@ -109,13 +109,19 @@ class Gate:
             self._prove_engine(group)
             return
         from sandpool.gate import loading
+        from sandpool.packages.gathering import gather
 
+        bundle = gather(language, self._settings)
+        if not bundle.files:
+            group.packages = loading.already_loaded(bundle)
+            self._prove_engine(group)
+            return
         # No code of a package runs until the plain engine is proven.
         plain = loading.loading_workers(language, self._settings)
         self._track(language, plain.close)
         try:
             self._prove_engine(plain.groups[language])
-            group.packages = group.packages or loading.load(language, self._settings, plain)
+            group.packages = group.packages or loading.load(language, bundle, self._settings, plain)
         finally:
             plain.close()
         group.start()

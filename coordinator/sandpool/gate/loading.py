@@ -9,14 +9,14 @@ from sandpool.model.errors import invalid, unavailable
 from sandpool.model.job import Job
 from sandpool.model.limits import MIB, Allowance, Limits
 from sandpool.model.settings import Settings
-from sandpool.packages.gathering import gather
+from sandpool.packages.bundle import Bundle
 from sandpool.pool import attempt
 from sandpool.pool.admission import Admission
 from sandpool.pool.processes.group import LoadedPackages
 from sandpool.pool.processes.workers import Workers
 from sandpool.pool.scheduler import Scheduler
 from sandpool.pool.state import Lane, Ticket
-from sandpool.sources.files import GivenFiles
+from sandpool.sources.files import NO_FILES, GivenFiles
 from sandpool.sources.private import check_packages
 from sandpool.sources.reader import Inputs
 from sandpool_workers.wire import buffer, messages
@@ -36,9 +36,14 @@ def loading_workers(language: str, settings: Settings) -> Workers:
     return Workers([language], dataclasses.replace(settings, max_jobs_per_worker=None), _allowance(settings).ceiling, 1)
 
 
-def load(language: str, settings: Settings, workers: Workers) -> LoadedPackages:
-    """Raises RejectedError if a package cannot be gathered or loaded."""
-    bundle, group = gather(language, settings), workers.groups[language]
+def already_loaded(bundle: Bundle) -> LoadedPackages:
+    """For packages that have no files, since they are all inside the engine."""
+    return LoadedPackages(None, NO_FILES, tuple(bundle.names), bundle.sha256())
+
+
+def load(language: str, bundle: Bundle, settings: Settings, workers: Workers) -> LoadedPackages:
+    """Raises RejectedError if a package cannot be loaded."""
+    group = workers.groups[language]
     files = GivenFiles(bundle.files.items(), first_part=buffer.FIRST_PACKAGE_FILE)
     check_packages(files)
     if len(files.listing) > _allowance(settings).ceiling.max_input_bytes:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from sandpool.model.settings import Settings
-from sandpool_workers.engines import ENGINES
 from sandpool_workers.process import cache_folder
 from sandpool_workers.wire.messages import Facts
 
@@ -30,7 +29,7 @@ def _own_code() -> str:
 class Passes:
     def __init__(self, language: str, settings: Settings, facts: Facts) -> None:
         depends_on = (
-            ENGINES[language].record().sha256,
+            settings.engine(language).record().sha256,
             _own_code(),
             facts,
             settings.network,

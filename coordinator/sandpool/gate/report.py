@@ -13,7 +13,6 @@ from sandpool.model.limits import wire_name
 from sandpool.model.settings import Settings
 from sandpool.model.terminal import printable
 from sandpool_proofs import REQUIRED, Verdict, proof_limits
-from sandpool_workers.engines import ENGINES
 
 
 class Finding(NamedTuple):
@@ -40,7 +39,7 @@ def examine(language: str, settings: Settings) -> Finding:
     """Runs a language's proofs, and updates the cache: a pass is remembered, and a failed proof erases an old pass."""
     engine: dict[str, Any] = {}
     try:
-        engine = ENGINES[language].record()._asdict()
+        engine = settings.engine(language).record()._asdict()
         verdicts, facts = prove(language, settings)
     except (SandpoolError, OSError) as error:
         why = printable(f"not run: {error}")

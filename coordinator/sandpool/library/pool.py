@@ -312,7 +312,8 @@ class Pool:
             functions: The functions to describe.
             limits: The limits to describe, where they differ from the pool's.
         """
-        bounds, engine = self._coordinator.allowance.settle(limits), engine_named(language)
+        bounds = self._coordinator.allowance.settle(limits)
+        engine = self._coordinator.settings.engine(engine_named(language).language)
         packages = self._coordinator.packages.get(engine.language, ())
         return describe(engine, bounds, self._tools.replaced(tools, functions), packages)
 

@@ -162,8 +162,8 @@ def _languages(coordinator: Coordinator) -> list[str]:
 
 
 def _guides(coordinator: Coordinator) -> list[str]:
-    packages = coordinator.packages
-    return [f"{name}: {describe_language(ENGINES[name], packages.get(name, ()))}" for name in coordinator.languages]
+    packages, engine = coordinator.packages, coordinator.settings.engine
+    return [f"{name}: {describe_language(engine(name), packages.get(name, ()))}" for name in coordinator.languages]
 
 
 def _derive_fields(coordinator: Coordinator, offers: Offers | None) -> Schema:

@@ -1,6 +1,7 @@
 """The owner's choices for one pool, whichever door they came through."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,10 @@ from sandpool.model.errors import invalid
 from sandpool.model.languages import engine_named
 from sandpool.model.limits import GIB, Allowance, Limits
 from sandpool.model.user_folders import default_cache
+from sandpool_workers.engines import ENGINES
+from sandpool_workers.engines.base import Engine
+
+_CHOOSES_NUMPY = re.compile(r"\s*(numpy|pandas)\s*($|[\[<>=!~])", re.IGNORECASE)  # A version or extras may follow.
 
 
 def checked_packages(packages: object) -> dict[str, tuple[str | Path, ...]]:
@@ -75,6 +80,15 @@ class Settings:
             raise invalid(f"{self.encoding!r} is not an encoding; try utf-8, utf-16 or cp1252") from None
         if self.encoding_errors not in ("strict", "replace"):
             raise invalid(f"encoding_errors is {self.encoding_errors!r}; it must be strict or replace")
+
+    def engine(self, language: str) -> Engine:
+        """Returns the engine that runs a language. For Python, naming NumPy or pandas as a package chooses another."""
+        names = (entry for entry in self.packages.get(language, ()) if isinstance(entry, str))
+        if language == "python" and any(map(_CHOOSES_NUMPY.match, names)):
+            from sandpool_workers.engines.numpy import NumPy  # This imports importlib.metadata, which is slow.
+
+            return NumPy()
+        return ENGINES[language]
 
     def allowance(self) -> Allowance:
         return Allowance(self.limits, self.max_limits)

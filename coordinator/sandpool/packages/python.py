@@ -10,11 +10,12 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import Distribution
 from pathlib import Path
+from types import MappingProxyType
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -95,7 +96,8 @@ def _unusable(label: str, why: str) -> RejectedError:
 
 
 class _Gatherer:
-    def __init__(self) -> None:
+    def __init__(self, built_in: Mapping[str, str]) -> None:
+        self._built_in = built_in
         self.packages: list[_Package] = []
         self._wheels: dict[str, zipfile.Path] = {}  # Each wheel's folder of metadata, by its distribution's name.
         self._distributions: dict[str, _Package] = {}
@@ -148,9 +150,22 @@ class _Gatherer:
                 return requirement
         raise _unusable(repr(str(path)), "is not a wheel: it has no METADATA")
 
+    def _check_built_in(self, wanted: Requirement, key: str) -> None:
+        version = self._built_in[key]
+        if key in self._wheels or not wanted.specifier.contains(version):
+            raise _unusable(wanted.name, f"is inside the engine as version {version}, and no other can take its place")
+        if wanted.extras:
+            raise _unusable(str(wanted), "cannot have extras; name each package that you want, such as openpyxl")
+
     def add_distribution(self, wanted: Requirement, needed_by: str = "") -> None:
         key = canonicalize_name(wanted.name)
         label = f"{wanted.name}, which {needed_by} depends on," if needed_by else wanted.name
+        if key in self._built_in:
+            if not needed_by:
+                self._check_built_in(wanted, key)
+            return
+        if key in ("numpy", "pandas"):
+            raise _unusable(label, f'is native code, which only its own engine holds; add "{key}" to the packages')
         wheel = self._wheels.get(key)
         found = importlib.metadata.PathDistribution(wheel) if wheel else _installed(wanted, label)
         if not (needed_by or wanted.specifier.contains(found.version, prereleases=True)):
@@ -220,9 +235,12 @@ def _wheel_files(metadata: zipfile.Path) -> Iterator[tuple[str, zipfile.Path]]:
             yield name, zipfile.Path(metadata.root, member)
 
 
-def gather(entries: Sequence[str | Path]) -> Bundle:
-    """Raises RejectedError, which names the entry, if one cannot be used."""
-    gatherer, wanted = _Gatherer(), []
+def gather(entries: Sequence[str | Path], built_in: Mapping[str, str] = MappingProxyType({})) -> Bundle:
+    """Raises RejectedError, which names the entry, if one cannot be used.
+
+    `built_in` has the version of each distribution that is inside the engine, and so is not gathered.
+    """
+    gatherer, wanted = _Gatherer(built_in), []
     with ExitStack() as archives:
         for entry in dict.fromkeys(entries):
             with _reading(repr(str(entry))):
@@ -236,7 +254,7 @@ def gather(entries: Sequence[str | Path]) -> Bundle:
             with _reading(requirement.name):
                 gatherer.add_distribution(requirement)
     # The owner's own modules come last, so that they are not blamed for a distribution that they import.
-    return _bundle(sorted(gatherer.packages, key=lambda package: package.is_path))
+    return _bundle(sorted(gatherer.packages, key=lambda package: package.is_path), built_in)
 
 
 @contextmanager
@@ -251,9 +269,10 @@ def _reading(label: str) -> Iterator[None]:
         raise _unusable(label, f"cannot be read: {error}") from None
 
 
-def _bundle(packages: list[_Package]) -> Bundle:
+def _bundle(packages: list[_Package], built_in: Mapping[str, str]) -> Bundle:
     files: dict[str, bytes] = {}
-    owners: dict[str, _Package] = {}
+    inside = [name.removeprefix("python-") for name in built_in]  # These are the names of their modules.
+    owners = dict.fromkeys(inside, _Package("the engine"))
     for package in packages:
         for name in package.modules():
             other = owners.setdefault(name, package)
@@ -264,6 +283,6 @@ def _bundle(packages: list[_Package]) -> Bundle:
                 raise _unusable(package.label, f"has a file {name}, and so has another package; rename one")
     if clash := file_and_folder(files):
         raise invalid(f"two python packages both have {clash.removeprefix(f'{_ROOT}/')}", "package_unusable")
-    names = [name for package in packages if package.is_named for name in package.modules()]
+    names = inside + [name for package in packages if package.is_named for name in package.modules()]
     folders = [_ROOT, *(f"{_ROOT}/{package.folder[:-1]}" for package in packages if package.folder)]
     return Bundle(files, {"folders": folders, "names": names, "packages": [each.loading() for each in packages]}, names)

@@ -26,7 +26,6 @@ from sandpool.runners.runner import Survey
 from sandpool.sources.files import GivenFiles
 from sandpool.sources.private import forget_packages
 from sandpool.sources.reader import Inputs, SourceReader
-from sandpool_workers.engines import ENGINES
 
 if TYPE_CHECKING:
     from sandpool.vault import Vault
@@ -43,7 +42,7 @@ class LocalRunner:
     """A `Runner`, and the only one that can have sessions. It starts no process until a language is prepared."""
 
     def __init__(self, settings: Settings, vault: "Vault | None") -> None:
-        slots = settings.worker_count()
+        self._settings, slots = settings, settings.worker_count()
         self._workers = Workers(enabled_languages(settings.enable), settings, settings.allowance().ceiling, slots)
         admission = Admission(settings.max_queue, max_queued_per_tenant=settings.max_queued_per_tenant)
         self.scheduler = Scheduler(slots, admission, self._workers, settings.max_running_per_tenant)
@@ -147,7 +146,11 @@ class LocalRunner:
         if failure := self._gate.failure(language):
             raise UnavailableError(failure)
         packages = self.packages_sha256(language)
-        parts = (ENGINES[language].record().sha256, self._workers.groups[language].facts.image_sha256, packages)
+        parts = (
+            self._settings.engine(language).record().sha256,
+            self._workers.groups[language].facts.image_sha256,
+            packages,
+        )
         return Image(hashlib.sha256(" ".join(parts).encode()).hexdigest(), packages)
 
     def wipe_stale(self, language: str) -> None:

@@ -106,11 +106,11 @@ def _limits(bounds: Bounds) -> dict[str, int | None]:
     }
 
 
-def _adapters() -> list[Adapter]:
+def _adapters(settings: Settings) -> list[Adapter]:
     adapters = []
-    for language, engine in ENGINES.items():
+    for language in ENGINES:
         with suppress(FileNotFoundError):  # This is a checkout whose engines have not been built.
-            record = engine.record()
+            record = settings.engine(language).record()
             adapters.append(Adapter(record.id, record.version, record.license, record.size, record.sha256, [language]))
     return adapters
 
@@ -145,7 +145,7 @@ def report_status(
         adapter_status="available" if available else "unavailable",
         available_languages=list(available),
         unavailable_languages={name: why.message for name, why in languages.items() if isinstance(why, Failure)},
-        registered_adapters=_adapters(),
+        registered_adapters=_adapters(settings),
         execution_status="available" if available else "unavailable" if languages else "disabled",
         confinement=_confinement(available, settings.require_confinement),
         limits=_limits(allowance.defaults),

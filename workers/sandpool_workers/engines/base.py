@@ -20,6 +20,10 @@ class Stop(Exception):
         self.report = Report(reason, message)
 
 
+class NotInstalledError(FileNotFoundError):
+    """An engine that comes in a wheel of its own is absent, or is for another release. The message says what to do."""
+
+
 class JobInput(msgspec.Struct):
     script: Part
     context: Part
@@ -68,6 +72,9 @@ class Engine:
     has_entries = True  # whether a prepared script can name a function to call
     memory_advice = ""
     idle_script = b""  # warms a new worker: it does what small jobs do, and writes nothing
+
+    def binary(self) -> Path:
+        return BINARIES / f"{self.language}.wasm"
 
     def record(self) -> Record:
         return Record(**msgspec.json.decode((BINARIES / f"{self.language}.json").read_bytes()))

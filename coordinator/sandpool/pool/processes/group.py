@@ -21,8 +21,7 @@ from sandpool.pool.processes.idle import choose
 from sandpool.pool.processes.worker import Worker
 from sandpool.pool.state import Lane, Ticket
 from sandpool.sources.files import GivenFiles
-from sandpool_workers.engines import ENGINES
-from sandpool_workers.engines.base import BINARIES
+from sandpool_workers.engines.base import NotInstalledError
 from sandpool_workers.wire.buffer import Layout, whole_pages
 from sandpool_workers.wire.messages import Facts, Launch, Layer
 
@@ -54,7 +53,7 @@ class Process(NamedTuple):
 class LoadedPackages(NamedTuple):
     """The owner's packages: the engine's state once it has imported them, and the files that a job may still read."""
 
-    layer: Layer
+    layer: Layer | None  # There is none if the engine itself holds all of them.
     files: GivenFiles
     names: tuple[str, ...]
     sha256: str  # Of their files.
@@ -325,12 +324,15 @@ class WorkerGroup:
             return server
 
     def _launch(self) -> Launch:
+        engine = self._settings.engine(self.language)
         try:
-            sha256 = ENGINES[self.language].record().sha256
+            sha256, file = engine.record().sha256, engine.binary()
+        except NotInstalledError as error:
+            raise unavailable(self.language, "engine_unusable", str(error)) from None
         except FileNotFoundError:
             why = "this copy of sandpool has no engines; install it with pip, or run `make`"
             raise unavailable(self.language, "engine_unusable", why) from None
-        file = (self._settings.engines or BINARIES).absolute() / f"{self.language}.wasm"
+        file = (self._settings.engines or file.parent).absolute() / file.name
         cache = self._settings.cache_folder()
         folder, layer = os.fsencode(cache) if cache else None, self.packages.layer if self.packages else None
         return Launch(self.language, os.fsencode(file), sha256, folder, *self._layout, layer)

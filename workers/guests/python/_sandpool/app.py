@@ -1,6 +1,8 @@
 """The engine's entry point. Whatever this import leaves in memory is what every job starts from."""
 
+import importlib
 import sys
+from pathlib import Path
 
 import wit_world
 
@@ -60,6 +62,9 @@ write_counts.install()
 returns.install()
 streams.install()
 runner.install()
+if (addition := Path(__file__).parent.parent / "addition").exists():  # This is the engine with NumPy and pandas.
+    library.add(addition)
+    importlib.import_module("_sandpool_numpy").install()
 runner.rehearse()
 sys.path_importer_cache.clear()  # It has noted that the build has no working folder.
 heap.choose_immortals(mortal=runner.mortal_objects())

@@ -18,6 +18,10 @@ from _sandpool.tools import bare_names, calls
 _MOST_FRAMES = 10
 _MOST_TEXT = 2000
 _WHERE_TO_WRITE = "a script can write only in its working folder, with a relative path, and in /tmp"
+_HOW_TO_GET_NUMPY = (
+    "; for NumPy and pandas, the pool's owner must install the wheel sandpool-numpy, which `make numpy` builds, and "
+    "name the package pandas, as with --package python:pandas"
+)
 # What CPython says when a number does not fit a size or a C long, both of which have 64 bits on most hosts.
 _PAST_32_BITS = re.compile(
     r"C (s?size_t|(unsigned )?long)$|index-sized integer|<= sys\.maxsize|^'[lLnN]' format requires"
@@ -31,6 +35,8 @@ _ABSENT = {
     r"(attribute|name) 'fwalk'|^(list|scan)dir: .*None, not int$": "a folder is listed only by its path: use os.walk",
     r"(attribute|name) '(statvfs|disk_usage)'": "there is no disk here: files take the job's memory",
     r"(attribute|name) 'C(Safe|Full|Base|Unsafe)?(Load|Dump)er'": "PyYAML has no C part here: drop the C",
+    r"(`Import|accessor requires) (openpyxl|tabulate|[Jj]inja2)": "the pool's owner can add it as a package",
+    r"`Import \w|matplotlib is required|a usable engine": "there is no SciPy, Matplotlib, PyArrow, lxml or pip here",
     r"features you requested: (lxml|xml)": "lxml is native code: use 'html.parser', or xml.etree for XML",
     r"wasi does not support processes": "no other program can run here: do that work in Python",
     r"^name '(display|get_ipython)' is not defined": "this is not IPython: use print, or end with an expression",
@@ -87,9 +93,11 @@ def _database_advice(text: str) -> str:
 def _import_advice(error: ModuleNotFoundError) -> str:
     if (error.name or "").partition(".")[0] in sys.stdlib_module_names:
         return "; the standard library here lacks what needs threads, a network, a terminal or C libraries"
+    how = _HOW_TO_GET_NUMPY if error.name in ("numpy", "pandas") else ""
     if packages.names:
-        return f"; only the standard library, the job's .py files and these are here: {', '.join(packages.names):.500}"
-    return "; only the standard library and the job's .py files are available here, and nothing can be installed"
+        names = f"{', '.join(packages.names):.500}"
+        return f"; only the standard library, the job's .py files and these are here: {names}{how}"
+    return f"; only the standard library and the job's .py files are available here, and nothing can be installed{how}"
 
 
 def _advice(error: BaseException, text: str) -> str:

@@ -6,12 +6,17 @@ A generator that was given no seed is seeded anew for each job. One that was giv
 import os
 import random
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 _seed, _setstate = random.Random.seed, random.Random.setstate
 _shared: random.Random = vars(random)["_inst"]  # The functions of the module `random` are this one's methods.
 _unseeded: weakref.WeakValueDictionary[int, random.Random] = weakref.WeakValueDictionary()
 _is_shared_unseeded = [True]
+# The engine with NumPy adds a function to each, which does for its generators what the function of that name does.
+on_reseed: list[Callable[[], None]] = []
+on_blank: list[Callable[[], None]] = []
+on_unseed_shared: list[Callable[[], None]] = []
 
 
 def _note(generator: random.Random, is_unseeded: bool) -> None:
@@ -44,17 +49,23 @@ def _all_unseeded() -> list[random.Random]:
 def reseed() -> None:
     for generator in _all_unseeded():
         _seed(generator, int.from_bytes(os.urandom(32)))
+    for other in on_reseed:
+        other()
 
 
 def blank() -> None:
     """Gives them all one fixed state, so that their states are no part of what a cell has changed."""
     for generator in _all_unseeded():
         _seed(generator, 0)
+    for other in on_blank:
+        other()
 
 
 def unseed_shared() -> None:
     """A package that seeds the shared generator as it is imported must not decide every job's numbers."""
     _note(_shared, True)
+    for other in on_unseed_shared:
+        other()
 
 
 def install() -> None:

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.machinery
+import importlib.util
 import io
 import marshal
 import os
@@ -36,6 +37,7 @@ _USELESS = {
 }
 
 _modules: dict[str, tuple[str, bytes]] = {}  # the path that it had, and its compressed bytecode
+_native: dict[str, str] = {}  # The path that each native module had, by which the engine's `dlopen` knows it.
 _zones: dict[str, bytes] = {}
 
 
@@ -46,6 +48,8 @@ class Library:
     def find_spec(
         cls, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> importlib.machinery.ModuleSpec | None:
+        if name in _native:
+            return importlib.util.spec_from_file_location(name, _native[name])
         if name not in _modules:
             return None
         if path is None and (own := imports.find_before_library(name)):
@@ -81,6 +85,13 @@ def _pack(root: Path) -> None:
         if parts[0] not in _USELESS and not parts[0].startswith("config-"):
             code = compile(path.read_bytes(), str(path), "exec", dont_inherit=True)
             _modules[".".join(parts).removesuffix(".__init__")] = str(path), zlib.compress(marshal.dumps(code))
+
+
+def add(root: Path) -> None:
+    """Adds the modules in a folder of the build's, native ones included."""
+    _pack(root)
+    for path in root.rglob("*.so"):
+        _native[".".join(path.relative_to(root).parts).partition(".cpython-")[0]] = str(path)
 
 
 def install() -> None:

@@ -114,7 +114,7 @@ def _forget_job() -> None:
 def load(loading: dict[str, Any]) -> str | None:
     """Returns why a package is refused, or None if all are loaded."""
     sys.path += loading["folders"]
-    names[:] = loading["names"]
+    names[:] = dict.fromkeys([*names, *loading["names"]])
     importer = _Importer()
     sys.meta_path.append(importer)
     try:

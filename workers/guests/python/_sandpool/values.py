@@ -12,9 +12,13 @@ from typing import Any
 
 from wit_world import has_printed
 
+# The engine with NumPy adds a function that replaces its objects, at any depth, with ones that have a JSON form.
+simplifiers: list[Callable[[Any], Any]] = []
 
-def _convert(value: Any) -> Any:
-    if isinstance(value, datetime.date | datetime.time):
+
+def convert(value: Any) -> Any:
+    # pandas' NaT is a date that is not equal to itself.
+    if isinstance(value, datetime.date | datetime.time) and value == value:
         return value.isoformat()
     if isinstance(value, KeysView | ValuesView | ItemsView):
         return list(value)
@@ -34,7 +38,7 @@ is_always_result = [False]  # Whether the value is what an entry returned, which
 def _convert_value(value: Any) -> Any:
     """A script that printed has given its answer, and a set or a Decimal at its end is more likely left over."""
     if not isinstance(value, set | frozenset | decimal.Decimal) or (not is_always_result[0] and has_printed()):
-        return _convert(value)
+        return convert(value)
     if isinstance(value, decimal.Decimal):
         if not value.is_finite():
             raise ValueError(f"the Decimal {value} has no JSON form")
@@ -47,12 +51,22 @@ def _convert_value(value: Any) -> Any:
         return list(value)
 
 
-def _encoder(convert: Callable[[Any], Any]) -> Callable[[Any], str]:
-    return json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=convert).encode
+def _encoder(default: Callable[[Any], Any]) -> Callable[[Any], str]:
+    encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=default).encode
+
+    def encode_or_simplify(value: Any) -> str:
+        try:
+            return encode(value)
+        except (TypeError, ValueError):
+            if not simplifiers:
+                raise
+        return encode(simplifiers[0](value))
+
+    return encode_or_simplify
 
 
 # Bound now, so that a script which replaces something in `json` still gets its answer out.
-_encode = _encoder(_convert)
+_encode = _encoder(convert)
 _encode_value = _encoder(_convert_value)
 _decode = json.JSONDecoder().raw_decode
 

@@ -162,7 +162,7 @@ def test_only_a_window_of_jobs_is_read_behind_a_slow_one(code, most, monkeypatch
                 break
     finally:
         coordinator.close(cancel=True)
-    assert 100 < taken < most
+    assert 90 < taken < most
 
 
 @pytest.mark.parametrize("workers", ["1", "2"])

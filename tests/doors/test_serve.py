@@ -194,7 +194,7 @@ def between_good_lines(private_folders):
         (b'{"id": 7, "operation": {', 7, "not JSON"),
         (b'{"id": "caf\xc3\xa9", "operation": {"language": "js", "code": "\xe9"}}', "café", "not UTF-8"),
         (b'{"id": 7, "operation": {"language": "js", "code": "1", "args": {"a": "\xe9"}}}', 7, "not UTF-8"),
-        (b'{"id": 7, "operation": {"language": "js", "code": "1", "args": ' + b"[" * 100_000, 7, "nested"),
+        (b'{"id": 7, "operation": {"language": "js", "code": "1", "args": ' + b"[" * 1_000_000, 7, "nested"),
         (b'{"id": 7, "op": "store", "text": "ab\\ud83d"}', 7, "surrogate"),
         (b'{"id": 1.5, "op": "status"}', None, "`id`"),
         (b'{"id": 7, "text": "' + b"x" * 7_000_000 + b'"}', 7, "longer than"),

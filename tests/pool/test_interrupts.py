@@ -171,3 +171,25 @@ def test_ctrl_c_ends_serve_while_its_client_does_not_read():
         client.ask(derive("1"))
         flood_without_reading(client, 1000)
         assert_ends_quietly(client.process, signal.SIGINT, 130)
+
+
+@pytest.mark.parametrize("new", ["new_lock", "new_reentrant_lock"])
+def test_a_real_signal_never_leaves_a_lock_held(new):
+    """It runs in a process of its own, since pytest's timeout needs the same timer."""
+    code = f"""
+import signal
+from sandpool.model import locks
+lock = locks.{new}()
+def take():
+    with lock:
+        pass
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for turn in range(500):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.0001 + turn % 50 / 1e6)
+        while True:
+            take()
+    except KeyboardInterrupt:
+        assert "unlocked" in repr(lock)
+"""
+    assert subprocess.run([sys.executable, "-c", code], check=False, timeout=60).returncode == 0

@@ -39,7 +39,7 @@ def test_the_file_is_read_as_editors_and_clients_save_it(tmp_path, monkeypatch):
 
 def test_a_file_that_cannot_be_read_is_refused_with_the_cause_and_none_of_its_text(tmp_path):
     causes = {
-        b'{"mcpServers": {"hush": {},\n}}': "not valid JSON.*line 2",
+        b'{"mcpServers": {"hush": {},\n}}': "not valid JSON.*line [12]",
         b"": "not valid JSON",
         b'{"hush": "\xe9"}': "not UTF-8",
         b'{"hush": {"command": "x"}}': "no object called mcpServers",

@@ -3,7 +3,6 @@
 import itertools
 import math
 import queue
-import threading
 from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import suppress
@@ -13,6 +12,7 @@ from typing import NamedTuple
 from sandpool.batch.plan import Item
 from sandpool.batch.tally import Verdict, verdict_of
 from sandpool.model.limits import MIB
+from sandpool.model.locks import new_reentrant_lock
 from sandpool.service.coordinator import Coordinator
 from sandpool.service.framer import Framer
 from sandpool.service.responses import Response
@@ -53,7 +53,7 @@ class OrderedRun:
         self._numbers = itertools.count()
         self._places: deque[_Place] = deque()
         self._next: Item | None = None  # An item that has been read, but for which the pool had no room.
-        self._lock = threading.RLock()  # Letting jobs go may answer one at once, on the same thread.
+        self._lock = new_reentrant_lock()  # Letting jobs go may answer one at once, on the same thread.
         self._unanswered = self._answered = self._request_bytes = self._answer_bytes = self._new_bytes = 0
         self._wake_at: int | None = None  # While the caller waits: the number unanswered at which to wake it.
         self._woken: queue.SimpleQueue[None] = queue.SimpleQueue()

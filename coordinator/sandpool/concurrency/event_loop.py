@@ -17,6 +17,7 @@ from typing import Any
 from sandpool.concurrency import threads
 from sandpool.concurrency.sockets import NO_SIGNAL, close_in_forks
 from sandpool.concurrency.tasks import Offload, Task, Wait, seconds_until
+from sandpool.model.locks import new_lock
 from sandpool.model.log import LOGGER
 
 _NOT_BEGUN = Wait()
@@ -40,7 +41,7 @@ class EventLoop:
     """Its thread starts with its first task, and ends once it has been closed and its tasks have ended."""
 
     def __init__(self) -> None:
-        self._starting = threading.Lock()
+        self._starting = new_lock()
         self._alarm: socket.socket | None = None  # A byte sent here ends the thread's sleep.
         self._ended = threading.Event()
         self._thread_id: int | None = None

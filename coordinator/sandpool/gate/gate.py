@@ -8,6 +8,7 @@ from sandpool.concurrency import threads
 from sandpool.gate.passes import Passes
 from sandpool.model.errors import SandpoolError, unavailable
 from sandpool.model.failure import Failure
+from sandpool.model.locks import new_lock
 from sandpool.model.log import LOGGER
 from sandpool.model.settings import Settings
 from sandpool.pool.processes.backoff import Backoff
@@ -28,7 +29,7 @@ class Gate:
 
     def __init__(self, settings: Settings, groups: Mapping[str, WorkerGroup], scheduler: Scheduler) -> None:
         self._settings, self._groups, self._scheduler = settings, groups, scheduler
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._open: set[str] = set()
         self._checks: dict[str, threading.Event] = {}
         self._backoffs = {language: Backoff() for language in groups}

@@ -4,13 +4,13 @@ What a session holds is in chains of links that never change, so a fork shares t
 A link is charged once, when it is made, and is refunded when the last session that has it lets go.
 """
 
-import threading
 import weakref
 from collections import deque
 from typing import Generic, TypeVar
 
 from sandpool.model.errors import ScriptError
 from sandpool.model.failure import execution_failure
+from sandpool.model.locks import new_lock
 
 T = TypeVar("T")
 
@@ -62,7 +62,7 @@ class Account:
 
     def renew_lock(self) -> None:
         """Call this in the child after a fork, since another thread may have held the lock."""
-        self._lock = threading.Lock()
+        self._lock = new_lock()
 
     def of(self, tenant: str | None) -> "Account":
         if tenant is None:

@@ -1,12 +1,12 @@
 """Passes a running script's output to the owner's `on_output`."""
 
 import codecs
-import threading
 from collections.abc import Callable
 
 from sandpool.concurrency import threads
 from sandpool.concurrency.tasks import Task, Wait
 from sandpool.model.job import OnOutput
+from sandpool.model.locks import new_lock
 from sandpool.model.log import LOGGER
 
 _STREAMS = ("stdout", "stderr")
@@ -23,7 +23,7 @@ class LiveOutput:
         self._callback: OnOutput | None = callback
         self._on_drained = on_drained
         self._decoders = [codecs.getincrementaldecoder("utf-8")("replace") for _ in _STREAMS]
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._unsent: list[list[bytes]] = [[], []]
         self._is_sending = self._is_complete = False
         self.bytes_given = (0, 0)

@@ -19,6 +19,7 @@ from typing import NamedTuple, TypeVar
 
 from sandpool.concurrency import threads
 from sandpool.concurrency.tasks import InlineDriver, Task, Wait
+from sandpool.model.locks import new_lock
 from sandpool.pool.admission import Admission
 from sandpool.pool.dispatcher import Dispatcher, WorkerSupply
 from sandpool.pool.fairness import QUANTUM
@@ -65,7 +66,7 @@ class Scheduler:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.slots, self._admission, self._workers, self._clock = slots, admission, workers, clock
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._dispatcher = Dispatcher(slots, admission, workers, max_running_per_tenant, clock)
         self._ledger, self._move = self._dispatcher.ledger, self._dispatcher.move
         self._count, self._tenants = self._ledger.count, self._dispatcher.fairness.tenants

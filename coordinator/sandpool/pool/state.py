@@ -10,13 +10,14 @@ RESUMING, with its worker stopped. `scheduler.py` decides when each move is made
 """
 
 import enum
-import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 import msgspec
+
+from sandpool.model.locks import new_lock
 
 if TYPE_CHECKING:
     from sandpool.layers.chain import Change
@@ -158,7 +159,7 @@ class Ticket:
         # How long it has been stopped, and how long it has run while there were more running jobs than slots.
         self.preempted_seconds = self.crowded_seconds = 0.0
         self.cancelled = self._ended = False
-        self._lock = threading.Lock()
+        self._lock = new_lock()
 
     def mark_cancelled(self) -> bool:
         """Interrupts its worker, if it has one. Returns False if it had ended, or had been cancelled already."""

@@ -3,10 +3,10 @@
 import os
 import select
 import stat
-import threading
 from collections.abc import Callable
 
 from sandpool.concurrency import threads
+from sandpool.model.locks import new_lock
 
 
 class Outbox:
@@ -27,7 +27,7 @@ class Outbox:
             on_full,
             on_progress,
         )
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._lines: list[bytes] = []
         self._writing = False
         self.unwritten = 0  # bytes

@@ -1,13 +1,13 @@
 """Tools that the client of `serve` runs: a `toolCall` line goes out, and a `toolResult` comes back."""
 
 import itertools
-import threading
 import time
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import msgspec
 
+from sandpool.model.locks import new_lock
 from sandpool.model.signatures import NEEDS_NAMES, misuse
 from sandpool.model.suspension import Approve
 from sandpool.model.tools import SendReply
@@ -27,7 +27,7 @@ class RemoteTools:
 
     def __init__(self, announce: Callable[[Answer], None]) -> None:
         self._announce = announce
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._ids = itertools.count(1)
         self._hung_up = False
         # Maps each call's id to when it was made and where to send its reply, oldest first.

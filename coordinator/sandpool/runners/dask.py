@@ -17,6 +17,7 @@ from sandpool.model.checked_job import CheckedJob
 from sandpool.model.errors import SandpoolError, UnavailableError, invalid
 from sandpool.model.failure import CANCELLED, NO_ADAPTER, Failure
 from sandpool.model.limits import MIB
+from sandpool.model.locks import new_lock
 from sandpool.model.settings import Settings
 from sandpool.model.user_folders import default_vault
 from sandpool.packages.digest import packages_digest
@@ -104,7 +105,7 @@ class DaskRunner:
         self._this_machine = LocalRunner(settings, vault)  # It only answers `status`.
         self._client, self._shared_sources, self._batch = client, shared_sources, uuid.uuid4().hex
         self._unsent: list[_Pending] = []  # A heap, with the earliest job first.
-        self._unsent_lock = threading.Lock()
+        self._unsent_lock = new_lock()
         self._sent: list[_SentChunk] = []  # All that have not been fetched, earliest first.
         self._finished: list[_SentChunk] = []  # Those of them that Dask has finished, earliest first.
         self._unanswered: list[_FetchedChunk] = []

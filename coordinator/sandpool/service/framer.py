@@ -7,7 +7,6 @@ and frames grow only while jobs come faster than they can be run one by one.
 import heapq
 import itertools
 import math
-import threading
 import time
 from functools import partial
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from sandpool.model.checked_job import MAX_SMALL_BYTES, CheckedJob
 from sandpool.model.errors import SandpoolError, failure_of
 from sandpool.model.failure import CANCELLED, Failure
 from sandpool.model.limits import OFF, Bounds
+from sandpool.model.locks import new_lock
 from sandpool.pool.frame import FRAME_SECONDS, MAX_FRAME_JOBS, JobFrame
 from sandpool.pool.outcome import Outcome
 from sandpool.pool.state import Lane, Ticket
@@ -67,7 +67,7 @@ class Framer:
         # A job that a tool starts must be able to pass the queue, and a cluster makes its own frames.
         runner = coordinator.runner
         self._runner = runner if isinstance(runner, LocalRunner) and not NESTING.get() else None
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._lines: dict[_Kind, _Line] = {}
         self._numbers = itertools.count()
         self._last_to_start = math.inf

@@ -7,6 +7,7 @@ from typing import get_args
 import msgspec
 
 from sandpool.model.failure import Status
+from sandpool.model.locks import new_lock
 from sandpool.model.log import LOGGER
 from sandpool.result import Result
 
@@ -33,7 +34,7 @@ class Reporter:
 
     def __init__(self, on_result: OnResult | None) -> None:
         self._on_result, self.may_block = on_result, on_result is not None
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._jobs: dict[str, int] = dict.fromkeys(get_args(Status), 0)
         self._cpu_ms = self._tool_wait_ms = 0.0
         self._peak_memory_bytes = 0

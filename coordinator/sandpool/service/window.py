@@ -3,13 +3,13 @@
 import itertools
 import math
 import queue
-import threading
 from collections import deque
 from contextlib import suppress
 from functools import partial
 from typing import Generic, TypeVar, cast
 
 from sandpool.model.limits import MIB
+from sandpool.model.locks import new_reentrant_lock
 from sandpool.pool.frame import MAX_FRAME_JOBS
 from sandpool.pool.state import Ticket
 from sandpool.result import Result
@@ -51,7 +51,7 @@ class Window(Generic[T]):
         self._count = 0
         self._orders = itertools.count()
         self._order_taken = -1
-        self._counting = threading.RLock()  # Letting jobs go may answer one at once, on the same thread.
+        self._counting = new_reentrant_lock()  # Letting jobs go may answer one at once, on the same thread.
         self._bytes_given = self._bytes_taken = 0
         self._is_waiting = self._is_holding_back = False
         self._wake_ups: queue.SimpleQueue[None] = queue.SimpleQueue()

@@ -1,7 +1,6 @@
 """One job's tool calls. They are checked here, since the worker that sends them is not trusted."""
 
 import re
-import threading
 import time
 from collections.abc import Callable, Sized
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from sandpool.model.checked_job import CheckedJob
 from sandpool.model.errors import ScriptError
 from sandpool.model.failure import execution_failure
 from sandpool.model.json_check import json_problem
+from sandpool.model.locks import new_lock
 from sandpool.model.suspension import Approve
 from sandpool.model.tools import Finishing, Reply, Suspension, ToolCall
 from sandpool.recordings import format as stored
@@ -83,7 +83,7 @@ class Calls:
         self._made: list[_Call] = []
         self._answered: list[tuple[_Call, Reply]] = []
         self._suspended: list[tuple[_Call, Suspension]] = []
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self.outstanding = 0  # The calls whose replies the script has not been given.
         self.is_live = job.replay is None
         self.finished_with: bytes | None = None  # The job's value, once the script has been told to finish.

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from sandpool.model.errors import invalid
+from sandpool.model.locks import new_reentrant_lock
 from sandpool.vault.faults import is_disk_full, storage_error, translated
 from sandpool.vault.index import index_of
 from sandpool.vault.overwrite import finish_overwrite
@@ -116,7 +117,7 @@ class Database:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         self._path = directory / FILE_NAME
-        self._lock = threading.RLock()
+        self._lock = new_reentrant_lock()
         self._db: sqlite3.Connection | None = None
         self._closed = False
         with _registry_lock:

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from typing import NamedTuple
 from sandpool.concurrency import threads
 from sandpool.model.errors import DESCRIPTOR_ADVICE, UnavailableError, is_out_of_descriptors, unavailable
 from sandpool.model.limits import MIB, Bounds
+from sandpool.model.locks import new_lock
 from sandpool.model.log import LOGGER, is_heard
 from sandpool.model.settings import Settings
 from sandpool.pool.processes.backoff import Backoff
@@ -102,7 +102,7 @@ class WorkerGroup:
         self.logs_kills = True
         room = ceiling.max_input_bytes + ceiling.max_script_bytes + _CONTEXT_ROOM
         self._layout = Layout(whole_pages(ceiling.max_output_bytes), whole_pages(room))
-        self._lock, self._starting = threading.Lock(), threading.Lock()
+        self._lock, self._starting = new_lock(), new_lock()
         self._server: ForkServer | None = None
         self._facts: Facts | None = None
         self._idle: deque[Worker] = deque()  # The last was used most recently, and is the next to be used.

@@ -268,7 +268,8 @@ def prove(language: str, start: Callable[[], AbstractContextManager[Subject]]) -
     with planted() as canaries, start() as subject:
         proofs = _Proofs(language, subject, canaries)
         where_they_apply = ["session_state_private"] * (language in languages.WITH_SESSIONS)
-        where_they_apply += ["tenants_isolated"] + ["worker_confined"] * (subject.denied is not None)
+        where_they_apply += ["tenants_isolated"] * subject.isolates_tenants
+        where_they_apply += ["worker_confined"] * (subject.denied is not None)
         for name in ("positive_probe", *REQUIRED, *_FURTHER, *where_they_apply):
             try:
                 passed, evidence = True, getattr(proofs, name)()

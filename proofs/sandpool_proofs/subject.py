@@ -46,6 +46,10 @@ class Subject(Protocol):
     def denied(self) -> Sequence[str] | None:
         """What the kernel refused a worker's own Python, or None if workers do not claim to be confined."""
 
+    @property
+    def isolates_tenants(self) -> bool:
+        """Whether it claims that no process serves two tenants."""
+
     def run(
         self,
         code: str,
@@ -59,7 +63,7 @@ class Subject(Protocol):
         """Runs a script, with `source` as its only source, under the alias "source", and as its only file, SOURCE_FILE.
 
         A job that is refused is observed as one that failed, with the refusal as its message. With `session`, the
-        script is the next cell of the session of that name, which its first cell opens. Tenants must be isolated.
+        script is the next cell of the session of that name, which its first cell opens.
         """
 
 

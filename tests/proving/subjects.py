@@ -27,6 +27,7 @@ class Leaky:
     imports = ("wasi_snapshot_preview1.path_open",)
     least_memory = 0
     denied = ()
+    isolates_tenants = True
 
     def __init__(self, process, folder):
         self._process, self._folder = process, folder

@@ -52,7 +52,7 @@ WRITES = {
 
 
 def failures(language):
-    verdicts, _ = proving.prove(language, Settings())
+    verdicts, _ = proving.prove(language, Settings(isolate_tenants=True))
     return {verdict.proof: verdict.evidence for verdict in verdicts if not verdict.passed}
 
 

@@ -13,11 +13,11 @@ from tests.drivers import LANGUAGES, cli
 from tests.proving.subjects import weaken
 
 FURTHER = {"imports_allowed", "memory_bounded", "no_state_carried", "killed_worker_gone", "worker_confined"}
-EVERY_PROOF = {"positive_probe", *REQUIRED, *FURTHER, "tenants_isolated"}
+EVERY_PROOF = {"positive_probe", *REQUIRED, *FURTHER}
 
 
 def proofs_of(language):
-    return EVERY_PROOF if language == "jq" else EVERY_PROOF | {"session_state_private"}
+    return EVERY_PROOF if language == "jq" else EVERY_PROOF | {"session_state_private", "tenants_isolated"}
 
 
 @pytest.fixture(scope="module")

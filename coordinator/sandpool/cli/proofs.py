@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for name in _FORMATS:
         about = f"write the report as {name}, to FILE or in place of the table"
         parser.add_argument(f"--{name}", nargs="?", const="-", metavar="FILE", help=about)
-    add_settings(parser, "packages", "sandbox")
+    add_settings(parser, "packages", "sandbox", "isolate_tenants")
 
 
 def run(options: argparse.Namespace) -> int:

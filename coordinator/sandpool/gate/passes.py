@@ -33,6 +33,7 @@ class Passes:
             _own_code(),
             facts,
             settings.network,
+            settings.isolate_tenants,
             settings.require_confinement,
         )
         self._key = hashlib.sha256(repr(depends_on).encode()).hexdigest()

@@ -57,7 +57,8 @@ class _Session:
 
 
 class _PoolSubject:
-    def __init__(self, language: str, workers: Workers) -> None:
+    def __init__(self, language: str, workers: Workers, isolates_tenants: bool) -> None:
+        self.isolates_tenants = isolates_tenants
         self._group = group = workers.groups[language]
         group.logs_kills = False  # The proofs have workers killed on purpose.
         self._scheduler = Scheduler(1, Admission(1), workers)
@@ -110,16 +111,18 @@ def prove(
 
     `track` is called with a function that stops the proofs, which another thread may use.
     """
+    # jq's usual report keeps the fifteen proofs that it was released with, since programs may count them.
+    isolates = settings.isolate_tenants or language != "jq"
     # Reuse workers here even if the owner's pool does not. With a fresh worker for each job, the proof that no state is
     # carried over would show nothing.
-    own_settings = dataclasses.replace(settings, max_jobs_per_worker=None, isolate_tenants=True)
+    own_settings = dataclasses.replace(settings, max_jobs_per_worker=None, isolate_tenants=isolates)
     workers = Workers([language], own_settings, Allowance().ceiling, 1)
     track(workers.close)
 
     @contextmanager
     def subject() -> Iterator[_PoolSubject]:
         try:
-            yield _PoolSubject(language, workers)
+            yield _PoolSubject(language, workers, isolates)
         finally:
             workers.close()
 

@@ -62,6 +62,7 @@ for folder in Path(library).glob("**/tests"):
         importlib.import_module(".".join(folder.parent.parts)).__path__.append(str(folder.parent.absolute()))
 importlib.import_module("numpy.ctypeslib")  # It must find that ctypes is absent, and not the stand-in.
 sys.modules.update({name: Absent(name) for name in ("ctypes", "mmap")})
+importlib.import_module("pandas.compat").IS64 = True  # The tests choose by this what width of integer to expect.
 OPTIONS += " --no-strict-data-files" * (library == "pandas")  # Its sdist leaves them out.
 sys.stdout = sys.stderr = Path("/dev/null").open("w")  # noqa: SIM115
 status = pytest.main([args["file"], "-m", "not slow and not network", *OPTIONS.split()], plugins=[Reporter()])

@@ -24,7 +24,7 @@ _OPTIONS = "--prefix=/ --wrap-mode=nodownload -Dbuildtype=plain -Doptimization=2
 _NUMPY_OPTIONS = "-Dblas=none -Dlapack=none " + " ".join(
     f"-Ddisable-{part}=true" for part in ("optimization", "threading", "highway", "svml", "intel-sort")
 )
-_LEFT_OUT = re.compile(r"(^|/)(tests|_pyinstaller|f2py)/|/_simd\.|/conftest\.py$|\.(pyi|a)$")
+_LEFT_OUT = re.compile(r"(^|/)(tests|_pyinstaller)/|/_simd\.|/conftest\.py$|\.(pyi|a)$")
 _PROGRESS = re.compile(r"\[(\d+)/(\d+)\] ")
 
 

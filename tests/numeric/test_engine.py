@@ -78,6 +78,12 @@ def test_the_owners_module_can_use_pandas_and_cannot_fix_the_random_numbers(tmp_
     assert first[1] != second[1]
 
 
+def test_a_frame_can_be_styled_when_jinja2_is_a_package():
+    with Pool("python", packages={"python": ["pandas", "jinja2"]}, workers=1) as pool:
+        code = IMPORTS + "pd.DataFrame([0.256]).style.format('{:.0%}').to_html()"
+        assert ">26%</td>" in pool.run("python", code).check().value
+
+
 def test_a_script_can_ask_for_versions_and_learns_nothing_of_the_build_machine(pool):
     code = "import importlib.metadata as m; {n: m.version(n) for n in args['names']}, repr(np.show_config('dicts'))"
     versions, config = pool.run("python", IMPORTS + code, args={"names": list(NumPy().libraries())}).check().value

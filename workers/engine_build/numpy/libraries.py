@@ -114,4 +114,6 @@ def compile_pandas(work: Path, numpy: Files) -> Files:
     headers = {name: content for name, content in numpy.items() if name.endswith((".h", ".pxd"))}
     finder = b"def get_include():\n    return __path__[0] + '/_core/include'\n"
     update(work / "headers", {**headers, "numpy/__init__.py": finder})
-    return _compile(PANDAS, work, "", PYTHONPATH=str(work / "headers"))
+    files = _compile(PANDAS, work, "", PYTHONPATH=str(work / "headers"))
+    templates = {Path(name).name: text.decode() for name, text in sorted(files.items()) if name.endswith(".tpl")}
+    return files | {"pandas/io/formats/_templates.py": f"TEMPLATES = {templates!r}\n".encode()}

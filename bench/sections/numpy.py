@@ -60,7 +60,7 @@ def measure(languages: Sequence[str], effort: Effort) -> Table:
         }
         large = race(runs, totals, effort)
     rows = [
-        Speed("a small `groupby`", small["ours"], "spawning Python with pandas", small["theirs"], 100),
-        Speed(f"`read_csv` and `groupby`, {_ROWS:,} rows", large["ours"], "warm pandas", large["theirs"], 0.4),
+        Speed("a small `groupby`", small["ours"], "spawning Python with pandas", small["theirs"]),
+        Speed(f"`read_csv` and `groupby`, {_ROWS:,} rows", large["ours"], "warm pandas", large["theirs"]),
     ]
     return speed_table(rows, charted=False)

@@ -101,6 +101,8 @@ def _kernels_count(pool: Pool) -> dict[int, float]:
 
 def _cpu_line(pool: Pool, name: str) -> list[str]:
     ours, kernels = [], []
+    time.sleep(0.5)  # The last of the floods' workers end meanwhile.
+    pool.run("js", "1", tenant="a")
     for _ in range(3):
         before = _kernels_count(pool)
         result = pool.run("js", _MEASURED[name], tenant="a", tools={"nap": lambda: time.sleep(0.3)}).check()

@@ -143,6 +143,7 @@ class _Attempt:
             else:
                 sent = self._begin()
             budget = Budget(job.bounds, sent)
+            self._meter.start()
             report = yield from self._converse(budget)
             seconds = time.monotonic() - budget.sent
             usage = self._usage(seconds, budget)
@@ -171,8 +172,7 @@ class _Attempt:
             seconds = time.monotonic() - budget.sent if budget else 0.0
             if budget:
                 budget.switch(Account.SCRIPT, time.monotonic())
-            self._meter.script_began()
-            self._meter.read()
+                self._meter.read()
             usage = self._usage(seconds, budget)
             outcome = yield from _call(partial(self._cut_short, failure), self._buffer.bytes_in_use())
             self._add_measures(outcome, seconds, usage)
@@ -303,7 +303,8 @@ class _Attempt:
             if time.monotonic() >= watch.until:
                 yield from watch.look()
             frame = None
-        yield from watch.hold_still()
+        if self._ticket.is_preemptible:
+            yield from watch.hold_still()
         if time.monotonic() > budget.sent + _SPARE_AFTER_SECONDS:
             self._meter.read()
         return frame
@@ -321,8 +322,10 @@ class _Attempt:
             assert self._waits is not None  # No call is allowed without tools.
             yield from _call(partial(self._waits.calls.start, request.payload), len(request.payload))
         else:
-            yield from watch.pass_on_output()
-            yield from watch.hold_still()
+            if self._ticket.live_output:
+                yield from watch.pass_on_output()
+            if self._ticket.is_preemptible or self._ticket.crowded_seconds:
+                yield from watch.hold_still()
             yield from (self._serve_sleep if request.kind == messages.SLEEP else self._serve_wait)(request, budget)
             watch.let_go()
 

@@ -20,21 +20,25 @@ def peak_memory(job: CheckedJob, image_pages: int, grown_to: int) -> int:
 
 
 class Meter:
-    """Make it just before the job is sent."""
+    """Its baseline is taken by `start`."""
 
     __slots__ = ("_began", "_counted", "_worker")
 
     def __init__(self, worker: Worker) -> None:
-        self._worker, self._began, self._counted = worker, worker.cpu_seconds(), 0.0
+        self._worker, self._began, self._counted = worker, 0.0, 0.0
 
-    def script_began(self) -> None:
-        """Leaves out what the worker did before the script, such as taking up a layer, or a frame's earlier jobs."""
-        if (claimed := self._worker.buffer.usage()[0]) > self._began:  # This also refuses NaN.
-            self._began = min(claimed, self._began + MAX_START_DELAY)
+    def start(self) -> None:
+        """Call this just after the job is sent, where it costs the job no time."""
+        self._began = self._worker.cpu_seconds()
 
     def read(self) -> float:
-        """Returns the script's CPU seconds so far, by the kernel's count. It must have begun."""
-        self._counted = max(self._counted, self._worker.cpu_seconds() - self._began)
+        """Returns the script's CPU seconds so far, by the kernel's count. It must have begun.
+
+        That leaves out what the worker did before the script, such as taking up a layer, or a frame's earlier jobs.
+        """
+        claimed = self._worker.buffer.usage()[0]
+        began = min(claimed, self._began + MAX_START_DELAY) if claimed > 0 else self._began  # This also refuses NaN.
+        self._counted = max(self._counted, self._worker.cpu_seconds() - began)
         return self._counted
 
     def usage(self, job: CheckedJob, image_pages: int, seconds: float, tool_seconds: float) -> Usage:

@@ -38,9 +38,8 @@ class Watch:
         self, job: CheckedJob, worker: Worker, scheduler: Scheduler, ticket: Ticket, budget: Budget, meter: Meter
     ) -> None:
         self._job, self._worker, self._scheduler, self._ticket = job, worker, scheduler, ticket
-        self._budget, self._meter, self._due = budget, meter, 0.0
+        self._budget, self._meter, self._due = budget, meter, self._next_look(budget.sent, job.bounds.max_cpu_ms / 1000)
         self._given_back = self._lost()
-        meter.script_began()
         self.let_go()
 
     @property
@@ -60,8 +59,11 @@ class Watch:
                 raise timeout(job)
             self.let_go()
         yield from self.pass_on_output()
+        self._due = self._next_look(time.monotonic(), cpu_left)
+
+    def _next_look(self, now: float, cpu_left: float) -> float:
         seconds = _OUTPUT_SECONDS if self._ticket.live_output else _LOOK_SECONDS
-        self._due = time.monotonic() + max(_LEAST_SECONDS, min(seconds, cpu_left))
+        return now + max(_LEAST_SECONDS, min(seconds, cpu_left))
 
     def pass_on_output(self) -> Task[None]:
         if live := self._ticket.live_output:

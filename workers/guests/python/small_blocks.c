@@ -3,6 +3,8 @@
 // CPython is built for WASI without its own allocator, so each object would come from dlmalloc, which puts it in any
 // hole of the image and writes to its neighbours. A small job would then write to hundreds of pages, and each must be
 // copied back afterwards. Here, blocks of one size lie together in a pool, which is also quicker.
+#include <malloc.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -82,8 +84,25 @@ EXPORT("small_malloc") void *small_malloc(size_t size) {
   return block;
 }
 
+// A session keeps each word that differs from the image, where free memory is zeros. So its cells wipe what they free.
+// A large block is left as it is, since most of its pages may never have been touched.
+enum { MAX_WIPED = 64 << 10 };
+static bool wipes_freed_blocks;
+
+// This is in guest.wit.
+EXPORT("wipe-freed-blocks") void wipe_freed_blocks(void) { wipes_freed_blocks = true; }
+
+static void wipe(void *block, size_t size) {
+  memset(block, 0, size);
+  __asm__ volatile("" ::: "memory"); // The compiler would otherwise drop a write to memory that is about to be freed.
+}
+
 EXPORT("small_free") void small_free(void *block) {
   pool *p = pool_of(block);
+  if (wipes_freed_blocks && block) {
+    size_t size = p ? p->block_size : malloc_usable_size(block);
+    if (size <= MAX_WIPED) wipe(block, size);
+  }
   if (!p) return free(block);
   *(void **)block = p->freed;
   p->freed = block;
@@ -120,7 +139,10 @@ EXPORT("start-afresh") void start_afresh(void) {
     }
     usable[index] = NULL;
   }
-  for (size_t size = STEP; size <= MAX_SMALL; size += STEP) add_pool(size);
+  for (size_t size = STEP; size <= MAX_SMALL; size += STEP) {
+    pool *p = add_pool(size);
+    if (p) wipe(p->blocks, p->capacity * size);
+  }
   // Then dlmalloc's holes are filled, but for those that are large enough to hold all that a small job needs.
   enum { ROOMY = 256 << 10 };
   void *held = NULL;
@@ -137,8 +159,7 @@ EXPORT("start-afresh") void start_afresh(void) {
   }
   for (void *next; held; held = next) {
     next = *(void **)held;
-    memset(held, 0, ROOMY); // What a session writes over zeros makes a smaller patch than it would over old data.
-    __asm__ volatile("" ::: "memory"); // The compiler would otherwise drop a write to memory that is about to be freed.
+    wipe(held, ROOMY); // What a session writes over zeros makes a smaller patch than it would over old data.
     free(held);
   }
 }

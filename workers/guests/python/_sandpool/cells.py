@@ -9,6 +9,8 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
+from wit_world import wipe_freed_blocks
+
 from _sandpool import api, finishing, generators, heap, sqlite, streams, unawaited
 from _sandpool.errors import remember_source
 from _sandpool.tasks import Task
@@ -36,6 +38,7 @@ def keep_context() -> None:
 
 def begin(number: int, source: bytes) -> str:
     """Returns the cell's file name."""
+    wipe_freed_blocks()
     remember_source(filename := f"<cell {number}>", source)
     keep_context()
     has_stdin = "input" in api.aliases

@@ -141,7 +141,7 @@ def check_job(job: Job, allowance: Allowance, toolbox: Toolbox | None = None) ->
         files,
         name,
         tuple(job.flags or ()),
-        tenant=checked_tenant(job.tenant),
+        tenant=None if job.tenant is None else checked_tenant(job.tenant),
         on_output=job.on_output,
     )
     if job.on_output is not None:

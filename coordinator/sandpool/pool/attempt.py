@@ -122,7 +122,7 @@ class _Attempt:
         self._keeper: keeping.Keeper | None = None
         self._waits: ToolWaits | None = None
         self._recorder = Recorder(job) if job.is_recorded else None
-        self._meter = Meter(worker)
+        self._meter, self._image_pages = Meter(worker), group.facts.image_pages
         if job.tenant is not None:
             self._allowed = {**self._allowed, messages.SLEEP: messages.MAX_WAIT_BYTES}
         if job.prepared:
@@ -146,7 +146,7 @@ class _Attempt:
             self._meter.start()
             report = yield from self._converse(budget)
             seconds = time.monotonic() - budget.sent
-            usage = self._usage(seconds, budget)
+            usage = self._meter.usage(self._job, self._image_pages, seconds, budget.tool_seconds)
             if self._buffer.bytes_in_use() > MAX_INLINE_BYTES:
                 outcome: Outcome = yield Offload(partial(self._finished, report))
             else:
@@ -173,7 +173,7 @@ class _Attempt:
             if budget:
                 budget.switch(Account.SCRIPT, time.monotonic())
                 self._meter.read()
-            usage = self._usage(seconds, budget)
+            usage = self._meter.usage(self._job, self._image_pages, seconds, budget.tool_seconds if budget else 0.0)
             outcome = yield from _call(partial(self._cut_short, failure), self._buffer.bytes_in_use())
             self._add_measures(outcome, seconds, usage)
         is_lost = isinstance(trouble, EOFError) and not ticket.cancelled
@@ -181,10 +181,6 @@ class _Attempt:
         if self._group.logs_kills:
             yield from log_end_of_worker(self._job, worker.pid, failure, is_lost)
         return outcome
-
-    def _usage(self, seconds: float, budget: Budget | None) -> Usage:
-        tool_seconds = budget.tool_seconds if budget else 0.0
-        return self._meter.usage(self._job, self._group.facts.image_pages, seconds, tool_seconds)
 
     def _add_measures(self, outcome: Outcome, seconds: float, usage: Usage) -> None:
         outcome.pid, outcome.tool_calls = self._worker.pid, self._waits.calls.close() if self._waits else ()
@@ -208,7 +204,7 @@ class _Attempt:
         logged = self._buffer.take_results(len(unanswered) - 1, self._job.bounds.max_output_bytes)
         for (job, _), result in zip(unanswered, logged, strict=False):
             outcomes.append(outcome := finished(job, result.report, result.written))
-            memory = peak_memory(job, self._group.facts.image_pages, result.pages)
+            memory = peak_memory(job, self._image_pages, result.pages)
             outcome.seconds, outcome.usage = result.seconds, Usage(result.cpu_seconds * 1000, memory)
         return outcomes
 

@@ -197,6 +197,18 @@ class Dispatcher:
             self.grant(ticket)
         return ticket
 
+    def start_alone(self, ticket: Ticket) -> bool:
+        """Gives a new job a slot, if one is free and no other job waits. Most jobs come this way."""
+        count = self._count
+        if count[QUEUED] or count[WAITING] or count[RESUMING] or count[RUNNING] + count[HOLDING] >= self._slots:
+            return False
+        if not self.may_start(ticket):
+            return False
+        if self._workers is not None:
+            self._workers.assign(ticket)
+        (self.move if self._tenants else self.ledger.move)(ticket, RUNNING)
+        return True
+
     def grant(self, ticket: Ticket) -> None:
         """The move comes last, since the job's task looks at its state without the lock, and may go on at once."""
         if ticket.preempted_at is not None:

@@ -16,7 +16,7 @@ def peak_memory(job: CheckedJob, image_pages: int, grown_to: int) -> int:
     """`grown_to` is the worker's word for the pages that the heap grew to, which is 0 if it did not grow."""
     origin = job.origin
     pages = origin.layer.item.kept.heap_pages if origin and origin.layer else image_pages
-    return min(max(pages, grown_to) * WASM_PAGE, job.bounds.max_memory_bytes)
+    return pages * WASM_PAGE if grown_to <= pages else min(grown_to * WASM_PAGE, job.bounds.max_memory_bytes)
 
 
 class Meter:

@@ -178,9 +178,7 @@ class Scheduler:
                 if len(line) > 1:
                     self._move(ticket, BEHIND)
                     return False
-            others_wait = count[QUEUED] or count[WAITING] or count[RESUMING]
-            if not others_wait and dispatcher.has_free_slot() and dispatcher.may_start(ticket):
-                dispatcher.grant(ticket)
+            if dispatcher.start_alone(ticket):
                 return True
             # A nested job is always admitted, or it and the job that waits for it could each wait for the other.
             if admitted := lane.nested or (dispatcher.may_admit(ticket) and not share.lines[WAITING][lane]):

@@ -1,6 +1,8 @@
 """Makes the `Result` that a caller gets for a job."""
 
+import dataclasses
 import hashlib
+from typing import cast
 
 from sandpool.model.checked_job import CheckedJob
 from sandpool.model.failure import EXECUTION, Failure
@@ -8,6 +10,12 @@ from sandpool.pool.outcome import Outcome
 from sandpool.result import Result
 from sandpool.service.requests import Call, Check, Derive, JobRequest, Prepare, ResumeCell, tenant_of
 from sandpool.tools.answers import pending_calls
+
+# Filling in a frozen dataclass takes three times as long as filling in this one, which has the same slots. Every job
+# would pay for that, so its result is made as one of these, and then changes its class.
+_UnfrozenResult = dataclasses.make_dataclass(
+    "_UnfrozenResult", [field.name for field in dataclasses.fields(Result)], slots=True, repr=False, eq=False
+)
 
 
 def refused(request: JobRequest, failure: Failure) -> Result:
@@ -26,7 +34,7 @@ def result_of(
 ) -> Result:
     failure = outcome.failure
     was_undone = is_cell and failure is not None and failure.kind == EXECUTION
-    return Result(
+    result = _UnfrozenResult(
         id=job_id,
         language=job.dialect,
         status=failure.status if failure else "success",
@@ -49,7 +57,11 @@ def result_of(
         pending=pending_calls(outcome.pending) if outcome.pending else (),
         usage=outcome.usage,
         tenant=job.tenant,
+        output_id=None,
+        recoverability="none",
     )
+    result.__class__ = Result
+    return cast(Result, result)
 
 
 def output_size(result: Result) -> int:

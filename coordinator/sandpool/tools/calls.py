@@ -119,7 +119,7 @@ class Calls:
         if toolbox is None or name not in toolbox.names:
             message = f"the script called {name}, a tool that it had before it was suspended but was not given again"
             raise ScriptError(execution_failure("tool_missing", message))
-        if why := json_problem(call.args) or json_problem(call.keywords):
+        if why := json_problem(call.args) or (call.keywords != b"{}" and json_problem(call.keywords)):
             self._reply(call, ToolFailure("TypeError", f"an argument of {name} cannot be passed: {why}"))
         else:
             call.drop = toolbox.start(name, call.args, call.keywords, lambda reply: self._reply(call, reply), approval)

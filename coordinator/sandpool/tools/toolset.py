@@ -1,5 +1,6 @@
 """An owner's tools and functions, checked, and listed by the names that a script spells."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -24,9 +25,17 @@ def _walk(tools: Mapping[Any, Any], above: _Path = ()) -> Iterator[tuple[_Path, 
         yield from _walk(tool, path)
 
 
+@functools.lru_cache(maxsize=64)
+def _flat_spellings(names: tuple[object, ...]) -> tuple[str, ...]:
+    return tuple(spellings((name,) for name in names))
+
+
 def _by_spelling(tools: object, what: str) -> dict[str, AnyTool]:
     if not isinstance(tools, Mapping):
         raise invalid(f"{what} must be a dict of functions by name, not {type(tools).__name__}")
+    # A caller often gives the same few functions to every job, and checking their names would take a tenth of its time.
+    if all(map(callable, tools.values())):
+        return dict(zip(_flat_spellings(tuple(tools)), tools.values(), strict=True))
     by_path = dict(_walk(tools))
     return {spelt: by_path[tuple(path)] for spelt, path in spellings(by_path).items()}
 

@@ -121,7 +121,8 @@ class SharedBuffer:
 
     def take_clock(self) -> bytes | None:
         """Takes and wipes the log of a recorded job's clock. It is None if that overflowed."""
-        size = self._clock_bytes()
+        if not (size := self._clock_bytes()):
+            return b""
         log = self._take(self._layout.log_at, min(size, buffer.CLOCK_ROOM))
         return log if size <= buffer.CLOCK_ROOM else None
 

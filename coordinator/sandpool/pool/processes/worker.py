@@ -214,11 +214,11 @@ class Worker:
 
     def cpu_seconds(self) -> float:
         """The kernel's count of its time on a processor, which may be a tick behind. It stops at its death."""
-        if self.process is None:
+        if self.process is None or self.pid is None:
             return 0.0
         try:
             if sys.platform == "linux":  # This is the id that clock_getcpuclockid gives, which Python does not offer.
-                self._cpu_seconds = time.clock_gettime(~self.process.pid << 3 | 2)
+                self._cpu_seconds = time.clock_gettime(~self.pid << 3 | 2)
             else:
                 self._cpu_seconds = sum(self.process.cpu_times()[:2])
         except Exception:  # It is dead, which each of those two reports in its own way.

@@ -4,6 +4,9 @@ const { isBuiltin } = require("node:module");
 const path = require("node:path");
 const esbuild = require("esbuild-wasm");
 
+// esbuild starts its service as plain `node`, and this Node is not on the PATH if it came from PyPI.
+process.env.PATH = `${require("node:path").dirname(process.execPath)}:${process.env.PATH}`;
+
 const OURS = path.resolve("in");
 
 // An import of one of our files, or of one of Node's modules, is left for the engine, by its name in the library. To

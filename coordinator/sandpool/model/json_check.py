@@ -26,7 +26,8 @@ _REPEATED_KEY = "two of its keys are the same in JSON"
 _WHOLE_PAIR_OR_BACKSLASH = re.compile(rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..")
 _HALF_A_PAIR = re.compile(rb"(?i)\\ud[89a-f]")
 # As much of a string's contents as does not end inside an escape or between the halves of a surrogate pair.
-_WHOLE_ESCAPES = re.compile(rb'(?s)(?:[^"\\]++|\\[^u]|\\u[dD][89abAB]..\\u....|\\u(?![dD][89abAB])....)*+')
+# The group's repeat must not be possessive, which early releases of Python 3.11, such as Debian 12's, get wrong.
+_WHOLE_ESCAPES = re.compile(rb'(?s)(?:[^"\\]++|\\[^u]|\\u[dD][89abAB]..\\u....|\\u(?![dD][89abAB])....)*')
 _AS_SQUARE = bytes.maketrans(b"{}", b"[]")
 _AS_STEPS = bytes.maketrans(b"[]", b"\x01\xff")
 _AS_CLOSERS = bytes.maketrans(b"[{", b"]}")

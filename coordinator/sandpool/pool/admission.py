@@ -6,6 +6,7 @@ The requests that name no tenant have room of their own, and the tenants have as
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sandpool.model.limits import MIB
 from sandpool.model.tenants import is_within_share
@@ -19,6 +20,16 @@ _FIRST_PLACES = 16_384
 _FIRST_BYTES_FACTOR = 4
 
 
+class Backlog(NamedTuple):
+    """Jobs that a door has admitted, and that wait for a frame with no ticket of their own."""
+
+    jobs: int = 0
+    size: int = 0
+
+
+NO_BACKLOG = Backlog()
+
+
 @dataclass(frozen=True, slots=True)
 class Admission:
     max_queued_jobs: int
@@ -26,7 +37,9 @@ class Admission:
     max_of_one_op: int = 16  # in progress at once, for each op that is not a job, since each may take a thread
     max_queued_per_tenant: int | None = None  # With None, a tenant may queue as many jobs as it leaves places free.
 
-    def has_room(self, ledger: Ledger, op: str, *, weightless: bool = False, spare: float = 0.0) -> bool:
+    def has_room(
+        self, ledger: Ledger, op: str, *, weightless: bool = False, spare: float = 0.0, backlog: Backlog = NO_BACKLOG
+    ) -> bool:
         """Whether one more request that names no tenant may be admitted.
 
         Its own size is not counted, so a large one cannot starve.
@@ -34,14 +47,15 @@ class Admission:
         Args:
             weightless: The request is part of one that was admitted, which has been counted with all of its bytes.
             spare: Answer yes only if this share of the queue is free as well.
+            backlog: These count as queued too.
         """
         own = ledger.unnamed
         # Queued jobs keep out only other jobs, so that a backlog can still be asked about, and the vault still be used.
-        held = own.bytes[SERVING] + (own.bytes[QUEUED] if op == DERIVE else 0)
+        held = own.bytes[SERVING] + (own.bytes[QUEUED] + backlog.size if op == DERIVE else 0)
         if not weightless and held >= self.max_bytes:
             return False
         if op == DERIVE:
-            return own.count[QUEUED] + int(spare * self.max_queued_jobs) < self.max_queued_jobs
+            return own.count[QUEUED] + backlog.jobs + int(spare * self.max_queued_jobs) < self.max_queued_jobs
         return sum(len(line) for lane, line in own.lines[SERVING].items() if lane.op == op) < self.max_of_one_op
 
     def has_room_behind(self, ledger: Ledger, op: str) -> bool:

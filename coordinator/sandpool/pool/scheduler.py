@@ -20,7 +20,7 @@ from typing import NamedTuple, TypeVar
 from sandpool.concurrency import threads
 from sandpool.concurrency.tasks import InlineDriver, Task, Wait
 from sandpool.model.locks import new_lock
-from sandpool.pool.admission import Admission
+from sandpool.pool.admission import Admission, Backlog
 from sandpool.pool.dispatcher import Dispatcher, WorkerSupply
 from sandpool.pool.fairness import QUANTUM
 from sandpool.pool.state import (
@@ -55,7 +55,11 @@ class Counts(NamedTuple):
 
 
 class Scheduler:
-    """Thread-safe. A runner whose jobs need no worker of ours, as on a cluster, gives no `workers`."""
+    """Thread-safe. A runner whose jobs need no worker of ours, as on a cluster, gives no `workers`.
+
+    Attributes:
+        backlog: Tells of the queued jobs that have no tickets, without blocking. A door that has such jobs sets it.
+    """
 
     def __init__(
         self,
@@ -66,6 +70,7 @@ class Scheduler:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.slots, self._admission, self._workers, self._clock = slots, admission, workers, clock
+        self.backlog: Callable[[], Backlog] = Backlog
         self._lock = new_lock()
         self._dispatcher = Dispatcher(slots, admission, workers, max_running_per_tenant, clock)
         self._ledger, self._move = self._dispatcher.ledger, self._dispatcher.move
@@ -80,12 +85,20 @@ class Scheduler:
         with self._lock:
             count = self._count
             running, queued = count[RUNNING] + count[HOLDING], count[QUEUED] + count[RESUMING] + count[BEHIND]
+            queued = max(0, queued + self.backlog().jobs)  # A frame's ticket outlasts its jobs for a moment.
             return Counts(running, queued, count[PAUSED], count[WAITING], count[STORING])
 
     def has_requests(self) -> bool:
         return self._ledger.present > 0
 
     # What a door asks.
+
+    def has_queued_jobs(self) -> bool:
+        return self._count[QUEUED] + self.backlog().jobs > 0
+
+    def next_order(self) -> int:
+        """Returns a place at the back of the queue, for tickets that will enter later."""
+        return next(self._arrivals)
 
     def has_room(self, op: str, spare: float = 0.0, tenant: str | None = None) -> bool:
         """Whether a request would be admitted now. See `Admission.has_room`."""
@@ -367,7 +380,8 @@ class Scheduler:
         admission, ledger = self._admission, self._ledger
         if tenant is not None:
             return admission.has_room_for_tenant(ledger, self._tenants.get(tenant))
-        return admission.has_room(ledger, op, spare=spare) and admission.has_room_behind(ledger, op)
+        has_room = admission.has_room(ledger, op, spare=spare, backlog=self.backlog())
+        return has_room and admission.has_room_behind(ledger, op)
 
     def _wait_until(self, condition: Callable[[], bool], seconds: float) -> None:
         """This waits on a plain lock, as Ctrl-C inside a Condition's wait can leave our own lock in either state."""

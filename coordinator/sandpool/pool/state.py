@@ -67,7 +67,8 @@ class Lane(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
     language: str = ""
     nested: bool = False  # A tool started it, so another job is waiting for it.
     stores: bool = False  # Its output will go to the vault.
-    part_of_batch: bool = False  # It is a step of a `batch` op, which was admitted with all of its steps' bytes.
+    # It is a step of a `batch` op, which was admitted with all of its steps' bytes, or a frame of a streak.
+    part_of_batch: bool = False
     is_frame: bool = False  # `start_no_jobs_after` lets it through, since its `Framer` holds back each job for itself.
 
 

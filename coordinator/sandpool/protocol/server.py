@@ -10,13 +10,14 @@ from functools import partial
 from sandpool.model.errors import SandpoolError, invalid
 from sandpool.model.job import OnOutput
 from sandpool.model.limits import MIB
-from sandpool.pool.state import DERIVE, Ticket
+from sandpool.pool.state import DERIVE
 from sandpool.protocol.outbox import Outbox
 from sandpool.protocol.remote_tools import RemoteTools
 from sandpool.result import Result
 from sandpool.service.coordinator import Coordinator
 from sandpool.service.requests import Prepare, Request
 from sandpool.service.responses import Response
+from sandpool.service.streaks import Streaks
 from sandpool.sessions.session import Session
 from sandpool.wire import messages
 from sandpool.wire.answers import Answer, answer_to, as_line, bad_line_answer
@@ -49,7 +50,9 @@ class Server:
         self._tools = RemoteTools(self._send)
         self._client = Client(Handles(), self._tools.toolbox, self._stream_output)
         self._self_contained: set[object] = set()  # The keys in `_in_flight` of such ops.
-        self._in_flight: dict[object, Ticket | None] = {}  # by id; None until `start` has returned
+        self._streaks = Streaks(coordinator)
+        # What cancels each request, by its id. It is None until `start` has returned.
+        self._in_flight: dict[object, Callable[[], bool] | None] = {}
         self._reader_errors = select.poll()
         self._reader_errors.register(answers_fd, 0)
 
@@ -83,8 +86,8 @@ class Server:
         if isinstance(message, ToolResultMessage):
             self._tools.settle(message)
         elif isinstance(message, messages.CancelMessage):
-            ticket = self._in_flight.get(message.target)
-            cancelled = ticket is not None and self._scheduler.cancel(ticket)
+            cancel = self._in_flight.get(message.target)
+            cancelled = cancel is not None and cancel()
             self._send({"id": message.id, "toolStatus": "ok", "cancelled": cancelled})
         else:
             try:
@@ -120,10 +123,10 @@ class Server:
         self._in_flight[key] = None
         if message.op in _SELF_CONTAINED:
             self._self_contained.add(key)
-        ticket = self._coordinator.start(request, respond, size=size)
+        cancel = self._streaks.start(request, respond, size)
         with self._changed:
             if key in self._in_flight:
-                self._in_flight[key] = ticket
+                self._in_flight[key] = cancel
 
     def _tenant_of(self, message: messages.Message) -> str | None:
         """Returns the tenant of the session or script that the message uses, or else the one that it names."""

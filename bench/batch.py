@@ -65,25 +65,22 @@ def memory(options: argparse.Namespace, folder: Path) -> None:
     for count, (own, whole) in zip(options.jobs, peaks, strict=True):
         print(f"{count:>12,} jobs: {own / 2**20:.1f} MiB alone, {whole / 2**20:.1f} MiB with its workers")
     (own, whole), (more_own, more_whole) = peaks
-    print(f"ratio: {more_own / own:.2f} alone, {more_whole / whole:.2f} with its workers (target: at most 1.2)")
+    print(f"ratio: {more_own / own:.2f} alone, {more_whole / whole:.2f} with its workers")
 
 
-def compare(options: argparse.Namespace, target: float, **timers: Callable[[], float]) -> None:
+def compare(options: argparse.Namespace, **timers: Callable[[], float]) -> None:
     """The two take turns, so that a change in the machine's load falls on both."""
     rounds = [[options.jobs / timer() for timer in timers.values()] for _ in range(options.rounds)]
     for name, rates in zip(timers, zip(*rounds, strict=True), strict=True):
         print(f"{name.replace('_', ' '):>16}: {statistics.median(rates):,.1f} jobs a second")
     ratios = sorted(second / first for first, second in rounds)
-    print(
-        f"ratio: {statistics.median(ratios):.2f}, from {ratios[0]:.2f} to {ratios[-1]:.2f} (target: at least {target})"
-    )
+    print(f"ratio: {statistics.median(ratios):.2f}, from {ratios[0]:.2f} to {ratios[-1]:.2f}")
 
 
 def scaling(options: argparse.Namespace, folder: Path) -> None:
     jobs = write_jobs(folder, options.jobs, CPU_BOUND.format(steps=options.steps))
     compare(
         options,
-        1.8,
         one_worker=lambda: run_batch(jobs, "--workers", "1"),
         two_workers=lambda: run_batch(jobs, "--workers", "2"),
     )
@@ -101,7 +98,7 @@ def dask(options: argparse.Namespace, folder: Path) -> None:
         with LocalCluster(n_workers=workers, **local) as cluster:
             return run_batch(jobs, "--scheduler", cluster.scheduler_address)
 
-    compare(options, 1.6, one_dask_worker=lambda: on_cluster(1), two_dask_workers=lambda: on_cluster(2))
+    compare(options, one_dask_worker=lambda: on_cluster(1), two_dask_workers=lambda: on_cluster(2))
 
 
 def main() -> None:

@@ -95,6 +95,13 @@ class Sample(NamedTuple):
 ALLOWED_RISE = Sample(16 * MIB, 8, 8 * MIB, 4, 32 * MIB, 4)
 
 
+def senders(chance: random.Random) -> Iterator[tuple[int, str | None]]:
+    """Yields each job's language and tenant. They often come in runs, which `serve` sends to its workers in frames."""
+    while True:
+        sender = chance.randrange(len(LANGUAGES)), chance.choice(soak_sessions.TENANTS)
+        yield from [sender] * chance.choices((1, 5, 50), (50, 10, 1))[0]
+
+
 def requests(
     plan: list[tuple[str, int, str | None]], places: dict[str, threading.Semaphore], pipe: IO[bytes]
 ) -> Iterator[dict[str, Any]]:
@@ -195,7 +202,7 @@ def soak(server: "subprocess.Popen[bytes]", count: int, seed: int) -> Iterator[s
     assert server.stdin and server.stdout
     chance, incoming = random.Random(seed), answers(server.stdout)
     names = chance.choices(list(KINDS), [kind.weight for kind in KINDS.values()], k=count)
-    plan = [(name, chance.randrange(len(LANGUAGES)), chance.choice(soak_sessions.TENANTS)) for name in names]
+    plan = [(name, *sender) for name, sender in zip(names, senders(chance), strict=False)]
     places = {tenant: threading.Semaphore(IN_FLIGHT_FOR_A_TENANT) for tenant in soak_sessions.TENANTS if tenant}
     send(server.stdin, iter([{"op": "status"}]))
     select.select([server.stdout], [], [])  # a first start may compile for minutes
@@ -269,6 +276,7 @@ def soak_in_library(steps: int, calls: int, seed: int) -> Iterator[str]:
     for title, group in (("steps", clients), ("calls", callers)):
         counts = sum((each.counts for each in group), Counter[str]())
         print(f"{title}:", ", ".join(f"{name} {total}" for name, total in counts.most_common()))
+    yield from check_flat(killer.samples)
     if counts["worker_start_failed"] > calls / 10:
         yield "more than a tenth of the calls were refused"
     left = psutil.wait_procs(killer.seen, timeout=5)[1]

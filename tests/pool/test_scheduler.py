@@ -4,7 +4,7 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
@@ -160,7 +160,7 @@ def test_a_queue_full_of_jobs_that_cannot_start_does_not_keep_a_free_slot_from_o
 def test_the_job_that_a_full_door_waits_for_runs_though_held_back_steps_fill_the_queue():
     scheduler = Scheduler(1, Admission(1))
     running, queued, awaited = (enter(scheduler) for _ in range(3))
-    step = enter(scheduler, part_of_batch=True)
+    step = enter(scheduler, is_preadmitted=True)
     scheduler.start_no_jobs_after(awaited.order)
     scheduler.leave(running)
     scheduler.leave(queued)
@@ -177,13 +177,24 @@ def test_a_door_that_is_full_holds_back_later_jobs_but_not_the_steps_of_the_batc
     scheduler = Scheduler(1, Admission(1))
     batch = enter(scheduler, op="batch")
     scheduler.start_no_jobs_after(batch.order)
-    later, step = enter(scheduler), Ticket(Lane(part_of_batch=True))
+    later, step = enter(scheduler), Ticket(Lane(is_preadmitted=True))
     step.order = batch.order
     scheduler.enter(step)
     assert states(later, step) == [QUEUED, RUNNING]
     scheduler.leave(step)
     scheduler.start_no_jobs_after(math.inf)
     assert later.state is RUNNING
+
+
+@given(st.lists(st.integers(0, 5), max_size=12))
+@settings(derandomize=True, max_examples=60, deadline=None)
+def test_tickets_with_reserved_places_queue_by_place_and_then_by_arrival(places):
+    ledger, tickets = Ledger(), [Ticket(Lane(is_preadmitted=True)) for _ in places]
+    for ticket, place in zip(tickets, places, strict=True):
+        ticket.order = place
+        ledger.move(ticket, QUEUED)
+        ledger.put_in_order(ticket)
+    assert ledger.unnamed.tickets(QUEUED) == sorted(tickets, key=lambda ticket: ticket.order)
 
 
 def test_a_door_that_waits_for_room_is_told_when_there_is_some():

@@ -8,6 +8,7 @@ import pytest
 
 from sandpool import Job, Limits, Pool
 from sandpool.model.failure import Failure
+from sandpool.pool.processes.shared_buffer import SharedBuffer
 from sandpool.pool.processes.worker import Worker
 from sandpool.service.records import map_records
 from tests.drivers import eventually
@@ -156,3 +157,19 @@ def test_results_that_nobody_takes_hold_back_later_jobs(pool, frame_sizes):
         assert any(place.result is None for place in window._places)
         assert len([next(results) for _ in range(40)][-1].value) == 10**6
         results.close()
+
+
+def test_a_finished_job_is_answered_though_its_worker_went_on_to_an_endless_one(monkeypatch, frame_sizes):
+    # A worker that is never told of its frame's end does what one does that is told a moment too late.
+    monkeypatch.setattr(SharedBuffer, "end_frame", lambda buffer: None)
+    slow, endless = "const until = Date.now() + 50; while (Date.now() < until); 'slow'", "for (;;);"
+    jobs = [Job("javascript", code) for code in ["0"] * 300 + [slow, endless]]
+    pool, results = Pool("js", workers=1, limits=Limits(timeout_ms=600_000)), []
+    (reader := threading.Thread(target=lambda: results.extend(pool.map(jobs)))).start()
+    try:
+        eventually(lambda: len(results) == 301)
+    finally:
+        pool.close(cancel=True)
+        reader.join()
+    assert [result.value for result in results[:301]] == [0] * 300 + ["slow"]
+    assert results[301].status == "cancelled" and max(frame_sizes) > 1

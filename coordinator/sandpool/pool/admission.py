@@ -21,7 +21,12 @@ _FIRST_BYTES_FACTOR = 4
 
 
 class Backlog(NamedTuple):
-    """Jobs that a door has admitted, and that wait for a frame with no ticket of their own."""
+    """The jobs that a door has admitted to run in frames.
+
+    Attributes:
+        jobs: How many have no ticket to stand for them. They wait for a frame, or behind the first job of one.
+        size: The bytes of all that are unanswered, since a frame's ticket counts none.
+    """
 
     jobs: int = 0
     size: int = 0

@@ -48,6 +48,8 @@ _NESTED_RETRY_SECONDS, _NESTED_PATIENCE_SECONDS = 0.05, 5.0
 # Sending its patches is not a script's own work, so each puts the deadline off by as long as it could take.
 _LEAST_PATCH_BYTES_A_SECOND = 50e6
 _AS_RECORDED = execution_failure("tape_ended", "")  # The recorder puts the earlier run's own failure in its place.
+# The worker is killed with this, and the job's result in the log takes its place, unless the log is a lie.
+_OVERTAKEN = execution_failure("worker_crashed", "the worker went on to another job while it ran the script")
 _read_read = msgspec.json.Decoder(messages.Read).decode
 
 
@@ -178,7 +180,7 @@ class _Attempt:
             self._add_measures(outcome, seconds, usage)
         is_lost = isinstance(trouble, EOFError) and not ticket.cancelled
         self._group.discard(ticket, lost=is_lost, killed=not is_lost)
-        if self._group.logs_kills:
+        if self._group.logs_kills and failure is not _OVERTAKEN:
             yield from log_end_of_worker(self._job, worker.pid, failure, is_lost)
         return outcome
 
@@ -293,6 +295,9 @@ class _Attempt:
         """For a job that did not simply end at once. Gives its last frame."""
         watch = Watch(self._job, self._worker, self._scheduler, self._ticket, budget, self._meter)
         while (frame := frame or (yield from self._receive(watch.until))) is None or frame.kind != messages.DONE:
+            # The job is done and the worker is on a later one, which must not hold up its answer. See `_overtaken`.
+            if len(self._sent) > 1 and self._buffer.has_new_results():
+                raise ScriptError(_OVERTAKEN)
             if frame:
                 yield from self._serve(frame, budget, watch)
             # This follows a request too, or a worker that always has another ready would never meet its deadline.

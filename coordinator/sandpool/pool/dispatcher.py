@@ -107,17 +107,17 @@ class Dispatcher:
         lane = ticket.lane
         # A batch op was admitted with its steps, and runs only a few at once. If they had to wait for room, they could
         # be waiting for jobs that a door holds back until the batch has been answered.
-        if lane.part_of_batch and lane.op == DERIVE:
+        if lane.is_preadmitted and lane.op == DERIVE:
             return True
         if ticket.tenant is None:
-            return self._admission.has_room(self.ledger, lane.op, weightless=lane.part_of_batch)
+            return self._admission.has_room(self.ledger, lane.op, weightless=lane.is_preadmitted)
         if lane.op == DERIVE:
             return self._admission.may_queue(self.ledger, ticket.share)
         return is_within_share(ticket.share.count[SERVING], self.ledger.tenants_count(SERVING), MAX_TENANTS_SERVING)
 
     def admit(self, ticket: Ticket) -> None:
         self.move(ticket, QUEUED if ticket.lane.op == DERIVE else SERVING)
-        if ticket.lane.part_of_batch:
+        if ticket.lane.is_preadmitted:
             self.ledger.put_in_order(ticket)
 
     def admit_next(self) -> Ticket | None:
@@ -142,7 +142,7 @@ class Dispatcher:
         )
 
     def _is_held_back(self, ticket: Ticket) -> bool:
-        return ticket.order > self.last_to_start and not ticket.lane.is_frame
+        return ticket.order > self.last_to_start and not ticket.lane.is_never_held_back
 
     def _is_open(self, lane: Lane) -> bool:
         if lane.op != DERIVE or lane.language in self.unproven:
@@ -156,7 +156,7 @@ class Dispatcher:
     def _is_open_to_tenants(self, lane: Lane | None) -> bool:
         if lane is None:
             return True
-        if self.last_to_start < 0 and not lane.is_frame:
+        if self.last_to_start < 0 and not lane.is_never_held_back:
             return False
         paused = self.ledger.tenants_count(PAUSED, RESUMING)
         return self._is_open(lane) and (lane.nested or paused < RESERVE * MAX_PAUSED)

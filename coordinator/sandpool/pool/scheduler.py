@@ -20,7 +20,7 @@ from typing import NamedTuple, TypeVar
 from sandpool.concurrency import threads
 from sandpool.concurrency.tasks import InlineDriver, Task, Wait
 from sandpool.model.locks import new_lock
-from sandpool.pool.admission import Admission, Backlog
+from sandpool.pool.admission import NO_BACKLOG, Admission, Backlog
 from sandpool.pool.dispatcher import Dispatcher, WorkerSupply
 from sandpool.pool.fairness import QUANTUM
 from sandpool.pool.state import (
@@ -70,7 +70,7 @@ class Scheduler:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.slots, self._admission, self._workers, self._clock = slots, admission, workers, clock
-        self.backlog: Callable[[], Backlog] = Backlog
+        self.backlog: Callable[[], Backlog] = lambda: NO_BACKLOG
         self._lock = new_lock()
         self._dispatcher = Dispatcher(slots, admission, workers, max_running_per_tenant, clock)
         self._ledger, self._move = self._dispatcher.ledger, self._dispatcher.move
@@ -85,7 +85,7 @@ class Scheduler:
         with self._lock:
             count = self._count
             running, queued = count[RUNNING] + count[HOLDING], count[QUEUED] + count[RESUMING] + count[BEHIND]
-            queued = max(0, queued + self.backlog().jobs)  # A frame's ticket outlasts its jobs for a moment.
+            queued += self.backlog().jobs
             return Counts(running, queued, count[PAUSED], count[WAITING], count[STORING])
 
     def has_requests(self) -> bool:
@@ -96,8 +96,8 @@ class Scheduler:
     def has_queued_jobs(self) -> bool:
         return self._count[QUEUED] + self.backlog().jobs > 0
 
-    def next_order(self) -> int:
-        """Returns a place at the back of the queue, for tickets that will enter later."""
+    def reserve_place(self) -> int:
+        """Returns a place at the back of the queue, as the `order` of tickets that will enter later."""
         return next(self._arrivals)
 
     def has_room(self, op: str, spare: float = 0.0, tenant: str | None = None) -> bool:

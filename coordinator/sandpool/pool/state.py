@@ -13,6 +13,7 @@ import enum
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from functools import partial
+from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Protocol
 
 import msgspec
@@ -67,9 +68,11 @@ class Lane(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
     language: str = ""
     nested: bool = False  # A tool started it, so another job is waiting for it.
     stores: bool = False  # Its output will go to the vault.
-    # It is a step of a `batch` op, which was admitted with all of its steps' bytes, or a frame of a streak.
-    part_of_batch: bool = False
-    is_frame: bool = False  # `start_no_jobs_after` lets it through, since its `Framer` holds back each job for itself.
+    # Its bytes were counted when something larger was admitted, and it waits at that one's place in the order. This is
+    # true of a step of a `batch` op, and of a frame of a streak.
+    is_preadmitted: bool = False
+    # `start_no_jobs_after` lets it through. This is for a frame whose `Framer` holds back each job for itself.
+    is_never_held_back: bool = False
 
 
 class Resident(Protocol):
@@ -240,10 +243,16 @@ class Ledger:
 
     @staticmethod
     def put_in_order(ticket: Ticket) -> None:
-        """Moves a ticket that has just joined the back of its line ahead of any that arrived after it."""
+        """Moves a ticket that has just joined the back of its line ahead of any that arrived after it.
+
+        It nearly always belongs at the back or near the front, and the time is then the same however long the line is.
+        """
         line = ticket.share.lines[ticket.state][ticket.lane]
-        for later in [other for other in line if other.order > ticket.order]:
-            line.move_to_end(later)
+        if all(other.order <= ticket.order for other in islice(reversed(line), 2)):
+            return
+        earlier = list(takewhile(lambda other: other.order <= ticket.order, line))
+        for each in (ticket, *reversed(earlier)):
+            line.move_to_end(each, last=False)
 
     def resize(self, ticket: Ticket, size: int) -> None:
         self.bytes[ticket.state] += size - ticket.size

@@ -239,7 +239,7 @@ class Coordinator:
         if isinstance(request, SessionRequest):
             return self._session_ops.task(request, size)
         tenant = checked_tenant(request.tenant) if isinstance(request, Batch) else None
-        ticket = Ticket(Lane(request.op, part_of_batch=is_step), size, tenant=tenant)
+        ticket = Ticket(Lane(request.op, is_preadmitted=is_step), size, tenant=tenant)
         if isinstance(request, Batch):
             from sandpool.service.batch import run_steps
 

@@ -35,8 +35,10 @@ from sandpool.tools.functions import NESTING
 
 
 class _Waiting(NamedTuple):
+    """A job that is to run in a frame. These sort by the door's `order`, and then by when they were added."""
+
     order: int
-    number: int  # No two have the same, so nothing after this is ever compared.
+    serial: int  # No two have the same, so nothing after this is ever compared.
     job: CheckedJob
     inputs: Inputs
     id: str | int | None
@@ -51,7 +53,19 @@ class _Kind(NamedTuple):
     bounds: Bounds
     script: Prepared | None
     tenant: str | None
-    place: int | None  # The order of their tickets, if they keep one place in the queue. See `streaks.py`.
+    place: int | None  # The place in the queue that all of their frames wait at, if they are a streak.
+
+
+class _Frame:
+    """What one ticket is for."""
+
+    __slots__ = ("is_cancelled_alone", "jobs", "may_take_jobs")
+
+    def __init__(self) -> None:
+        self.jobs: list[_Waiting] = []  # It has none until its turn comes, and none once the last is being answered.
+        self.may_take_jobs = True  # It may until its turn has come, or its ticket is withdrawn.
+        # The ticket was cancelled because one job was, and not because the pool is closing. The other jobs then go on.
+        self.is_cancelled_alone = False
 
 
 class _Line:
@@ -59,7 +73,7 @@ class _Line:
 
     def __init__(self) -> None:
         self.waiting: list[_Waiting] = []  # These are sorted.
-        self.frames: dict[Ticket, list[_Waiting]] = {}  # Each ticket's jobs, which are none until its turn comes.
+        self.frames: dict[Ticket, _Frame] = {}
         self.empty_handed = 0  # How many of the tickets have yet to take their frames.
         self.frame_size = 1  # It doubles after a quick frame, and falls to what was done of one that was cut.
 
@@ -74,15 +88,16 @@ class Framer:
         self._runner = runner if isinstance(runner, LocalRunner) and not NESTING.get() else None
         self._lock = new_lock()
         self._lines: dict[_Kind, _Line] = {}
-        self._numbers = itertools.count()
+        self._serials = itertools.count()
         self._last_to_start = math.inf
-        self._is_cancelled = False
-        self._cancelled: set[int] = set()  # The numbers of the jobs that were cancelled while in a frame.
+        self._is_all_cancelled = False
+        self._cancelled_jobs: set[int] = set()  # The serials of the jobs that were cancelled while in a frame.
         self._unanswered = self._unanswered_bytes = self._tickets = 0
 
     def backlog(self) -> Backlog:
         """The unanswered jobs that the scheduler cannot count, since each ticket stands for only one of them."""
-        return Backlog(self._unanswered - self._tickets, self._unanswered_bytes)
+        # A ticket outlasts its last job for a moment, and that must not look like room in the queue.
+        return Backlog(max(0, self._unanswered - self._tickets), self._unanswered_bytes)
 
     def start(self, request: Request, respond: Respond, order: int, size: int = 0) -> Ticket | None:
         """As `Coordinator.start`, but it returns no ticket for a job that will go in a frame.
@@ -94,11 +109,12 @@ class Framer:
         return self._coordinator.start(request, respond, size=size)
 
     def add(
-        self, request: Derive | Call, respond: Respond, order: int, place: int | None = None
+        self, request: Derive | Call, respond: Respond, order: int = 0, place: int | None = None
     ) -> Callable[[], bool] | None:
         """Takes a job that can go in a frame, and returns a function that cancels it. It does nothing with any other.
 
         Args:
+            order: As for `start`. Jobs with the same one go in the order that they were added.
             place: Its frames wait at this place in the scheduler's order, and not at the back of the queue.
         """
         if not (small := self._if_small(request)):
@@ -106,7 +122,7 @@ class Framer:
         job, inputs = small
         job_id, script = (request.id, request.script) if isinstance(request, Call) else (request.job.id, None)
         kind = _Kind(job.language, job.bounds, script, job.tenant, place)
-        waiting = _Waiting(order, next(self._numbers), job, inputs, job_id, respond, time.monotonic())
+        waiting = _Waiting(order, next(self._serials), job, inputs, job_id, respond, time.monotonic())
         with self._lock:
             if (line := self._lines.get(kind)) is None:
                 line = self._lines[kind] = _Line()
@@ -147,7 +163,7 @@ class Framer:
     def cancel(self) -> None:
         """Cancels every job that is to go in a frame. Each is still answered."""
         with self._lock:
-            self._is_cancelled = True
+            self._is_all_cancelled = True
             tickets = [ticket for line in self._lines.values() for ticket in line.frames]
             kinds = list(self._lines)
         for ticket in tickets:
@@ -158,25 +174,39 @@ class Framer:
     def _cancel_one(self, kind: _Kind, job: _Waiting) -> bool:
         """Returns True if the job will now be answered as cancelled.
 
-        One that shares a frame is only marked, since a kill would cost the others their work. `_narrow` sees to it.
+        One that shares a frame is only marked, since a kill would cost the others their work. It is dropped or killed
+        when the frame is narrowed.
         """
         with self._lock:
-            if (line := self._lines.get(kind)) is None or job.number in self._cancelled:
+            if (line := self._lines.get(kind)) is None or job.serial in self._cancelled_jobs:
                 return False
-            ticket = next((ticket for ticket, jobs in line.frames.items() if job in jobs), None)
-            if ticket:
-                self._cancelled.add(job.number)
-                if len(line.frames[ticket]) > 1:
-                    return True
-            elif line.waiting[(at := bisect.bisect_left(line.waiting, job)) : at + 1] == [job]:
+            at = bisect.bisect_left(line.waiting, job)
+            if was_waiting := at < len(line.waiting) and line.waiting[at] is job:
                 del line.waiting[at]
+                ticket = self._withdraw_spare_ticket(line)
+            elif ticket := next((ticket for ticket, frame in line.frames.items() if job in frame.jobs), None):
+                self._cancelled_jobs.add(job.serial)
+                if len(line.frames[ticket].jobs) > 1:
+                    return True
             else:
                 return False
+            if ticket:
+                line.frames[ticket].is_cancelled_alone = True
         if ticket:
             self._scheduler.cancel(ticket)
-        else:
+        if was_waiting:
             self._answer([job], [Outcome(failure=CANCELLED)], time.monotonic())
         return True
+
+    @staticmethod
+    def _withdraw_spare_ticket(line: _Line) -> Ticket | None:
+        """Returns a ticket that no job is left for, if there is one, since it would fill a place in the queue."""
+        if line.empty_handed <= len(line.waiting):
+            return None
+        ticket = next(ticket for ticket, frame in reversed(line.frames.items()) if frame.may_take_jobs)
+        line.frames[ticket].may_take_jobs = False
+        line.empty_handed -= 1
+        return ticket
 
     def _fail_waiting(self, kind: _Kind, failure: Failure) -> None:
         with self._lock:
@@ -191,11 +221,12 @@ class Framer:
             return
         results = []
         for each, outcome in zip(jobs, outcomes, strict=True):
-            if each.number in self._cancelled:
+            if each.serial in self._cancelled_jobs:
                 outcome.fail(CANCELLED)
             results.append((result_of(each.id, each.job, outcome, began - each.arrived), each.respond))
         with self._lock:
-            self._cancelled.difference_update(each.number for each in jobs if self._cancelled)
+            if self._cancelled_jobs:
+                self._cancelled_jobs.difference_update(each.serial for each in jobs)
             self._unanswered -= len(jobs)
             self._unanswered_bytes -= sum(each.job.size for each in jobs)
         self._coordinator.answer(results)
@@ -206,8 +237,9 @@ class Framer:
                 self._coordinator.start_task(ticket, self._run_frame(ticket, kind), bool, None)
             except Exception as error:  # There is no thread or descriptor for the event loop.
                 with self._lock:
-                    del self._lines[kind].frames[ticket]
-                    self._lines[kind].empty_handed -= 1
+                    line = self._lines[kind]
+                    if line.frames.pop(ticket).may_take_jobs:
+                        line.empty_handed -= 1
                     self._tickets -= 1
                 self._fail_waiting(kind, failure_of(error))
 
@@ -222,23 +254,26 @@ class Framer:
             if not is_wanted or len(line.frames) >= self._scheduler.slots:
                 return None
             if kind.place is None:
-                lane = Lane(Derive.op, kind.language, is_frame=True)
-            else:  # As with the steps of a batch, its jobs were admitted already, and it has an earlier place.
-                lane = Lane(Derive.op, kind.language, part_of_batch=True)
+                lane = Lane(Derive.op, kind.language, is_never_held_back=True)
+            else:
+                lane = Lane(Derive.op, kind.language, is_preadmitted=True)
             ticket = Ticket(lane, resident=kind.script, tenant=kind.tenant)
             if kind.place is not None:
                 ticket.order = kind.place
-            line.frames[ticket] = []
+            line.frames[ticket] = _Frame()
             line.empty_handed += 1
             self._tickets += 1
             return ticket
 
-    def _take(self, line: _Line, ticket: Ticket) -> list[_Waiting]:
+    def _take(self, line: _Line, frame: _Frame) -> list[_Waiting]:
         """Takes the jobs of a frame, and leaves a share for each other ticket that is about to."""
         with self._lock:
+            if not frame.may_take_jobs:
+                return []
+            frame.may_take_jobs = False
             count = min(line.frame_size, -(-len(line.waiting) // line.empty_handed))
             line.empty_handed -= 1
-            taken, size = line.frames[ticket], 0
+            taken, size = frame.jobs, 0
             for waiting in line.waiting[:count]:
                 size += waiting.job.size
                 if waiting.order > self._last_to_start or (size > MAX_SMALL_BYTES and taken):
@@ -251,17 +286,18 @@ class Framer:
         """Answers the jobs that are done, gives back those after the next, and leaves only that one in the frame."""
         with self._lock:
             line = self._lines[kind]
-            taken = line.frames[ticket]
+            frame = line.frames[ticket]
+            taken = frame.jobs
             answered, staying, later = taken[: len(done)], taken[len(done)], taken[len(done) + 1 :]
-            line.frames[ticket] = [staying]
+            frame.jobs = [staying]
             dropped = []
             for waiting in reversed(later):
-                if waiting.number in self._cancelled:
+                if waiting.serial in self._cancelled_jobs:
                     dropped.append(waiting)
                 else:
                     bisect.insort(line.waiting, waiting)
             line.frame_size = len(done) + 1 if later else line.frame_size
-            must_stop = staying.number in self._cancelled
+            must_stop = frame.is_cancelled_alone = staying.serial in self._cancelled_jobs
         self._answer(answered + dropped, done + [Outcome() for _ in dropped], began)
         if must_stop:
             self._scheduler.cancel(ticket)
@@ -271,10 +307,11 @@ class Framer:
     def _run_frame(self, ticket: Ticket, kind: _Kind) -> Task[Response]:
         assert self._runner is not None
         yield from self._scheduler.turn(ticket)
-        line, began, was_job_cancelled = self._lines[kind], time.monotonic(), False
+        line, began = self._lines[kind], time.monotonic()
+        frame = line.frames[ticket]
         try:
-            if taken := self._take(line, ticket):
-                was_job_cancelled = yield from self._see_through(ticket, kind, taken, began)
+            if taken := self._take(line, frame):
+                yield from self._see_through(ticket, kind, taken, began)
             else:
                 self._runner.give_back(ticket)
         finally:
@@ -282,33 +319,31 @@ class Framer:
                 del line.frames[ticket]
                 self._tickets -= 1
             # Closing the pool cancels a ticket, and so all the jobs behind it.
-            if (ticket.cancelled and not was_job_cancelled) or self._is_cancelled:
+            if (ticket.cancelled and not frame.is_cancelled_alone) or self._is_all_cancelled:
                 self._fail_waiting(kind, CANCELLED)
             self._ask_for_slots(kind)  # This comes before the ticket leaves, so a pool that is closing waits for all.
         return True
 
-    def _see_through(self, ticket: Ticket, kind: _Kind, taken: list[_Waiting], began: float) -> Task[bool]:
-        """Gives whether the job that the frame ended with was cancelled on its own."""
+    def _see_through(self, ticket: Ticket, kind: _Kind, taken: list[_Waiting], began: float) -> Task[None]:
+        """Runs a frame, and answers the job that it ends with. The others are answered or given back by `_narrow`."""
         assert self._runner is not None
         line, narrow = self._lines[kind], partial(self._narrow, ticket, kind, began)
-        frame = JobFrame([(waiting.job, waiting.inputs) for waiting in taken], narrow)
+        frame, to_send = line.frames[ticket], JobFrame([(waiting.job, waiting.inputs) for waiting in taken], narrow)
         try:
-            outcome = Outcome() if ticket.cancelled else (yield from self._runner.execute_frame(ticket, frame))
+            outcome = Outcome() if ticket.cancelled else (yield from self._runner.execute_frame(ticket, to_send))
         except Exception as error:
             outcome = Outcome(failure=failure_of(error))
         if not ticket.end():
             outcome.fail(CANCELLED)
-        if len(line.frames[ticket]) > 1:
+        if len(frame.jobs) > 1:
             narrow([])
         if len(taken) >= line.frame_size and time.monotonic() - began < FRAME_SECONDS / 2:
             line.frame_size = min(MAX_FRAME_JOBS, 2 * len(taken))
         with self._lock:
-            (last,), line.frames[ticket] = line.frames[ticket], []
-            was_cancelled = last.number in self._cancelled
+            (last,), frame.jobs = frame.jobs, []
         answer = partial(self._answer, [last], [outcome], began + ticket.preempted_seconds)
         if outcome.size > MAX_INLINE_BYTES:  # Making a large answer would hold up other jobs' deadlines.
             with suppress(NoThreadError):
                 yield Offload(answer)
-                return was_cancelled
+                return
         answer()
-        return was_cancelled

@@ -182,7 +182,7 @@ class Jobs:
     ) -> tuple[Ticket, Task[Result]]:
         """One step of rebuilding a session."""
         ticket = Ticket(
-            Lane(Derive.op, job.language, nested, part_of_batch=True), job.size, session, None, session.tenant
+            Lane(Derive.op, job.language, nested, is_preadmitted=True), job.size, session, None, session.tenant
         )
         return ticket, self._run(ticket, None, job, time.monotonic(), session, files)
 

@@ -1,7 +1,10 @@
-"""Puts a door's small jobs in frames, without changing the order in which its requests start.
+"""Puts a door's small jobs in frames, without changing the order in which its requests are given slots.
 
 A *streak* is a run of like jobs with no other request between them. Once its jobs have to queue, they share one place
 in the scheduler's order, and go to the workers in frames. They still count as queued, and each can still be cancelled.
+
+With several workers, the next request may start as soon as the last of a streak's jobs is in a frame. So it can pass
+the jobs that this frame gives back, if one before them turns out to be slow.
 """
 
 from collections.abc import Callable
@@ -27,7 +30,7 @@ class Streaks:
         self._coordinator, self._scheduler, self._framer = coordinator, coordinator.scheduler, Framer(coordinator)
         self._scheduler.backlog = self._framer.backlog
         self._last_likeness: object = None
-        self._place: int | None = None  # That of the streak whose jobs are going in frames, if there is one.
+        self._place: int | None = None  # The current streak's place in the queue, once its jobs go in frames.
 
     def start(self, request: Request, respond: Respond, size: int) -> Callable[[], bool]:
         """As `Coordinator.start`, but it returns a function that cancels the request."""
@@ -36,8 +39,8 @@ class Streaks:
             likeness = _likeness(request)
             if likeness is not None and likeness == self._last_likeness and self._scheduler.has_queued_jobs():
                 if self._place is None:
-                    self._place = self._scheduler.next_order()
-                if cancel := self._framer.add(request, respond, 0, self._place):
+                    self._place = self._scheduler.reserve_place()
+                if cancel := self._framer.add(request, respond, place=self._place):
                     return cancel
         self._last_likeness, self._place = likeness, None
         return partial(self._scheduler.cancel, self._coordinator.start(request, respond, size=size))

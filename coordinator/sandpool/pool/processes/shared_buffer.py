@@ -82,6 +82,10 @@ class SharedBuffer:
         """Tells the worker to begin no more jobs of its frame."""
         self.memory[buffer.END_FRAME_AT] = 1
 
+    def has_new_results(self) -> bool:
+        """Whether the worker says that it has logged a result since `take_results` was last called."""
+        return self._word(buffer.RESULT_BYTES_AT) != self._results_taken
+
     def started_at(self) -> float:
         """When the worker says that the script began, or 0 if it has not."""
         started: float = buffer.PROGRESS.unpack_from(self.memory)[0]

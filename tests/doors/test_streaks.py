@@ -97,8 +97,8 @@ def test_a_streak_fills_the_queue_as_single_jobs_do(private_folders):
         assert refusals == [(5, "queue_full"), (6, "queue_full")]
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_cancelling_a_whole_streak_frees_its_places_and_no_more(private_folders, workers):
+@pytest.mark.parametrize(("workers", "are_alike"), [(1, False), (2, False), (1, True)])
+def test_cancelling_a_whole_streak_frees_its_places_and_no_more(private_folders, workers, are_alike):
     flags = ("--enable", "js,jq", "--workers", str(workers), "--timeout-ms", "60000", "--max-queue", "5")
     with Client(*flags) as client:
         assert client.ask({"op": "status"})["availableLanguages"] == ["javascript", "jq"]
@@ -107,12 +107,11 @@ def test_cancelling_a_whole_streak_frees_its_places_and_no_more(private_folders,
         for number in range(workers):
             client.send(derive("console.log(1);" + FOREVER, id=f"blocker {number}", streamOutput=True))
             assert "output" in client.read()
-        client.send(*(derive("1", id=number) for number in range(4)), *map(cancel, (1, 2, 3)))
-        assert {client.read()["id"] for _ in range(6)} == {1, 2, 3, "cancel 1", "cancel 2", "cancel 3"}
-        # These are not alike, so each needs a place of its own.
-        client.send(*(derive("1", id=number, limits={"timeoutMs": 1000 + number}) for number in range(10, 16)))
-        refusals = [(answer["id"], answer["failure"]["reason"]) for answer in (client.read(), client.read())]
-        assert refusals == [(14, "queue_full"), (15, "queue_full")]
+        later = [derive("1", id=n, limits={"timeoutMs": 1000 if are_alike else 1000 + n}) for n in range(10, 16)]
+        client.send(*(derive("1", id=number) for number in range(4)), *map(cancel, (1, 2, 3)), *later)
+        answers = {answer["id"]: answer for answer in (client.read() for _ in range(8))}
+        assert answers.keys() == {1, 2, 3, "cancel 1", "cancel 2", "cancel 3", 14, 15}
+        assert [answers[number]["failure"]["reason"] for number in (14, 15)] == ["queue_full"] * 2
         pool = client.ask({"op": "status"})["pool"]
         assert (pool["queued"], pool["waitingForRoom"]) == (5, 0)
 

@@ -59,11 +59,12 @@ class _Kind(NamedTuple):
 class _Frame:
     """What one ticket is for."""
 
-    __slots__ = ("is_cancelled_alone", "jobs", "may_take_jobs")
+    __slots__ = ("is_cancelled_alone", "is_withdrawn", "jobs", "may_take_jobs")
 
     def __init__(self) -> None:
         self.jobs: list[_Waiting] = []  # It has none until its turn comes, and none once the last is being answered.
         self.may_take_jobs = True  # It may until its turn has come, or its ticket is withdrawn.
+        self.is_withdrawn = False  # No job was left for it, so it has left the queue and is no longer counted.
         # The ticket was cancelled because one job was, and not because the pool is closing. The other jobs then go on.
         self.is_cancelled_alone = False
 
@@ -198,15 +199,24 @@ class Framer:
             self._answer([job], [Outcome(failure=CANCELLED)], time.monotonic())
         return True
 
-    @staticmethod
-    def _withdraw_spare_ticket(line: _Line) -> Ticket | None:
+    def _withdraw_spare_ticket(self, line: _Line) -> Ticket | None:
         """Returns a ticket that no job is left for, if there is one, since it would fill a place in the queue."""
         if line.empty_handed <= len(line.waiting):
             return None
-        ticket = next(ticket for ticket, frame in reversed(line.frames.items()) if frame.may_take_jobs)
-        line.frames[ticket].may_take_jobs = False
+        ticket, frame = next(each for each in reversed(line.frames.items()) if each[1].may_take_jobs)
+        frame.may_take_jobs, frame.is_withdrawn = False, True
         line.empty_handed -= 1
+        self._tickets -= 1
         return ticket
+
+    def _forget(self, kind: _Kind, ticket: Ticket) -> None:
+        with self._lock:
+            line = self._lines[kind]
+            frame = line.frames.pop(ticket)
+            if frame.may_take_jobs:
+                line.empty_handed -= 1
+            if not frame.is_withdrawn:
+                self._tickets -= 1
 
     def _fail_waiting(self, kind: _Kind, failure: Failure) -> None:
         with self._lock:
@@ -236,11 +246,7 @@ class Framer:
             try:
                 self._coordinator.start_task(ticket, self._run_frame(ticket, kind), bool, None)
             except Exception as error:  # There is no thread or descriptor for the event loop.
-                with self._lock:
-                    line = self._lines[kind]
-                    if line.frames.pop(ticket).may_take_jobs:
-                        line.empty_handed -= 1
-                    self._tickets -= 1
+                self._forget(kind, ticket)
                 self._fail_waiting(kind, failure_of(error))
 
     def _next_ticket(self, kind: _Kind) -> Ticket | None:
@@ -315,9 +321,7 @@ class Framer:
             else:
                 self._runner.give_back(ticket)
         finally:
-            with self._lock:
-                del line.frames[ticket]
-                self._tickets -= 1
+            self._forget(kind, ticket)
             # Closing the pool cancels a ticket, and so all the jobs behind it.
             if (ticket.cancelled and not frame.is_cancelled_alone) or self._is_all_cancelled:
                 self._fail_waiting(kind, CANCELLED)

@@ -115,6 +115,21 @@ def test_each_call_of_a_prepared_script_draws_afresh_unless_the_script_gave_a_se
     assert [one == other for one, other in zip(first, second, strict=True)] == [False] * 4 + [True]
 
 
+def test_a_normal_value_that_is_held_from_the_top_level_lasts_only_in_a_seeded_generator(pool):
+    code = "R = np.random.RandomState\nstates = [R(), R(np.random.PCG64()), R(1)]\n"
+    code += "draw = lambda: [state.randn() for state in states]\ndraw()"
+    script = pool.prepare("python", IMPORTS + code, entry="draw")
+    first, second = script.call().check().value, script.call().check().value
+    assert [one == other for one, other in zip(first, second, strict=True)] == [False, False, True]
+
+
+def test_a_buffer_of_c_longs_is_read_at_its_own_width(pool):
+    code = "import array; a = np.asarray(array.array('l', [1, -2]))\n"
+    code += "rows = np.asarray(memoryview(np.array([(3, 4)], 'i4,u4')))\n"
+    code += "a, np.frombuffer(a.tobytes(), a.dtype.char), rows.tolist()"
+    assert pool.run("python", IMPORTS + code).check().value == [[1, -2], [1, -2], [[3, 4]]]
+
+
 def test_a_session_keeps_its_frames_and_its_seed(pool):
     with pool.session("python") as session:
         session.run(IMPORTS + "f = pd.DataFrame({'v': np.arange(100000)}); np.random.seed(3)").check()

@@ -34,11 +34,7 @@ CONFIGURATION = "[pytest]\nxfail_strict = false\n"
 def test_files(package):
     """Returns the files that a library's tests need, by their names in the guest."""
     wanted = re.compile(rf"{package.name}/((.*/)?tests/|conftest\.py)")
-    files = {name: content for name, content in sdist(package).items() if wanted.match(name) and "/f2py/" not in name}
-    # These choose what to expect by the width of C's long, which a patch has replaced with int64 in numpy.random.
-    for name in filter(re.compile(r"numpy/random/tests/test_random").match, files):
-        files[name] = re.sub(rb"""np\.long\b|"long"|'l'|"l"(?=\))""", b"np.int64", files[name])
-    return files
+    return {name: content for name, content in sdist(package).items() if wanted.match(name) and "/f2py/" not in name}
 
 
 def outcomes_of(pool, file, files):

@@ -8,6 +8,7 @@ Every job prints its own number first, so an answer that is lost, repeated or an
 """
 
 import argparse
+import ctypes
 import os
 import random
 import select
@@ -17,7 +18,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import IO, Any, NamedTuple
@@ -37,6 +38,7 @@ CLIENTS, CALLERS = 4, 2
 IN_FLIGHT_FOR_A_TENANT = 32  # `serve` refuses a tenant's job when its share of the queue is full, and this is less.
 SILENT_SECONDS = 60  # with no answer for this long, the rest are lost
 CAP = 4096
+M_MMAP_THRESHOLD = -3  # See mallopt(3).
 LANGUAGES = ("javascript", "jq", "python")
 PRINT_NUMBER = ("console.log(args.n);", "$n,", "print(args['n'], flush=True)\n")
 
@@ -134,10 +136,15 @@ def answers(pipe: IO[bytes]) -> Iterator[dict[str, Any]]:
 
 
 class Killer(threading.Thread):
-    """Kills only the workers and fork servers of a coordinator that we started, and measures them all."""
+    """Kills only the workers and fork servers of a coordinator that we started, and measures them all.
 
-    def __init__(self, pid: int, seed: int, server_share: float = 0) -> None:
+    Args:
+        session_bytes: What the coordinator holds for live sessions. It varies at random, so it is taken off its memory.
+    """
+
+    def __init__(self, pid: int, seed: int, server_share: float = 0, session_bytes: Callable[[], int] = int) -> None:
         super().__init__(daemon=True)
+        self._session_bytes = session_bytes
         self._coordinator, self._random = psutil.Process(pid), random.Random(seed)
         self.finished = threading.Event()
         self.samples: list[Sample] = []
@@ -168,7 +175,9 @@ class Killer(threading.Thread):
         elif workers:
             self._random.choice(workers)[1].kill()
             self.kills += 1
-            own = (coordinator.memory_info().rss, coordinator.num_fds())
+            if len(servers) < len(LANGUAGES):  # One was just killed, so this sample could not be compared with others.
+                return
+            own = (coordinator.memory_info().rss - self._session_bytes(), coordinator.num_fds())
             theirs = (sum(size for size, _ in servers), sum(count for _, count in servers))
             self.samples.append(Sample(*own, *theirs, max(size for size, _ in workers), len(servers) + len(workers)))
 
@@ -253,6 +262,8 @@ def soak(server: "subprocess.Popen[bytes]", count: int, seed: int) -> Iterator[s
 
 def soak_in_library(steps: int, calls: int, seed: int) -> Iterator[str]:
     """Prints the figures, and yields each violation."""
+    # By default glibc keeps hundreds of megabytes of closed sessions for reuse, which would hide a leak.
+    ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 128 << 10)
     with Pool(LANGUAGES) as pool, ThreadPoolExecutor(CLIENTS + CALLERS) as threads:
         if unavailable := pool.status()["unavailableLanguages"]:
             yield from unavailable.values()
@@ -261,7 +272,8 @@ def soak_in_library(steps: int, calls: int, seed: int) -> Iterator[str]:
         callers = [soak_calls.Caller(pool, seed * CALLERS + at) for at in range(CALLERS)]
         runs = [each.run(range(at, steps, CLIENTS)) for at, each in enumerate(clients)]
         runs += [each.run(range(at, calls, CALLERS)) for at, each in enumerate(callers)]
-        killer, began = Killer(os.getpid(), seed, FORK_SERVER_SHARE), time.monotonic()
+        account = pool._coordinator._account  # `status` would wait for each language that is starting again.
+        killer, began = Killer(os.getpid(), seed, FORK_SERVER_SHARE, lambda: account.used), time.monotonic()
         killer.start()
         try:
             for found in threads.map(list, runs):

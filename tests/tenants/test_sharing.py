@@ -58,6 +58,8 @@ def test_a_job_that_is_paused_for_longer_than_its_timeout_does_not_time_out():
 def test_a_stopped_worker_that_is_killed_fails_its_own_job_alone():
     with Pool("jq", workers=1, limits=LONG) as pool:
         floods = [pool.submit("jq", SPIN["jq"], tenant=tenant) for tenant in "ab"]
+        # A killed worker's time is known only up to the last look at it, so it must have run for longer than one.
+        eventually(lambda: sum(each.cpu_times().user > 0.3 for each in workers(pool)) == 2)
         eventually(lambda: [each for each in workers(pool) if each.status() == psutil.STATUS_STOPPED])[0].kill()
         (crashed,) = eventually(lambda: [flood for flood in floods if flood.done()])
         assert crashed.result().failure.reason == "worker_crashed" and crashed.result().usage.cpu_ms > 0

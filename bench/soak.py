@@ -166,7 +166,8 @@ class Killer(threading.Thread):
             with suppress(psutil.NoSuchProcess):
                 if process.ppid() == coordinator.pid:
                     self.servers.add(process)
-                    servers.append((process.memory_info().rss, process.num_fds()))
+                    if process.status() != psutil.STATUS_ZOMBIE:  # It stays one until its language is next needed.
+                        servers.append((process.memory_info().rss, process.num_fds()))
                 else:
                     workers.append((process.memory_info().rss, process))
         if self._random.random() < self._server_share and (live := coordinator.children()):
@@ -175,7 +176,7 @@ class Killer(threading.Thread):
         elif workers:
             self._random.choice(workers)[1].kill()
             self.kills += 1
-            if len(servers) < len(LANGUAGES):  # One was just killed, so this sample could not be compared with others.
+            if len(servers) < len(LANGUAGES):  # One has been killed, so this sample could not be compared with others.
                 return
             own = (coordinator.memory_info().rss - self._session_bytes(), coordinator.num_fds())
             theirs = (sum(size for size, _ in servers), sum(count for _, count in servers))

@@ -68,8 +68,8 @@ class Lane(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
     language: str = ""
     nested: bool = False  # A tool started it, so another job is waiting for it.
     stores: bool = False  # Its output will go to the vault.
-    # Its bytes were counted when something larger was admitted, and it waits at that one's place in the order. This is
-    # true of a step of a `batch` op, and of a frame of a streak.
+    # It is part of something that was admitted already, and it waits at that one's place in the order. This is true of
+    # a step of a `batch` op, a step of rebuilding a session, and a frame of a streak.
     is_preadmitted: bool = False
     # `start_no_jobs_after` lets it through. This is for a frame whose `Framer` holds back each job for itself.
     is_never_held_back: bool = False

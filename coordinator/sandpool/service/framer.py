@@ -75,8 +75,12 @@ class _Line:
     def __init__(self) -> None:
         self.waiting: list[_Waiting] = []  # These are sorted.
         self.frames: dict[Ticket, _Frame] = {}
-        self.empty_handed = 0  # How many of the tickets have yet to take their frames.
         self.frame_size = 1  # It doubles after a quick frame, and falls to what was done of one that was cut.
+
+    @property
+    def empty_handed(self) -> int:
+        """How many of the tickets have yet to take their jobs."""
+        return sum(frame.may_take_jobs for frame in self.frames.values())
 
 
 class Framer:
@@ -205,17 +209,12 @@ class Framer:
             return None
         ticket, frame = next(each for each in reversed(line.frames.items()) if each[1].may_take_jobs)
         frame.may_take_jobs, frame.is_withdrawn = False, True
-        line.empty_handed -= 1
         self._tickets -= 1
         return ticket
 
     def _forget(self, kind: _Kind, ticket: Ticket) -> None:
         with self._lock:
-            line = self._lines[kind]
-            frame = line.frames.pop(ticket)
-            if frame.may_take_jobs:
-                line.empty_handed -= 1
-            if not frame.is_withdrawn:
+            if not self._lines[kind].frames.pop(ticket).is_withdrawn:
                 self._tickets -= 1
 
     def _fail_waiting(self, kind: _Kind, failure: Failure) -> None:
@@ -267,7 +266,6 @@ class Framer:
             if kind.place is not None:
                 ticket.order = kind.place
             line.frames[ticket] = _Frame()
-            line.empty_handed += 1
             self._tickets += 1
             return ticket
 
@@ -276,9 +274,8 @@ class Framer:
         with self._lock:
             if not frame.may_take_jobs:
                 return []
-            frame.may_take_jobs = False
             count = min(line.frame_size, -(-len(line.waiting) // line.empty_handed))
-            line.empty_handed -= 1
+            frame.may_take_jobs = False
             taken, size = frame.jobs, 0
             for waiting in line.waiting[:count]:
                 size += waiting.job.size
